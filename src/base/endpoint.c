@@ -1,0 +1,118 @@
+#include "base/endpoint.h"
+
+#include <string.h>
+
+static bool fail_on_password(GError **error)
+{
+    error_set(error, ERROR_USAGE, "cannot tell where the password in the URL ends");
+    return error_hint(error, "in a URL's password or database name, write @ as %%40, / as %%2F, "
+                             "? as %%3F and %% as %%25");
+}
+
+static bool take_secret(const char *start, const char *end, char **secret, GError **error)
+{
+    g_free(*secret);
+    *secret = g_uri_unescape_segment(start, end, NULL);
+    return *secret || fail_on_password(error);
+}
+
+/* Copies the query's parameters to `url`, except for the secret ones. */
+static bool take_query(Endpoint *endpoint, const char *query, GString *url, GError **error)
+{
+    g_auto(GStrv) parameters = g_strsplit(query, "&", -1);
+    char separator = '?';
+    for (char **parameter = parameters; *parameter; parameter++) {
+        const char *equals = strchr(*parameter, '=');
+        g_autofree char *key = g_uri_unescape_segment(*parameter, equals, NULL);
+        if (!key || (**parameter && (!equals || strchr(key, '@'))))
+            return fail_on_password(error);
+        char **secret = !g_ascii_strcasecmp(key, "password")      ? &endpoint->password
+                        : !g_ascii_strcasecmp(key, "sslpassword") ? &endpoint->key_password
+                                                                  : NULL;
+        if (secret && !take_secret(equals + 1, NULL, secret, error))
+            return false;
+        if (!secret && **parameter) {
+            g_string_append_printf(url, "%c%s", separator, *parameter);
+            separator = '&';
+        }
+    }
+    return true;
+}
+
+static bool parse_server(Endpoint *endpoint, const char *authority, GError **error)
+{
+    g_autoptr(GString) url = g_string_new(NULL);
+    g_string_printf(url, "%s://", endpoint->scheme);
+    const char *path = authority + strcspn(authority, "/?");
+    const char *query = path + strcspn(path, "?");
+    if (memchr(path, '@', query - path))
+        return fail_on_password(error);
+
+    const char *at = memrchr(authority, '@', path - authority);
+    const char *colon = at ? memchr(authority, ':', at - authority) : NULL;
+    if (colon && !take_secret(colon + 1, at, &endpoint->password, error))
+        return false;
+    if (colon)
+        g_string_append_len(url, authority, colon - authority);
+    const char *rest = colon ? at : authority;
+    g_string_append_len(url, rest, query - rest);
+    if (*query && !take_query(endpoint, query + 1, url, error))
+        return false;
+    endpoint->url = g_strdup(url->str);
+    return true;
+}
+
+static bool parse_file(Endpoint *endpoint, const char *path, GError **error)
+{
+    if (g_str_has_prefix(path, "//"))
+        path += 2;
+    if (!*path)
+        return error_set(error, ERROR_USAGE, "sqlite: needs a file name, as in sqlite:shop.db");
+    /* The shell leaves a tilde alone after the colon. */
+    bool in_home = g_str_has_prefix(path, "~/");
+    g_autofree char *absolute =
+        g_canonicalize_filename(in_home ? path + 2 : path, in_home ? g_get_home_dir() : NULL);
+    endpoint->url = g_strconcat("sqlite:", absolute, NULL);
+    return true;
+}
+
+Endpoint *endpoint_parse(const char *text, GError **error)
+{
+    g_autoptr(Endpoint) endpoint = g_new0(Endpoint, 1);
+    endpoint->scheme = g_strdup(g_uri_peek_scheme(text));
+    const char *rest = endpoint->scheme ? strchr(text, ':') + 1 : "";
+    bool ok = false;
+    if (g_strcmp0(endpoint->scheme, "sqlite") == 0) {
+        ok = parse_file(endpoint, rest, error);
+    } else if (g_str_has_prefix(rest, "//")) {
+        ok = parse_server(endpoint, rest + 2, error);
+    } else {
+        error_set(error, ERROR_USAGE, "not a database URL");
+        error_hint(error, "write postgres://USER@HOST:PORT/DATABASE or sqlite:PATH");
+    }
+    return ok ? g_steal_pointer(&endpoint) : NULL;
+}
+
+Endpoint *endpoint_copy(const Endpoint *endpoint)
+{
+    Endpoint *copy = g_new(Endpoint, 1);
+    *copy = (Endpoint){g_strdup(endpoint->scheme), g_strdup(endpoint->url),
+                       g_strdup(endpoint->password), g_strdup(endpoint->key_password)};
+    return copy;
+}
+
+void endpoint_free(Endpoint *endpoint)
+{
+    if (!endpoint)
+        return;
+    g_free(endpoint->scheme);
+    g_free(endpoint->url);
+    g_free(endpoint->password);
+    g_free(endpoint->key_password);
+    g_free(endpoint);
+}
+
+const char *endpoint_path(const Endpoint *endpoint)
+{
+    return endpoint->url + strlen(endpoint->scheme) + 1;
+}

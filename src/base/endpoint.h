@@ -1,0 +1,21 @@
+/* A database's address. Secrets are taken out of the URL on arrival, so `url` can be shown and
+ * stored anywhere. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    char *scheme;       /* lower case, without the colon */
+    char *url;          /* for sqlite:, with an absolute path */
+    char *password;     /* or NULL */
+    char *key_password; /* of the TLS client key, or NULL */
+} Endpoint;
+
+/* Fails with ERROR_USAGE, in words that never repeat `text`. */
+Endpoint *endpoint_parse(const char *text, GError **error);
+Endpoint *endpoint_copy(const Endpoint *endpoint);
+void endpoint_free(Endpoint *endpoint);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Endpoint, endpoint_free)
+
+/* What follows "SCHEME:": the file of a sqlite: endpoint. */
+const char *endpoint_path(const Endpoint *endpoint);

@@ -1,0 +1,14 @@
+/* Durable files. When one of these returns true, its effect survives a power cut. */
+#pragma once
+
+#include "base/error.h"
+
+/* Creates the folder and its parents, for the owner alone: a home holds users' rows. */
+bool file_make_folder(const char *path, GError **error);
+/* Makes the creation, renaming or removal of the file at `path` durable. */
+bool file_sync_parent(const char *path, GError **error);
+/* Replaces the file at once: a reader sees the old text or the new. Owner-only. */
+bool file_replace(const char *path, const char *text, GError **error);
+
+/* Not durable until the caller syncs `fd`. `path` is for the message. */
+bool file_write_all(int fd, const void *data, size_t size, const char *path, GError **error);

@@ -1,0 +1,93 @@
+#include "base/stop.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+enum {
+    BACKOFF_FIRST_MS = 100,
+    BACKOFF_LONGEST_MS = 5000,
+    BACKOFF_FORGET_SECONDS = 30
+};
+
+struct Stop {
+    atomic_bool triggered;
+    int fd;
+    Stop *parent;
+    GSList *children;
+};
+
+static GRecMutex family_lock;
+
+Stop *stop_new(Stop *parent)
+{
+    Stop *stop = g_new0(Stop, 1);
+    stop->fd = eventfd(0, EFD_CLOEXEC);
+    stop->parent = parent;
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
+    if (parent)
+        parent->children = g_slist_prepend(parent->children, stop);
+    if (stop_triggered(parent))
+        stop_trigger(stop);
+    return stop;
+}
+
+void stop_free(Stop *stop)
+{
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
+    if (stop->parent)
+        stop->parent->children = g_slist_remove(stop->parent->children, stop);
+    close(stop->fd);
+    g_free(stop);
+}
+
+void stop_trigger(Stop *stop)
+{
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
+    stop->triggered = true;
+    eventfd_write(stop->fd, 1);
+    for (GSList *child = stop->children; child; child = child->next)
+        stop_trigger(child->data);
+}
+
+bool stop_triggered(const Stop *stop)
+{
+    return stop && stop->triggered;
+}
+
+bool stop_check(const Stop *stop, GError **error)
+{
+    return !stop_triggered(stop) || error_set(error, ERROR_STOPPED, "interrupted");
+}
+
+bool stop_sleep(const Stop *stop, int milliseconds, GError **error)
+{
+    return stop_poll(stop, -1, 0, milliseconds, NULL, error);
+}
+
+bool stop_poll(const Stop *stop, int fd, short events, int milliseconds, bool *ready,
+               GError **error)
+{
+    struct pollfd watched[] = {{fd, events, 0}, {stop ? stop->fd : -1, POLLIN, 0}};
+    poll(watched, G_N_ELEMENTS(watched), milliseconds);
+    if (ready)
+        *ready = watched[0].revents != 0;
+    return stop_check(stop, error);
+}
+
+bool backoff_retry(Backoff *backoff, const Stop *stop, GError **error)
+{
+    if (!error_is(*error, ERROR_RETRY))
+        return false;
+    gint64 now = g_get_monotonic_time();
+    if (now - backoff->last_failure > BACKOFF_FORGET_SECONDS * G_TIME_SPAN_SECOND)
+        backoff->milliseconds = 0;
+    backoff->last_failure = now;
+    backoff->milliseconds = CLAMP(backoff->milliseconds * 2, BACKOFF_FIRST_MS, BACKOFF_LONGEST_MS);
+    log_warning("%s\ntrying again in %.1f s", (*error)->message, backoff->milliseconds / 1000.0);
+    g_clear_error(error);
+    return stop_sleep(stop, backoff->milliseconds, error);
+}

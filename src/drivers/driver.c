@@ -1,0 +1,77 @@
+/* The drivers of this build. */
+#include "drivers/driver.h"
+
+extern const Driver postgres_driver, sqlite_driver;
+
+static const Driver *const drivers[] = {
+#ifdef LOCKSTEP_POSTGRES
+    &postgres_driver,
+#endif
+    &sqlite_driver,
+};
+
+static const Driver *unsupported(const char *name, GError **error)
+{
+    g_autoptr(GPtrArray) dialects = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
+        g_ptr_array_add(dialects, (char *)drivers[i]->dialect);
+    g_autofree char *known = strings_summary(dialects, dialects->len);
+    error_set(error, ERROR_USAGE, "lockstep has no driver for \"%s\"", name);
+    error_hint(error, "use one of: %s", known);
+    return NULL;
+}
+
+const Driver *driver_for_endpoint(const Endpoint *endpoint, GError **error)
+{
+    return driver_for_dialect(endpoint->scheme, error);
+}
+
+const Driver *driver_for_dialect(const char *dialect, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
+        if (g_strv_contains(drivers[i]->schemes, dialect))
+            return drivers[i];
+    return unsupported(dialect, error);
+}
+
+Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
+{
+    const Driver *driver = driver_for_endpoint(endpoint, error);
+    Connection *connection = driver ? driver->connect(endpoint, mode, stop, error) : NULL;
+    if (!connection) {
+        error_context(error, "cannot open %s", endpoint->url);
+        return NULL;
+    }
+    connection->driver = driver;
+    connection->endpoint = endpoint;
+    connection->stop = stop;
+    return connection;
+}
+
+void connection_close(Connection *connection)
+{
+    if (!connection)
+        return;
+    g_free(connection->identity);
+    g_free(connection->instance);
+    g_free(connection->version);
+    connection->driver->close(connection);
+}
+
+GPtrArray *rows_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+}
+
+static void fingerprint_free(gpointer data)
+{
+    Fingerprint *fingerprint = data;
+    g_free(fingerprint->label);
+    g_free(fingerprint->text);
+    g_free(fingerprint);
+}
+
+GPtrArray *fingerprints_new(void)
+{
+    return g_ptr_array_new_with_free_func(fingerprint_free);
+}

@@ -1,0 +1,227 @@
+/* What the engine needs from a database. A driver is a few constant function tables and some
+ * capability flags; a table that is NULL means that the engine cannot play that part.
+ *
+ * One thread uses a connection at a time. Every call that waits also watches the connection's
+ * Stop. After ERROR_RETRY or ERROR_STOPPED a connection is good only for closing, which rolls back
+ * what was open. `routes` is always an array of Route. */
+#pragma once
+
+#include "base/endpoint.h"
+#include "base/stop.h"
+#include "model/change.h"
+#include "model/report.h"
+#include "model/script.h"
+#include "model/sink.h"
+
+typedef struct Driver Driver;
+
+typedef enum {
+    OPEN_READ,    /* a source, or either side of a comparison */
+    OPEN_INSPECT, /* a target in preflight: changes nothing, and a missing file reads as empty */
+    OPEN_WRITE,   /* a target, created if it is a file; bypasses triggers if it has the right */
+} OpenMode;
+
+/* The start of each driver's own connection structure. */
+typedef struct {
+    const Driver *driver;
+    const Endpoint *endpoint; /* borrowed */
+    Stop *stop;               /* borrowed */
+    char *identity;         /* the same for this database across restarts and changes of address */
+    char *instance;         /* the same for two open connections only if they reach one database */
+    char *version;          /* "PostgreSQL 15.4" */
+    bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
+} Connection;
+
+/* What preflight is asked about. */
+typedef struct {
+    GPtrArray *routes;
+    const char *pipeline; /* its name on both databases: "lockstep_" and hex digits; NULL: a copy */
+    bool with_schema, with_data;
+    bool native_schema; /* the target has the same driver */
+    bool clears;        /* target tables that exist may be emptied or dropped */
+} Intent;
+
+typedef enum {
+    COMMIT_NOT,     /* the transaction stays open */
+    COMMIT_LAZY,    /* visible at once, but a crash may lose it along with all that follows it */
+    COMMIT_DURABLE, /* on disk, with everything committed before it */
+} CommitMode;
+
+/* Plain SQL, for lockstep's own tables. */
+typedef struct {
+    /* One statement with text parameters $1, $2, ... from a NULL-terminated array, or NULL for
+     * none. Appends each result row to `rows`, if given, as a GStrv with "" for NULL. */
+    bool (*query)(Connection *connection, const char *sql, const char *const *parameters,
+                  GPtrArray *rows, GError **error);
+    bool (*begin)(Connection *connection, GError **error);
+    bool (*commit)(Connection *connection, CommitMode mode, GError **error);
+    /* Does nothing if no transaction is open. */
+    bool (*rollback)(Connection *connection, GError **error);
+
+    /* lockstep's own table "x" is spelt `own_prefix` + "x", in SQL and as a Table's label. */
+    const char *own_prefix;
+    bool (*has_own_table)(Connection *connection, const char *name, bool *has, GError **error);
+    /* Within a transaction: make and remove whatever those tables and apply need. May be NULL. */
+    bool (*create_own_space)(Connection *connection, GError **error);
+    bool (*drop_own_space)(Connection *connection, GError **error);
+} SqlOps;
+
+typedef struct {
+    Catalog *(*read)(Connection *connection, GError **error);
+    bool (*holds_rows)(Connection *connection, const Table *table, bool *holds, GError **error);
+    /* Appends descriptions of what else dropping `tables` (an array of Table) would drop. */
+    bool (*dependents)(Connection *connection, const GPtrArray *tables, GPtrArray *descriptions,
+                       GError **error);
+} CatalogOps;
+
+/* A part of a table. Its bounds mean something only to the driver that split it. */
+typedef struct {
+    uint64_t start, end; /* both 0: the whole table */
+} Chunk;
+
+typedef struct {
+    /* Starts a consistent read of `tables` (an array of Table), which lasts until the connection
+     * is closed. With `cut`, it holds exactly the transactions up to the CSN stored there. */
+    bool (*begin)(Connection *connection, const GPtrArray *tables, Csn *cut, GError **error);
+    /* Makes another connection read what `leader` reads. NULL if only one connection can. */
+    bool (*join)(Connection *connection, const Connection *leader, GError **error);
+    /* Fills in at most `count` chunks that hold each row once, and returns how many. May be NULL.
+     */
+    unsigned (*split)(const Table *table, Chunk *chunks, unsigned count);
+    /* Gives the sink the table's own rows (with its partitions', without its heirs'), as values
+     * of the kinds in `table`. A stored value that is not of its kind, in a table that lockstep did
+     * not fill, comes as bytes that equal no value of that kind. */
+    bool (*read)(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
+                 GError **error);
+} SnapshotOps;
+
+/* A source's state of health. */
+typedef struct {
+    Csn end;           /* the log's durable end */
+    uint64_t retained; /* bytes of log kept for the pipeline */
+} LogStatus;
+
+/* A table's definition and storage, as text that only its driver reads. */
+typedef struct {
+    uint32_t id;
+    char *label;
+    char *text;
+} Fingerprint;
+
+typedef struct {
+    /* Whether the source can be read, and followed if the intent names a pipeline. */
+    bool (*check)(Connection *connection, const Intent *intent, Report *report, GError **error);
+    /* Makes the source keep the tables' changes for the pipeline, from the position that it
+     * returns in `arena`. It finishes what an interrupted call began. */
+    bool (*prepare)(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                    Arena *arena, LogPosition *start, GError **error);
+    /* Undoes `prepare`, appending what it did to `actions`; with `dry_run`, what it would do. */
+    bool (*teardown)(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
+                     GError **error);
+    /* Appends the names of the pipelines that have something on this source. */
+    bool (*list)(Connection *connection, GPtrArray *pipelines, GError **error);
+
+    /* Reads the changes after `from` to the routes' `source` tables; ERROR_GAP if some are gone.
+     * The reader borrows the connection. */
+    ChangeReader *(*open)(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                          const LogPosition *from, GError **error);
+    /* A CSN past every commit so far. Readers will see an EVENT_BARRIER at or after it. */
+    bool (*barrier)(Connection *connection, Csn *csn, GError **error);
+    /* Fails if the pipeline has lost its log, or must stop for the application's sake. */
+    bool (*status)(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
+
+    /* Appends a Fingerprint for every table of the database. */
+    bool (*fingerprints)(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
+                         GError **error);
+    /* NULL if rows mean the same after as before; otherwise what changed, as a static string. */
+    const char *(*compare)(const char *before, const char *after);
+    /* Mends what a schema change did to the application's ability to write published tables. */
+    bool (*protect)(Connection *connection, const char *pipeline, GError **error);
+} SourceOps;
+
+typedef struct {
+    /* The source's whole schema in its own dialect, for a target with the same driver, as of the
+     * connection's snapshot. It holds steps for every route, whatever `create` says, and nothing of
+     * the catalog's other tables. `sequences_only` spares all but PHASE_SEQUENCES. May be NULL. */
+    Script *(*extract)(Connection *source, const Catalog *catalog, const GPtrArray *routes,
+                       bool sequences_only, GError **error);
+    /* The `selected` tables of another engine's routes, in this dialect. May be NULL. */
+    Script *(*convert)(const Catalog *catalog, const GPtrArray *routes, GError **error);
+    /* What a script must be run under, for `ddl` to print first. */
+    const char *preamble;
+    /* Runs steps within the open transaction. A step of no table whose object exists already is
+     * passed over, extras and all. What it could not carry is appended to `not_carried`. */
+    bool (*run)(Connection *target, const Step *const *steps, size_t count, GPtrArray *not_carried,
+                GError **error);
+    /* Drops an array of Table, with their dependents, within the open transaction. */
+    bool (*drop)(Connection *target, const GPtrArray *tables, GError **error);
+} SchemaOps;
+
+/* Changes of one kind to one table, which may be applied in any order. When there are several,
+ * they have the same columns present, no two share a key, and none is a cascade, moves a key or
+ * updates a keyless row. Unless it is a cascade or a truncation, each must touch exactly one row.
+ */
+typedef struct {
+    const Table *table; /* the target's; it outlives the connection */
+    const Change *const *changes;
+    size_t count;
+} ChangeSet;
+
+typedef struct {
+    /* Whether the routes can be created, loaded and followed here. */
+    bool (*check)(Connection *connection, const Intent *intent, Report *report, GError **error);
+    /* NULL if an existing column holds every value of the source's, or refuses it with an error;
+     * otherwise how it could change one silently, as a static string. */
+    const char *(*accepts)(const Column *source, const Column *target);
+
+    /* Empties an array of Table within the open transaction. */
+    bool (*clear)(Connection *connection, const GPtrArray *tables, GError **error);
+    /* Loads rows within the open transaction: feed the sink, which the connection owns, then call
+     * load_end. `whole` promises that lockstep made the table, that it is empty, and that this
+     * transaction brings all its rows. `native` asks for a sink that takes the native format. */
+    RowSink *(*load_begin)(Connection *connection, const Table *table, bool whole, bool native,
+                           GError **error);
+    bool (*load_end)(Connection *connection, GError **error);
+    /* Gathers the planner's statistics. */
+    bool (*analyze)(Connection *connection, const Table *table, GError **error);
+
+    /* Applies the sets in order, beginning a transaction unless one is open, and commits only if
+     * all went well. A refused or missing row gives ERROR_REJECTED, with the set's index in
+     * `failed` (`count` if unknown), and the caller must roll back. */
+    bool (*apply)(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
+                  size_t *failed, GError **error);
+} TargetOps;
+
+struct Driver {
+    const char *dialect;        /* "postgres" */
+    const char *const *schemes; /* NULL-terminated */
+    const char *default_schema; /* NULL in an engine without schemas */
+    size_t name_limit;          /* bytes; 0: none */
+    bool folds_names;           /* names that differ only in ASCII case are one name */
+    bool single_writer;         /* only one connection can write at a time */
+    bool native_bulk;           /* it has a bulk format that can pass through unparsed */
+
+    /* Fills in all of Connection but the first three fields. */
+    Connection *(*connect)(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
+    /* Frees the driver's part and the structure itself. */
+    void (*close)(Connection *connection);
+
+    const SqlOps *sql;
+    const CatalogOps *catalog;
+    const SnapshotOps *snapshot;
+    const SchemaOps *schema;
+    const SourceOps *source;
+    const TargetOps *target;
+};
+
+/* These fail with ERROR_USAGE if this build has no such driver. */
+const Driver *driver_for_endpoint(const Endpoint *endpoint, GError **error);
+const Driver *driver_for_dialect(const char *dialect, GError **error);
+
+Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
+void connection_close(Connection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)
+
+/* Arrays that own their elements. */
+GPtrArray *rows_new(void);
+GPtrArray *fingerprints_new(void);

@@ -1,0 +1,28 @@
+#include "model/route.h"
+
+Route *route_new(const Table *whole)
+{
+    Route *route = g_new0(Route, 1);
+    route->whole = table_ref(whole);
+    return route;
+}
+
+void route_free(Route *route)
+{
+    table_unref(route->whole);
+    table_unref(route->selected);
+    table_unref(route->source);
+    table_unref(route->target);
+    table_unref(route->existing);
+    g_free(route);
+}
+
+GPtrArray *routes_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)route_free);
+}
+
+bool route_renames(const Route *route)
+{
+    return route->target_schema != route->whole->schema || route->target_name != route->whole->name;
+}

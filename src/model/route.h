@@ -1,0 +1,26 @@
+/* A route says where one source table goes. */
+#pragma once
+
+#include "model/table.h"
+
+typedef struct {
+    /* Set when the plan is resolved. Names are interned. */
+    Table *whole;    /* the source table as its catalog has it */
+    Table *selected; /* without the excluded columns */
+    const char *target_schema, *target_name;
+    /* Only its definition is wanted: it is partitioned, or the parent of a selected table. */
+    bool structure_only;
+
+    /* Set when the target is inspected. `source` and `target` are what is loaded and followed: the
+     * same columns in the same order, with the source's kinds and key. The rest of `target`
+     * describes the target's own table. */
+    Table *source, *target;
+    Table *existing; /* the target table, whole, if it is there already */
+    bool create;     /* lockstep makes the target table, or has made it */
+} Route;
+
+Route *route_new(const Table *whole);
+void route_free(Route *route);
+/* An array that owns its routes. */
+GPtrArray *routes_new(void);
+bool route_renames(const Route *route);

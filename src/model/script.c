@@ -1,0 +1,35 @@
+#include "model/script.h"
+
+#include "model/report.h"
+
+static void step_free(gpointer data)
+{
+    Step *step = data;
+    g_free(step->label);
+    g_free(step->sql);
+    g_ptr_array_unref(step->extras);
+    g_free(step);
+}
+
+Script *script_new(void)
+{
+    Script *script = g_new(Script, 1);
+    *script = (Script){g_ptr_array_new_with_free_func(step_free), strings_new()};
+    return script;
+}
+
+void script_free(Script *script)
+{
+    g_ptr_array_unref(script->steps);
+    g_ptr_array_unref(script->not_carried);
+    g_free(script);
+}
+
+Step *script_add(Script *script, Phase phase, const Route *route, const char *label,
+                 const char *sql)
+{
+    Step *step = g_new(Step, 1);
+    *step = (Step){phase, route, g_strdup(label), g_strdup(sql), strings_new()};
+    g_ptr_array_add(script->steps, step);
+    return step;
+}

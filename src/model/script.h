@@ -1,0 +1,37 @@
+/* The statements that build a target's schema, sorted by when they may run. */
+#pragma once
+
+#include "model/route.h"
+
+typedef enum {
+    PHASE_TABLES,    /* before the load, in order: types, functions, bare tables, views */
+    PHASE_INDEXES,   /* once the step's table is loaded; in order within a table */
+    PHASE_FINISH,    /* once all tables are loaded and at one position, in order */
+    PHASE_TRIGGERS,  /* then, if apply can bypass them: foreign keys, triggers, rules */
+    PHASE_SEQUENCES, /* moves sequences up to the source's; part of the data, not of the schema */
+    PHASE_CUTOVER,   /* only when nothing more will be applied: it would disturb apply */
+    PHASE_REFRESH,   /* fills materialized views; part of the data, after cutover */
+} Phase;
+
+typedef struct {
+    Phase phase;
+    const Route *route; /* the table that it is part of, or NULL */
+    char *label;        /* "index public.film_title", for people */
+    char *sql;          /* statements that end in semicolons; may be empty */
+    /* Owners, grants and comments, to run after `sql`. One that fails for want of a role or a
+     * right is listed as not carried. */
+    GPtrArray *extras;
+} Step;
+
+typedef struct {
+    GPtrArray *steps;       /* Step */
+    GPtrArray *not_carried; /* descriptions of what the target will lack */
+} Script;
+
+Script *script_new(void);
+void script_free(Script *script);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Script, script_free)
+
+/* Copies `label` and `sql`. */
+Step *script_add(Script *script, Phase phase, const Route *route, const char *label,
+                 const char *sql);

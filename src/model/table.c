@@ -1,0 +1,180 @@
+#include "model/table.h"
+
+enum {
+    KEY_VALUE_LIMIT = 60,
+    KEYLESS_COLUMN_LIMIT = 8
+};
+
+static void index_free(gpointer data)
+{
+    Index *index = data;
+    g_ptr_array_unref(index->columns);
+    g_array_unref(index->descending);
+    g_free(index);
+}
+
+static void foreign_key_free(gpointer data)
+{
+    ForeignKey *key = data;
+    g_ptr_array_unref(key->columns);
+    g_ptr_array_unref(key->parent_columns);
+    g_free(key);
+}
+
+Table *table_new(const char *schema, const char *name, unsigned column_count)
+{
+    g_autofree char *label = schema ? g_strconcat(schema, ".", name, NULL) : g_strdup(name);
+    Table *table = g_atomic_rc_box_new0(Table);
+    table->schema = g_intern_string(schema);
+    table->name = g_intern_string(name);
+    table->label = g_intern_string(label);
+    table->columns = g_new0(Column, column_count + 1);
+    table->column_count = column_count;
+    table->key = g_new0(unsigned, column_count + 1);
+    table->indexes = g_ptr_array_new_with_free_func(index_free);
+    table->foreign_keys = g_ptr_array_new_with_free_func(foreign_key_free);
+    table->checks = g_ptr_array_new();
+    table->parents = g_ptr_array_new();
+    return table;
+}
+
+Table *table_ref(const Table *table)
+{
+    return g_atomic_rc_box_acquire((Table *)table);
+}
+
+static void table_clear(gpointer data)
+{
+    Table *table = data;
+    g_free(table->columns);
+    g_free(table->key);
+    g_ptr_array_unref(table->indexes);
+    g_ptr_array_unref(table->foreign_keys);
+    g_ptr_array_unref(table->checks);
+    g_ptr_array_unref(table->parents);
+}
+
+void table_unref(Table *table)
+{
+    if (table)
+        g_atomic_rc_box_release_full(table, table_clear);
+}
+
+Index *table_add_index(Table *table, const char *name)
+{
+    Index *index = g_new0(Index, 1);
+    index->name = g_intern_string(name);
+    index->columns = g_ptr_array_new();
+    index->descending = g_array_new(FALSE, FALSE, sizeof(gboolean));
+    g_ptr_array_add(table->indexes, index);
+    return index;
+}
+
+ForeignKey *table_add_foreign_key(Table *table, const char *name)
+{
+    ForeignKey *key = g_new0(ForeignKey, 1);
+    key->name = g_intern_string(name);
+    key->columns = g_ptr_array_new();
+    key->parent_columns = g_ptr_array_new();
+    g_ptr_array_add(table->foreign_keys, key);
+    return key;
+}
+
+static unsigned count_stored(const Table *table)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < table->column_count; i++)
+        count += !table->columns[i].generated;
+    return count;
+}
+
+Table *table_project(const Table *table, const unsigned *columns, unsigned count)
+{
+    Table *copy = g_atomic_rc_box_dup(sizeof *table, table);
+    g_ptr_array_ref(copy->indexes);
+    g_ptr_array_ref(copy->foreign_keys);
+    g_ptr_array_ref(copy->checks);
+    g_ptr_array_ref(copy->parents);
+    copy->columns = g_new0(Column, count + 1);
+    copy->column_count = count;
+    for (unsigned i = 0; i < count; i++)
+        copy->columns[i] = table->columns[columns[i]];
+    copy->partial = table->partial || count_stored(copy) < count_stored(table);
+
+    copy->key = g_new0(unsigned, count + 1);
+    for (unsigned i = 0; i < copy->key_count; i++) {
+        int position = table_find_column(copy, table->columns[table->key[i]].name);
+        if (position < 0)
+            copy->key_count = 0;
+        else
+            copy->key[i] = position;
+    }
+    return copy;
+}
+
+Table *table_stored(const Table *table)
+{
+    g_autofree unsigned *columns = g_new(unsigned, table->column_count + 1);
+    unsigned count = 0;
+    for (unsigned i = 0; i < table->column_count; i++)
+        if (!table->columns[i].generated)
+            columns[count++] = i;
+    return table_project(table, columns, count);
+}
+
+int table_find_column(const Table *table, const char *name)
+{
+    for (unsigned i = 0; i < table->column_count; i++)
+        if (strcmp(table->columns[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+bool table_is_key(const Table *table, unsigned column)
+{
+    for (unsigned i = 0; i < table->key_count; i++)
+        if (table->key[i] == column)
+            return true;
+    return false;
+}
+
+bool table_same_layout(const Table *a, const Table *b)
+{
+    if (a->column_count != b->column_count || a->key_count != b->key_count)
+        return false;
+    for (unsigned i = 0; i < a->column_count; i++)
+        if (a->columns[i].name != b->columns[i].name || a->columns[i].kind != b->columns[i].kind)
+            return false;
+    return memcmp(a->key, b->key, a->key_count * sizeof *a->key) == 0;
+}
+
+void table_append_key(GString *out, const Table *table, const Value *row)
+{
+    unsigned count = table->key_count ?: MIN(table->column_count, KEYLESS_COLUMN_LIMIT);
+    for (unsigned i = 0; i < count; i++) {
+        unsigned column = table->key_count ? table->key[i] : i;
+        g_string_append_printf(out, "%s%s = ", i ? ", " : "", table->columns[column].name);
+        value_append_literal(out, table->columns[column].kind, row[column], KEY_VALUE_LIMIT);
+    }
+    if (!table->key_count && count < table->column_count)
+        g_string_append(out, ", ...");
+}
+
+Catalog *catalog_new(void)
+{
+    Catalog *catalog = g_new(Catalog, 1);
+    catalog->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    catalog->unlogged_data = g_ptr_array_new_with_free_func(g_free);
+    catalog->other_objects = g_ptr_array_new_with_free_func(g_free);
+    return catalog;
+}
+
+void catalog_free(Catalog *catalog)
+{
+    if (!catalog)
+        return;
+    g_ptr_array_unref(catalog->tables);
+    g_ptr_array_unref(catalog->unlogged_data);
+    g_ptr_array_unref(catalog->other_objects);
+    g_free(catalog);
+}

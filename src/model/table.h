@@ -1,0 +1,110 @@
+/* Table definitions, in terms that every engine shares. */
+#pragma once
+
+#include "model/value.h"
+
+typedef enum {
+    DEFAULT_NONE,
+    DEFAULT_CONSTANT, /* `default_text` is the value, as value_append_text writes it */
+    DEFAULT_NOW,      /* the current date or time */
+    DEFAULT_SEQUENCE, /* an identity, serial or auto-increment column */
+    DEFAULT_OTHER,    /* `default_text` is an expression in the engine's own dialect */
+} DefaultKind;
+
+/* Strings in a Column are interned (g_intern_string), so a Column is copied by assignment. */
+typedef struct {
+    const char *name;
+    ValueKind kind;
+    int size;    /* bytes of an integer or float, characters of text, digits of a decimal; 0: any */
+    int scale;   /* digits after the point of a decimal or of a time's seconds; -1: any */
+    bool padded; /* CHAR(n) */
+    bool not_null;
+    bool generated;       /* computed by the database: neither written nor logged */
+    bool identity_always; /* an UPDATE may not name it */
+    DefaultKind default_kind;
+    const char *default_text;
+    const char *type; /* as its own engine spells it */
+
+    /* For the driver that read the column; not kept in trails. */
+    struct {
+        uint32_t id;        /* of the base type */
+        const char *base;   /* the base type, without length or precision */
+        const char *equals; /* its equality operator */
+    } native;
+} Column;
+
+/* Strings are interned, and the lists are arrays of them. */
+typedef struct {
+    const char *name;
+    GPtrArray *columns;
+    GArray *descending; /* a gboolean for each column */
+    bool primary, unique, deferrable;
+    bool plain; /* only columns: no expression, predicate or special method */
+} Index;
+
+typedef struct {
+    const char *name;
+    GPtrArray *columns, *parent_columns;
+    const char *parent_schema, *parent_name;
+    const char *on_update, *on_delete; /* "NO ACTION", "CASCADE", ... */
+} ForeignKey;
+
+/* Reference-counted, and never changed once it is shared. Strings are interned. */
+typedef struct Table {
+    const char *schema; /* NULL in an engine without schemas */
+    const char *name;
+    const char *label; /* "schema.name", for people */
+    Column *columns;
+    unsigned column_count;
+    /* The columns that identify a row. With none, the table is keyless: all of them do, and there
+     * may be twins. */
+    unsigned *key;
+    unsigned key_count;
+
+    /* From a catalog; not kept in trails. */
+    GPtrArray *indexes;      /* Index */
+    GPtrArray *foreign_keys; /* ForeignKey */
+    GPtrArray *checks;       /* names */
+    GPtrArray *parents;      /* Table, borrowed from the same catalog */
+    uint32_t id;             /* the engine's own, if it has one */
+    uint64_t bytes, rows;    /* estimates */
+    bool partitioned;        /* its rows live in its partitions */
+    bool partition;
+    bool unlogged; /* its changes never reach the log */
+    bool partial;  /* the real table has writable columns that this definition leaves out */
+} Table;
+
+/* With `column_count` zeroed columns, and room for a key over all of them. */
+Table *table_new(const char *schema, const char *name, unsigned column_count);
+Table *table_ref(const Table *table);
+void table_unref(Table *table);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_unref)
+
+/* These append an empty entry to the table. */
+Index *table_add_index(Table *table, const char *name);
+ForeignKey *table_add_foreign_key(Table *table, const char *name);
+
+/* A copy with just the listed columns, in that order. It is keyless if it lacks a key column. It
+ * shares the original's indexes, foreign keys, checks and parents. */
+Table *table_project(const Table *table, const unsigned *columns, unsigned count);
+/* A projection without the generated columns: what is loaded and logged. */
+Table *table_stored(const Table *table);
+
+/* The column's position, or -1. */
+int table_find_column(const Table *table, const char *name);
+bool table_is_key(const Table *table, unsigned column);
+/* True if names, kinds and key agree, so that rows of one are rows of the other. */
+bool table_same_layout(const Table *a, const Table *b);
+/* Appends "id = 5, region = 'eu'": the row's key, or the start of a keyless row. */
+void table_append_key(GString *out, const Table *table, const Value *row);
+
+/* What a database holds. */
+typedef struct {
+    GPtrArray *tables;        /* Table, ordered by schema and name; none of lockstep's own */
+    GPtrArray *unlogged_data; /* descriptions of data that no log carries: "large objects", ... */
+    GPtrArray *other_objects; /* descriptions of what only its own engine can hold: "view v", ... */
+} Catalog;
+
+Catalog *catalog_new(void);
+void catalog_free(Catalog *catalog);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Catalog, catalog_free)
