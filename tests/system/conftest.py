@@ -1,0 +1,108 @@
+"""Each worker has a source cluster and a target cluster; each test gets them empty."""
+
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("databases", "product")
+
+from databases import PostgresDatabase, SqliteDatabase, quote  # noqa: E402
+from product import CHECKOUT, Lockstep, wait_until  # noqa: E402
+from servers import Postgres  # noqa: E402
+
+# Crashes here end processes, not the machine, so the servers need no fsync.
+SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "max_prepared_transactions": 2}
+TARGETS = {"postgres": "pg_target", "sqlite": "sqlite_target"}
+
+
+@pytest.fixture(scope="session")
+def source_cluster():
+    with Postgres({**SETTINGS, "logical_decoding_work_mem": "64kB"}) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def target_cluster():
+    with Postgres(SETTINGS) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def new_cluster():
+    """Starts a cluster for this test alone: `new_cluster(wal_level="replica")`."""
+    with ExitStack() as stack:
+        yield lambda copy_of=None, **settings: stack.enter_context(
+            Postgres({**SETTINGS, **settings}, copy_of))
+
+
+def empty(cluster):
+    """Drops every slot, database and role that a test made, and its ALTER SYSTEM settings."""
+    if not cluster.process:
+        cluster.start()
+    server = PostgresDatabase(cluster, "postgres", "postgres")
+    server.each("ALTER SYSTEM RESET ALL", "SELECT pg_reload_conf()")
+    wait_until(lambda: not server.sql("""
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid()
+        AND backend_type IN ('client backend', 'walsender')"""))
+    for name, database in server.sql("SELECT gid, database FROM pg_prepared_xacts"):
+        PostgresDatabase(cluster, database, "postgres").sql(f"ROLLBACK PREPARED '{name}'")
+    server.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+    databases = server.column("SELECT datname FROM pg_database WHERE oid >= 16384")
+    roles = server.column("SELECT rolname FROM pg_roles WHERE oid >= 16384")
+    server.each(*(f"DROP DATABASE {quote(name)} (FORCE)" for name in databases),
+                *(f"DROP OWNED BY {quote(name)}" for name in roles),
+                *(f"DROP ROLE {quote(name)}" for name in roles))
+
+
+@pytest.fixture
+def source(source_cluster):
+    empty(source_cluster)
+    return PostgresDatabase.create(source_cluster, "shop")
+
+
+@pytest.fixture
+def pg_target(target_cluster):
+    empty(target_cluster)
+    return PostgresDatabase.create(target_cluster, "mirror")
+
+
+@pytest.fixture
+def sqlite_target(tmp_path):
+    return SqliteDatabase(tmp_path / "mirror.db")
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    """Runs the test once for each engine."""
+    return request.getfixturevalue(TARGETS[request.param])
+
+
+@pytest.fixture
+def lockstep(tmp_path):
+    runner = Lockstep(tmp_path)
+    yield runner
+    print(runner.transcript())  # shown when the test has failed
+    runner.close()
+
+
+@pytest.fixture
+def sample_data():
+    folder = Path(os.environ.get("LOCKSTEP_TEST_DATA", CHECKOUT.parent / "shared/data"))
+    if not (folder / "sakila").is_dir():
+        pytest.skip("set LOCKSTEP_TEST_DATA to a folder that holds sakila/")
+    return folder
+
+
+@pytest.fixture
+def sakila(source, sample_data):
+    """The source, holding the Sakila sample database, all of it owned by `app`."""
+    source.admin.sql("ALTER ROLE app SUPERUSER")  # The scripts switch triggers off.
+    for name in "schema", "insert-data-using-copy":
+        script = (sample_data / f"sakila/postgres-sakila-{name}.sql").read_text()
+        source.tool("psql", "-qX", "-vON_ERROR_STOP=1", "-f", "-",
+                    script=re.sub(r"(?m)^ALTER .* OWNER TO postgres;", "", script))
+    source.admin.sql("ALTER ROLE app NOSUPERUSER")
+    return source
