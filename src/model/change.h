@@ -88,6 +88,8 @@ struct ChangeReader {
      * a second, reading or not, to keep the source from hanging up. */
     bool (*confirm)(ChangeReader *reader, const LogPosition *position, GError **error);
     void (*free)(ChangeReader *reader);
+    /* Logs only: it is working through a backlog, so throughput counts for more than delay. */
+    bool behind;
 };
 
 static inline void change_reader_free(ChangeReader *reader)

@@ -90,7 +90,7 @@ static unsigned count_stored(const Table *table)
 
 Table *table_project(const Table *table, const unsigned *columns, unsigned count)
 {
-    Table *copy = g_atomic_rc_box_dup(sizeof *table, table);
+    Table *copy = g_atomic_rc_box_dup(sizeof *table, (Table *)table);
     g_ptr_array_ref(copy->indexes);
     g_ptr_array_ref(copy->foreign_keys);
     g_ptr_array_ref(copy->checks);

@@ -27,9 +27,12 @@ typedef struct {
 
     /* For the driver that read the column; not kept in trails. */
     struct {
-        uint32_t id;        /* of the base type */
-        const char *base;   /* the base type, without length or precision */
-        const char *equals; /* its equality operator */
+        uint32_t declared_id; /* of the declared type */
+        int32_t modifier;     /* the declared length or precision, in the engine's encoding */
+        uint32_t id;          /* of the base type */
+        const char *base;     /* the base type, without length or precision */
+        const char *equals;   /* its equality operator */
+        bool portable;        /* its binary form means the same on every server */
     } native;
 } Column;
 
@@ -68,6 +71,7 @@ typedef struct Table {
     GPtrArray *parents;      /* Table, borrowed from the same catalog */
     uint32_t id;             /* the engine's own, if it has one */
     uint64_t bytes, rows;    /* estimates */
+    uint64_t blocks;         /* of its main file, if it can be split by them */
     bool partitioned;        /* its rows live in its partitions */
     bool partition;
     bool unlogged; /* its changes never reach the log */

@@ -20,6 +20,7 @@ typedef struct {
     Connection base;
     PGconn *handle;
     int version;                /* as in server_version_num */
+    gint64 round_trip;          /* microseconds */
     char *snapshot;             /* the exported name of the snapshot that it reads, or NULL */
     const char *durable_commit; /* the synchronous_commit setting for COMMIT_DURABLE */
     /* If set, the server's warnings are appended here as "SQLSTATE message"; else dropped. */
@@ -76,3 +77,5 @@ const char *pg_only(const Table *table);
 void pg_append_columns(GString *sql, const Table *table);
 /* The ids of an array of Table, as an oid[] parameter. */
 char *pg_table_ids(const GPtrArray *tables);
+/* Appends the tables' quoted names, each with its pg_only, with commas. */
+void pg_append_tables(GString *sql, const Table *const *tables, size_t count);

@@ -22,9 +22,89 @@ extern const SnapshotOps pg_snapshot_ops;
 /* check_source.c, check_target.c */
 bool pg_check_source(Connection *connection, const Intent *intent, Report *report, GError **error);
 bool pg_check_target(Connection *connection, const Intent *intent, Report *report, GError **error);
+/* In these texts, %1, %2 and %3 stand for a result's first fields: table, role and schema. */
+typedef struct {
+    const char *problem, *fix;
+} PgTableCheck;
+/* After those three fields, a result has one for each check, true where it finds its problem. */
+void pg_report_table_checks(const PGresult *result, const PgTableCheck *checks, size_t count,
+                            Report *report);
 const char *pg_accepts(const Column *source, const Column *target);
 
 /* publication.c */
 /* Appends to a GArray of uint32_t the tables that are REPLICA IDENTITY FULL only for some
  * pipeline's sake, and to `identities` the letter that pg_class.relreplident had for each. */
 bool pg_borrowed_identities(PgConnection *pg, GArray *ids, GString *identities, GError **error);
+/* The routes' tables whose changes are published: an array of borrowed Table. */
+GPtrArray *pg_published_tables(const GPtrArray *routes);
+/* Appends the statements that pg_prepare would run. */
+bool pg_prepare_statements(PgConnection *pg, const char *pipeline, const GPtrArray *routes,
+                           GPtrArray *statements, GError **error);
+bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *routes, Arena *arena,
+                LogPosition *start, GError **error);
+bool pg_protect(Connection *connection, const char *pipeline, GError **error);
+bool pg_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
+                 GError **error);
+bool pg_list_pipelines(Connection *connection, GPtrArray *pipelines, GError **error);
+
+/* slot.c */
+typedef uint64_t Lsn;
+#define LSN_FORMAT "%X/%X"
+#define LSN_ARGUMENTS(lsn) (unsigned)((lsn) >> 32), (unsigned)(lsn)
+LogPosition pg_log_position(Arena *arena, Csn csn, uint32_t timeline, Lsn restart);
+Lsn pg_restart_lsn(const LogPosition *position);
+/* Creates a slot over a replication session. It is temporary, and exports its snapshot, if
+ * `snapshot` is given. */
+bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent, char **snapshot,
+                    GError **error);
+/* Proves that the slot can continue from `from` without a gap, or with NULL just finds the
+ * server's timeline. */
+bool pg_slot_verify(PgConnection *replication, const char *name, const LogPosition *from,
+                    uint32_t *timeline, GError **error);
+bool pg_barrier(Connection *connection, Csn *csn, GError **error);
+bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
+/* An SQL condition: the server would take lockstep for a synchronous standby. */
+#define PG_WOULD_BE_STANDBY                                                                        \
+    "current_setting('synchronous_standby_names') ~* '\\*|\\m" PG_APPLICATION_NAME "\\M'"
+#define PG_STANDBY_FIX "name the real standbys in synchronous_standby_names instead of '*'"
+#define PG_BARRIER_PREFIX "lockstep"
+
+/* stream.c */
+ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                             const LogPosition *from, GError **error);
+
+/* fingerprint.c */
+bool pg_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
+                     GError **error);
+const char *pg_fingerprint_compare(const char *before, const char *after);
+/* SQL conditions on pg_class c and pg_index i: the index can identify rows in the stream, and the
+ * order of preference among those that can. */
+#define PG_USABLE_KEY                                                                              \
+    "i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL "                     \
+    "AND i.indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute k "                           \
+    "WHERE k.attrelid = i.indrelid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) "  \
+    "AND (NOT k.attnotnull OR k.attgenerated <> ''))"
+#define PG_KEY_ORDER "i.indisreplident DESC, i.indisprimary DESC, i.indnkeyatts, i.indkey::text"
+/* An SQL condition on pg_class c: the stream would not say which row an update or delete means. */
+#define PG_NEEDS_FULL_IDENTITY                                                                     \
+    "(c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid "      \
+    "AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident) "  \
+    "AND " PG_USABLE_KEY "))"
+
+/* load.c */
+RowSink *pg_load_begin(Connection *connection, const Table *table, bool whole, bool native,
+                       GError **error);
+bool pg_load_end(Connection *connection, GError **error);
+void pg_loader_free(struct PgLoader *loader);
+/* One statement that empties an array of Table. */
+char *pg_clear_statement(const GPtrArray *tables);
+bool pg_clear(Connection *connection, const GPtrArray *tables, GError **error);
+bool pg_analyze(Connection *connection, const Table *table, GError **error);
+
+/* apply.c */
+bool pg_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
+              size_t *failed, GError **error);
+void pg_applier_free(struct PgApplier *applier);
+/* The function that fails a statement which touched the wrong number of rows. */
+#define PG_ROW_COUNT_FUNCTION PG_OWN_SCHEMA ".wrong_row_count"
+#define PG_ROW_COUNT_SQLSTATE "LK001"

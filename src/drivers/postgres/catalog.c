@@ -1,0 +1,313 @@
+/* Reads all table definitions in a handful of queries, whatever their number. */
+#include "drivers/postgres/parts.h"
+#include "drivers/postgres/types.h"
+
+#define NOT_IN_EXTENSION(catalog, id)                                                              \
+    "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
+    "AND e.objid = " id " AND e.deptype = 'e')"
+
+typedef struct {
+    Catalog *catalog;
+    GHashTable *tables; /* by OID */
+    GHashTable *types;  /* OID to TypeFacts */
+    unsigned next_column;
+    const Table *current;
+    Index *index;
+    ForeignKey *foreign_key;
+} Reading;
+
+typedef struct {
+    Column column;    /* its `native` part, and whether it is an enum */
+    int32_t modifier; /* that a domain imposes */
+} TypeFacts;
+
+static const char *text_at(const PGresult *result, int row, int field)
+{
+    return g_intern_string(PQgetvalue(result, row, field));
+}
+
+static gpointer id_at(const PGresult *result, int row, int field)
+{
+    return GUINT_TO_POINTER(pg_integer(result, row, field));
+}
+
+static const char tables_sql[] =
+    "SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relispartition,"
+    " c.relpersistence = 'u', c.reltuples::int8,"
+    " pg_relation_size(c.oid) / current_setting('block_size')::int,"
+    " pg_relation_size(c.oid) + coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0),"
+    " (SELECT count(*) FROM pg_attribute a"
+    "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA
+    " AND " NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
+
+static void read_table(Reading *reading, Table *unused, const PGresult *result, int row)
+{
+    (void)unused;
+    Table *table = table_new(PQgetvalue(result, row, 1), PQgetvalue(result, row, 2),
+                             pg_integer(result, row, 9));
+    table->id = pg_integer(result, row, 0);
+    table->partitioned = pg_bool(result, row, 3);
+    table->partition = pg_bool(result, row, 4);
+    table->unlogged = pg_bool(result, row, 5);
+    table->rows = MAX(pg_integer(result, row, 6), 0);
+    table->blocks = pg_integer(result, row, 7);
+    table->bytes = pg_integer(result, row, 8);
+    g_ptr_array_add(reading->catalog->tables, table);
+    g_hash_table_insert(reading->tables, GUINT_TO_POINTER(table->id), table);
+}
+
+/* Domains resolve to their base. Binary forms are portable for built-in types and arrays of them,
+ * except those that stand for OIDs, and xml, whose binary input would obey a declared encoding. */
+static const char types_sql[] =
+    "WITH RECURSIVE chain(declared, id, modifier) AS ("
+    " SELECT DISTINCT atttypid, atttypid, -1 FROM pg_attribute"
+    "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0"
+    " UNION ALL SELECT declared, t.typbasetype, greatest(modifier, t.typtypmod)"
+    "  FROM chain JOIN pg_type t ON t.oid = id WHERE t.typtype = 'd')"
+    "SELECT declared, t.oid, modifier, t.typtype = 'e', format_type(t.oid, -1),"
+    " coalesce((SELECT format('OPERATOR(%s.=)', o.oprnamespace::regnamespace) FROM pg_operator o"
+    "  WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid"
+    "  AND o.oprnamespace = t.typnamespace), '='),"
+    " t.oid < 10000 AND t.typsend <> 0 AND coalesce(e.typsend <> 0, true)"
+    "  AND t.typname !~ '^_?(reg|pg_|xml)'"
+    " FROM chain JOIN pg_type t ON t.oid = id LEFT JOIN pg_type e ON e.oid = t.typelem"
+    " WHERE t.typtype <> 'd'";
+
+static void read_type(Reading *reading, Table *unused, const PGresult *result, int row)
+{
+    (void)unused;
+    TypeFacts *type = g_new0(TypeFacts, 1);
+    type->column.native.declared_id = pg_integer(result, row, 0);
+    type->column.native.id = pg_integer(result, row, 1);
+    type->modifier = (int32_t)pg_integer(result, row, 2);
+    type->column.kind = pg_bool(result, row, 3) ? KIND_ENUM : KIND_NATIVE;
+    type->column.native.base = text_at(result, row, 4);
+    type->column.native.equals = text_at(result, row, 5);
+    type->column.native.portable = pg_bool(result, row, 6);
+    g_hash_table_insert(reading->types, id_at(result, row, 0), type);
+}
+
+static const char columns_sql[] =
+    "SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),"
+    " a.attnotnull, a.attgenerated <> '', a.attidentity, pg_get_expr(d.adbin, d.adrelid)"
+    " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
+    " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
+    " ORDER BY a.attrelid, a.attnum";
+
+static void describe_default(Column *column, const char *expression)
+{
+    static const char now[] = "^(now\\(\\)|(clock|statement|transaction)_timestamp\\(\\)|"
+                              "(CURRENT_|LOCAL)(TIMESTAMP|DATE|TIME)(\\(\\d\\))?)$";
+    static const char constant[] =
+        "^(?|(true|false|-?[\\d.]+)|'((?:[^']++|'')*+)'::(?:[\\w .,()\\[\\]]|\"[^\"]*\")+)$";
+    static GRegex *patterns[2];
+    if (g_once_init_enter(&patterns[0])) {
+        patterns[1] = g_regex_new(constant, 0, 0, NULL);
+        g_once_init_leave(&patterns[0], g_regex_new(now, 0, 0, NULL));
+    }
+    g_autoptr(GMatchInfo) match = NULL;
+    column->default_kind = DEFAULT_OTHER;
+    column->default_text = g_intern_string(expression);
+    if (g_str_has_prefix(expression, "nextval(")) {
+        column->default_kind = DEFAULT_SEQUENCE;
+    } else if (g_str_has_prefix(expression, "NULL::")) {
+        column->default_kind = DEFAULT_NONE;
+    } else if (g_regex_match(patterns[0], expression, 0, NULL)) {
+        column->default_kind = DEFAULT_NOW;
+    } else if (g_regex_match(patterns[1], expression, 0, &match)) {
+        g_autofree char *literal = g_match_info_fetch(match, 1);
+        g_autoptr(GString) text = g_string_new(literal);
+        g_string_replace(text, "''", "'", 0);
+        if (column->kind == KIND_INSTANT)
+            g_string_replace(text, "+00", "", 1);
+        column->default_kind = DEFAULT_CONSTANT;
+        column->default_text = g_intern_string(text->str);
+    }
+}
+
+static void read_column(Reading *reading, Table *table, const PGresult *result, int row)
+{
+    if (table != reading->current)
+        reading->next_column = 0;
+    reading->current = table;
+    const TypeFacts *type = g_hash_table_lookup(reading->types, id_at(result, row, 2));
+    Column *column = &table->columns[reading->next_column++];
+    column->native = type->column.native;
+    column->name = text_at(result, row, 1);
+    column->native.modifier = (int32_t)pg_integer(result, row, 3);
+    pg_type_describe(column, MAX(column->native.modifier, type->modifier),
+                     type->column.kind == KIND_ENUM);
+    column->type = text_at(result, row, 4);
+    column->not_null = pg_bool(result, row, 5);
+    column->generated = pg_bool(result, row, 6);
+    char identity = *PQgetvalue(result, row, 7);
+    column->identity_always = identity == 'a';
+    if (identity)
+        column->default_kind = DEFAULT_SEQUENCE;
+    else if (!column->generated && !PQgetisnull(result, row, 8))
+        describe_default(column, PQgetvalue(result, row, 8));
+}
+
+/* A row for each index column. The table's key is its first usable index. */
+static const char indexes_sql[] =
+    "SELECT i.indrelid, x.relname, k.n, a.attname, i.indoption[k.n] & 1 = 1, i.indisprimary,"
+    " i.indisunique, NOT i.indimmediate,"
+    " i.indpred IS NULL AND i.indexprs IS NULL AND NOT i.indisexclusion AND m.amname = 'btree',"
+    " " PG_USABLE_KEY " FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid"
+    " JOIN pg_am m ON m.oid = x.relam CROSS JOIN generate_series(0, i.indnkeyatts - 1) k(n)"
+    " LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[k.n]"
+    " WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid"
+    " ORDER BY i.indrelid, " PG_KEY_ORDER ", x.relname, k.n";
+
+static void read_index_column(Reading *reading, Table *table, const PGresult *result, int row)
+{
+    if (pg_integer(result, row, 2) == 0) {
+        reading->index = table_add_index(table, PQgetvalue(result, row, 1));
+        reading->index->primary = pg_bool(result, row, 5);
+        reading->index->unique = pg_bool(result, row, 6);
+        reading->index->deferrable = pg_bool(result, row, 7);
+        reading->index->plain = pg_bool(result, row, 8);
+        reading->current = pg_bool(result, row, 9) && !table->key_count ? table : NULL;
+    }
+    if (PQgetisnull(result, row, 3))
+        return;
+    const char *name = text_at(result, row, 3);
+    gboolean descending = pg_bool(result, row, 4);
+    g_ptr_array_add(reading->index->columns, (char *)name);
+    g_array_append_val(reading->index->descending, descending);
+    unsigned column = table_find_column(table, name);
+    if (reading->current && !table_is_key(table, column))
+        table->key[table->key_count++] = column;
+}
+
+static const char constraints_sql[] =
+    "SELECT o.conrelid, o.conname, k.n, a.attname, p.attname, n.nspname, c.relname,"
+    " o.confupdtype, o.confdeltype FROM pg_constraint o"
+    " LEFT JOIN LATERAL generate_subscripts(o.confkey, 1) k(n) ON true"
+    " LEFT JOIN pg_attribute a ON a.attrelid = o.conrelid AND a.attnum = o.conkey[k.n]"
+    " LEFT JOIN pg_attribute p ON p.attrelid = o.confrelid AND p.attnum = o.confkey[k.n]"
+    " LEFT JOIN pg_class c ON c.oid = o.confrelid"
+    " LEFT JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE o.conrelid = ANY ($1::oid[]) AND o.contype IN ('f', 'c') AND NOT EXISTS ("
+    "  SELECT FROM pg_constraint up WHERE up.oid = o.conparentid AND up.conrelid = o.conrelid)"
+    " ORDER BY o.conrelid, o.conname, k.n";
+
+static const char *action_name(char letter)
+{
+    return g_intern_static_string(letter == 'c'   ? "CASCADE"
+                                  : letter == 'n' ? "SET NULL"
+                                  : letter == 'd' ? "SET DEFAULT"
+                                  : letter == 'r' ? "RESTRICT"
+                                                  : "NO ACTION");
+}
+
+static void read_constraint(Reading *reading, Table *table, const PGresult *result, int row)
+{
+    if (PQgetisnull(result, row, 2)) {
+        g_ptr_array_add(table->checks, (char *)text_at(result, row, 1));
+        return;
+    }
+    if (pg_integer(result, row, 2) == 1) {
+        ForeignKey *key = table_add_foreign_key(table, PQgetvalue(result, row, 1));
+        key->parent_schema = text_at(result, row, 5);
+        key->parent_name = text_at(result, row, 6);
+        key->on_update = action_name(*PQgetvalue(result, row, 7));
+        key->on_delete = action_name(*PQgetvalue(result, row, 8));
+        reading->foreign_key = key;
+    }
+    g_ptr_array_add(reading->foreign_key->columns, (char *)text_at(result, row, 3));
+    g_ptr_array_add(reading->foreign_key->parent_columns, (char *)text_at(result, row, 4));
+}
+
+static const char parents_sql[] = "SELECT inhrelid, inhparent FROM pg_inherits"
+                                  " WHERE inhrelid = ANY ($1::oid[]) ORDER BY inhseqno";
+
+static void read_parent(Reading *reading, Table *table, const PGresult *result, int row)
+{
+    Table *parent = g_hash_table_lookup(reading->tables, id_at(result, row, 1));
+    if (parent)
+        g_ptr_array_add(table->parents, parent);
+}
+
+/* The second field says that it is data which no log carries. */
+static const char others_sql[] =
+    "SELECT 0, c.relkind <> 'v', CASE c.relkind WHEN 'v' THEN 'view ' WHEN 'm' THEN"
+    " 'materialized view ' ELSE 'foreign table ' END || n.nspname || '.' || c.relname"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.relkind IN ('v', 'm', 'f') AND " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+        "pg_class",
+        "c.oid") " UNION ALL SELECT 0, true, 'large objects' WHERE EXISTS (SELECT FROM "
+                 "pg_largeobject_metadata)"
+                 " UNION ALL SELECT 0, true, 'the rows of table ' || t::regclass || ' of extension "
+                 "' || extname"
+                 " FROM pg_extension, unnest(extconfig) t"
+                 " UNION ALL SELECT 0, false, 'routine ' || n.nspname || '.' || p.proname"
+                 " FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace "
+                 "WHERE " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+                     "pg_proc",
+                     "p.oid") " UNION ALL SELECT 0, false, 'trigger ' || tgname || ' on ' || "
+                              "tgrelid::regclass"
+                              " FROM pg_trigger WHERE tgrelid = ANY ($1::oid[]) AND NOT "
+                              "tgisinternal AND tgparentid = 0"
+                              " UNION ALL SELECT 0, false, 'rule ' || rulename || ' on ' || "
+                              "ev_class::regclass"
+                              " FROM pg_rewrite WHERE ev_class = ANY ($1::oid[])"
+                              " UNION ALL SELECT 0, false, 'policy ' || polname || ' on ' || "
+                              "polrelid::regclass"
+                              " FROM pg_policy WHERE polrelid = ANY ($1::oid[]) ORDER BY 3";
+
+static void read_other(Reading *reading, Table *unused, const PGresult *result, int row)
+{
+    (void)unused;
+    Catalog *catalog = reading->catalog;
+    strings_add(pg_bool(result, row, 1) ? catalog->unlogged_data : catalog->other_objects, "%s",
+                PQgetvalue(result, row, 2));
+}
+
+/* After the first, each takes the tables' OIDs, and gets the table that its first field names. */
+static const struct {
+    const char *sql;
+    void (*read)(Reading *reading, Table *table, const PGresult *result, int row);
+} queries[] = {
+    {tables_sql, read_table},           {types_sql, read_type},
+    {columns_sql, read_column},         {indexes_sql, read_index_column},
+    {constraints_sql, read_constraint}, {parents_sql, read_parent},
+    {others_sql, read_other},
+};
+
+Catalog *pg_catalog_read(Connection *connection, GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    g_autoptr(Catalog) catalog = catalog_new();
+    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) types = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    Reading reading = {.catalog = catalog, .tables = tables, .types = types};
+    bool own_transaction = PQtransactionStatus(pg->handle) == PQTRANS_IDLE;
+    if (own_transaction && !pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(queries); i++) {
+        g_autofree char *ids = i ? pg_table_ids(catalog->tables) : NULL;
+        g_autoptr(PGresult) result = pg_query(pg, queries[i].sql, PG_PARAMETERS(ids), error);
+        if (!result) {
+            error_context(error, "cannot read the catalog of %s", connection->endpoint->url);
+            return NULL;
+        }
+        for (int row = 0; row < PQntuples(result); row++)
+            queries[i].read(&reading, g_hash_table_lookup(tables, id_at(result, row, 0)), result,
+                            row);
+    }
+    if (own_transaction && !pg_run(pg, error, "COMMIT"))
+        return NULL;
+    return g_steal_pointer(&catalog);
+}
+
+bool pg_holds_rows(Connection *connection, const Table *table, bool *holds, GError **error)
+{
+    g_autofree char *sql =
+        g_strdup_printf("SELECT FROM %s%s LIMIT 1", pg_only(table), pg_quote_table(table));
+    g_autoptr(PGresult) result = pg_query(pg_of(connection), sql, NULL, error);
+    *holds = result && PQntuples(result);
+    return result != NULL;
+}

@@ -1,0 +1,159 @@
+/* Preflight on a source. Nothing here changes anything. */
+#include "drivers/postgres/parts.h"
+
+/* One slot and sender carry the stream; another pair gives each snapshot its cut. */
+enum {
+    SLOTS_NEEDED = 2,
+    NAMES_SHOWN = 10
+};
+
+static const char server_sql[] =
+    "SELECT current_setting('wal_level'), pg_is_in_recovery(), " PG_WOULD_BE_STANDBY ","
+    " current_setting('max_replication_slots'), (SELECT count(*) FROM pg_replication_slots),"
+    " current_setting('max_wal_senders'), (SELECT count(*) FROM pg_stat_replication),"
+    " has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database()),"
+    " quote_ident(current_user), current_setting('max_slot_wal_keep_size')";
+
+static void check_free(Report *report, const PGresult *result, int field, const char *setting)
+{
+    int64_t limit = pg_integer(result, 0, field), used = pg_integer(result, 0, field + 1);
+    if (limit - used < SLOTS_NEEDED)
+        problem_fix(report_problem(report,
+                                   "the source's %s is %d with %d in use, and lockstep needs %d",
+                                   setting, (int)limit, (int)used, SLOTS_NEEDED),
+                    "ALTER SYSTEM SET %s = %d; then restart the server", setting,
+                    (int)used + SLOTS_NEEDED + 8);
+}
+
+static bool check_server(PgConnection *pg, Report *report, GError **error)
+{
+    g_autoptr(PGresult) result = pg_query(pg, server_sql, NULL, error);
+    if (!result)
+        return false;
+    const char *role = PQgetvalue(result, 0, 9), *limit = PQgetvalue(result, 0, 10);
+    if (strcmp(PQgetvalue(result, 0, 0), "logical") != 0)
+        problem_fix(report_problem(report, "the source's wal_level is %s, not logical",
+                                   PQgetvalue(result, 0, 0)),
+                    "ALTER SYSTEM SET wal_level = logical; then restart the server (on a managed "
+                    "service, turn on logical replication in its settings)");
+    if (pg_bool(result, 0, 1))
+        problem_fix(report_problem(report, "the source is a standby"),
+                    "connect to its primary, or use `lockstep copy`");
+    if (pg_bool(result, 0, 2))
+        problem_fix(report_problem(report, "the source's synchronous_standby_names would make "
+                                           "lockstep a synchronous standby"),
+                    PG_STANDBY_FIX);
+    check_free(report, result, 3, "max_replication_slots");
+    check_free(report, result, 5, "max_wal_senders");
+    if (!pg_bool(result, 0, 7))
+        problem_fix(
+            report_problem(report, "role %s may not create a publication on the source", role),
+            "GRANT CREATE ON DATABASE %s TO %s;", PQgetvalue(result, 0, 8), role);
+    if (strcmp(limit, "-1") == 0)
+        strings_add(report->notes, "while the pipeline is stopped the source keeps all WAL for it, "
+                                   "until `lockstep teardown`");
+    else
+        strings_add(report->notes,
+                    "if the pipeline falls %s of WAL behind (max_slot_wal_keep_size),"
+                    " it must load again",
+                    limit);
+
+    /* Managed services grant replication in their own ways, so just try. */
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(PgConnection) replication = pg_connect_replication(pg, &cause);
+    if (!replication)
+        problem_fix(
+            report_problem(report, "%.*s", (int)strcspn(cause->message, "\n"), cause->message),
+            "ALTER ROLE %s REPLICATION; (on Amazon RDS, GRANT rds_replication TO %s;)", role, role);
+    return true;
+}
+
+/* For each table: its name, the role, its schema, then a field for each entry of table_checks. */
+static const char tables_sql[] =
+    "SELECT c.oid::regclass, quote_ident(current_user), c.relnamespace::regnamespace,"
+    " NOT has_schema_privilege(c.relnamespace, 'USAGE'), NOT has_table_privilege(c.oid, 'SELECT'),"
+    " row_security_active(c.oid), f.followed AND NOT pg_has_role(c.relowner, 'USAGE'),"
+    " f.followed AND (c.relreplident = 'f' OR " PG_NEEDS_FULL_IDENTITY ") AND EXISTS ("
+    "  SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT "
+    "attisdropped),"
+    " f.followed AND " PG_NEEDS_FULL_IDENTITY
+    " FROM pg_class c, LATERAL (SELECT c.oid = ANY ($2::oid[])) f(followed)"
+    " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
+
+static const PgTableCheck table_checks[] = {
+    {"role %2 may not use schema %3 on the source", "GRANT USAGE ON SCHEMA %3 TO %2;"},
+    {"role %2 may not read %1 on the source", "GRANT SELECT ON %1 TO %2;"},
+    {"row-level security would hide rows of %1 from role %2", "ALTER ROLE %2 BYPASSRLS;"},
+    {"role %2 does not own %1 on the source, and so cannot publish it",
+     "make %2 a member of the table's owner, or ALTER TABLE %1 OWNER TO %2;"},
+    {"%1 has a virtual generated column and needs REPLICA IDENTITY FULL: once it is published, "
+     "the application's updates would fail",
+     "give it a primary key and REPLICA IDENTITY DEFAULT, or leave it out with --exclude-table"},
+};
+
+static void note_full_identities(const PGresult *result, int field, Report *report)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (int row = 0; row < PQntuples(result); row++)
+        if (pg_bool(result, row, field))
+            g_ptr_array_add(names, PQgetvalue(result, row, 0));
+    g_autofree char *list = strings_summary(names, NAMES_SHOWN);
+    if (names->len)
+        strings_add(report->notes,
+                    "without a usable primary key, and so set to REPLICA IDENTITY FULL until "
+                    "teardown (a brief exclusive lock, and more WAL for each update): %s",
+                    list);
+}
+
+bool pg_check_source(Connection *connection, const Intent *intent, Report *report, GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    g_autoptr(GPtrArray) read = g_ptr_array_new();
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const Route *route = intent->routes->pdata[i];
+        if ((intent->with_data && !route->structure_only) ||
+            (intent->with_schema && intent->native_schema))
+            g_ptr_array_add(read, route->whole);
+    }
+    g_autoptr(GPtrArray) followed = pg_published_tables(intent->routes);
+    g_autofree char *read_ids = pg_table_ids(read), *followed_ids = pg_table_ids(followed);
+    if (intent->pipeline && !check_server(pg, report, error))
+        return false;
+    g_autoptr(PGresult) result = pg_query(
+        pg, tables_sql, PG_PARAMETERS(read_ids, intent->pipeline ? followed_ids : "{}"), error);
+    if (!result)
+        return false;
+    pg_report_table_checks(result, table_checks, G_N_ELEMENTS(table_checks), report);
+    note_full_identities(result, PQnfields(result) - 1, report);
+    return pg_schema_check(pg, intent, report, error) &&
+           (!intent->pipeline ||
+            pg_prepare_statements(pg, intent->pipeline, intent->routes, report->statements, error));
+}
+
+static char *fill_in(const char *pattern, const PGresult *result, int row)
+{
+    GString *text = g_string_new(NULL);
+    for (const char *at = pattern; *at; at++) {
+        if (*at == '%')
+            g_string_append(text, PQgetvalue(result, row, *++at - '1'));
+        else
+            g_string_append_c(text, *at);
+    }
+    return g_string_free(text, FALSE);
+}
+
+void pg_report_table_checks(const PGresult *result, const PgTableCheck *checks, size_t count,
+                            Report *report)
+{
+    g_autoptr(GHashTable) said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t check = 0; check < count; check++) {
+        for (int row = 0; row < PQntuples(result); row++) {
+            if (!pg_bool(result, row, 3 + (int)check))
+                continue;
+            char *text = fill_in(checks[check].problem, result, row);
+            g_autofree char *fix = fill_in(checks[check].fix, result, row);
+            if (g_hash_table_add(said, text))
+                problem_fix(report_problem(report, "%s", text), "%s", fix);
+        }
+    }
+}

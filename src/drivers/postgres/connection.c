@@ -1,0 +1,291 @@
+/* Sessions are non-blocking, so that every wait can watch the Stop. */
+#include "drivers/postgres/parts.h"
+
+#include <poll.h>
+
+enum {
+    OLDEST_VERSION = 140000
+};
+
+/* Whatever a database or role has configured, values print one way and nothing times out. */
+static const char session_settings[] =
+    "SET search_path = ''; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
+    "SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
+    "SET lc_monetary = 'C'; SET client_min_messages = warning; SET xmloption = content;"
+    "SET standard_conforming_strings = on; SET array_nulls = on; SET quote_all_identifiers = off;"
+    "SET transform_null_equals = off; SET row_security = off; SET check_function_bodies = off;"
+    "SET jit = off; SET default_transaction_isolation = 'read committed';"
+    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
+    "SET idle_in_transaction_session_timeout = 0;"
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;";
+
+static void receive_notice(void *context, const PGresult *notice)
+{
+    PgConnection *pg = context;
+    const char *sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+    if (pg->warnings && sqlstate && message)
+        strings_add(pg->warnings, "%s %s", sqlstate, message);
+}
+
+/* libpq gives no SQLSTATE for a failed connection, so a ping tells a server that is away from one
+ * that refuses this login. */
+static bool fail_to_connect(PGconn *handle, PGPing ping, GError **error)
+{
+    g_autofree char *message = g_strchomp(g_strdup(PQerrorMessage(handle)));
+    bool crowded = strstr(message, "too many") || strstr(message, "connection slots") ||
+                   strstr(message, "max_wal_senders");
+    bool away = ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE;
+    error_set(error, away || crowded ? ERROR_RETRY : ERROR_FAILED, "%s", message);
+    if (away)
+        return error_hint(error, "check the host and port, and that the server is running");
+    if (crowded)
+        return error_hint(error, "close other sessions, or use fewer --jobs");
+    if (PQconnectionNeedsPassword(handle) || strstr(message, "password"))
+        return error_hint(error, "check the user and password; give the password in the URL, in "
+                                 "PGPASSWORD or in ~/.pgpass");
+    return error_hint(error, "check the URL's user, database and options, and the server's "
+                             "pg_hba.conf");
+}
+
+/* `beside` is a session whose very server the new one must reach, for replication. */
+static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside, GError **error)
+{
+    /* Entries before dbname are defaults that the URL overrides; those after it win. */
+    const char *options[][2] = {
+        {"connect_timeout", g_getenv("PGCONNECT_TIMEOUT") ?: "10"},
+        {"keepalives_idle", "30"},
+        {"keepalives_interval", "10"},
+        {"keepalives_count", "3"},
+        {"tcp_user_timeout", beside ? "60000" : "600000"},
+        {"fallback_application_name", PG_APPLICATION_NAME},
+        {"dbname", endpoint->url},
+        {"password", endpoint->password},
+        {"sslpassword", endpoint->key_password},
+        {"client_encoding", "UTF8"},
+        {"replication", beside ? "database" : NULL},
+        {"application_name", beside ? PG_APPLICATION_NAME : NULL},
+        {"host", beside ? PQhost(beside->handle) : NULL},
+        {"hostaddr", beside ? PQhostaddr(beside->handle) : NULL},
+        {"port", beside ? PQport(beside->handle) : NULL},
+    };
+    const char *keys[G_N_ELEMENTS(options) + 1] = {0}, *values[G_N_ELEMENTS(options) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+        keys[i] = options[i][0];
+        values[i] = options[i][1];
+    }
+    PGconn *handle = PQconnectdbParams(keys, values, true);
+    if (PQstatus(handle) == CONNECTION_OK)
+        return handle;
+    PGPing ping = PQpingParams(keys, values, true);
+    if (ping == PQPING_OK) {
+        /* The server may have come up between the two. */
+        PQreset(handle);
+        if (PQstatus(handle) == CONNECTION_OK)
+            return handle;
+        ping = PQpingParams(keys, values, true);
+    }
+    fail_to_connect(handle, ping, error);
+    PQfinish(handle);
+    return NULL;
+}
+
+static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *beside, Stop *stop,
+                                  GError **error)
+{
+    g_autoptr(PgConnection) pg = g_new0(PgConnection, 1);
+    pg->base.endpoint = endpoint;
+    pg->base.stop = stop;
+    pg->handle = open_handle(endpoint, beside, error);
+    if (!pg->handle)
+        return NULL;
+    PQsetNoticeReceiver(pg->handle, receive_notice, pg);
+    PQsetnonblocking(pg->handle, true);
+    pg->version = PQserverVersion(pg->handle);
+    if (pg->version < OLDEST_VERSION) {
+        error_set(error, ERROR_FAILED, "the server is PostgreSQL %s",
+                  PQparameterStatus(pg->handle, "server_version"));
+        error_hint(error, "lockstep needs PostgreSQL 14 or later");
+        return NULL;
+    }
+    bool ok = pg_run(pg, error, "%s%s", session_settings,
+                     pg->version >= 170000 ? "SET transaction_timeout = 0" : "");
+    return ok ? g_steal_pointer(&pg) : NULL;
+}
+
+/* A restored copy of a cluster keeps its system identifier, so the instance adds the start time. */
+static bool identify(PgConnection *pg, GError **error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg,
+                 "SELECT 'postgres/' || system_identifier || '/' || oid,"
+                 " pg_postmaster_start_time(), current_setting('synchronous_commit')"
+                 " FROM pg_control_system(), pg_database WHERE datname = current_database()",
+                 NULL, error);
+    if (!result)
+        return false;
+    pg->base.identity = g_strdup(PQgetvalue(result, 0, 0));
+    pg->base.instance = g_strconcat(pg->base.identity, "/", PQgetvalue(result, 0, 1), NULL);
+    pg->base.version =
+        g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);
+    const char *configured = PQgetvalue(result, 0, 2);
+    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : g_intern_string(configured);
+    return true;
+}
+
+/* Runs a statement that this role or server may refuse. */
+static bool try_setting(PgConnection *pg, const char *sql, bool *worked, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    *worked = pg_run(pg, &cause, "%s", sql);
+    return *worked || pg_error_is(cause, "42501") || pg_error_is(cause, "22023") ||
+           error_pass(error, &cause);
+}
+
+static bool set_mode(PgConnection *pg, OpenMode mode, GError **error)
+{
+    gint64 start = g_get_monotonic_time();
+    if (!pg_run(pg, error, "%s",
+                mode == OPEN_WRITE ? "SET synchronous_commit = off"
+                                   : "SET lock_timeout = '" PG_LOCK_TIMEOUT "'"))
+        return false;
+    pg->round_trip = g_get_monotonic_time() - start;
+    /* The check ends a killed lockstep's index builds; Windows servers lack it. */
+    bool checks;
+    return mode == OPEN_READ ||
+           (try_setting(pg, "SET session_replication_role = replica", &pg->base.bypasses_triggers,
+                        error) &&
+            try_setting(pg, "SET client_connection_check_interval = '1s'", &checks, error));
+}
+
+Connection *pg_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
+{
+    g_autoptr(PgConnection) pg = open_session(endpoint, NULL, stop, error);
+    if (!pg || !identify(pg, error) || !set_mode(pg, mode, error))
+        return NULL;
+    return (Connection *)g_steal_pointer(&pg);
+}
+
+PgConnection *pg_connect_replication(const PgConnection *pg, GError **error)
+{
+    PgConnection *replication = open_session(pg->base.endpoint, pg, pg->base.stop, error);
+    if (!replication)
+        error_context(error, "cannot open a replication connection");
+    return replication;
+}
+
+void pg_close(Connection *connection)
+{
+    PgConnection *pg = pg_of(connection);
+    if (PQtransactionStatus(pg->handle) == PQTRANS_ACTIVE && stop_triggered(connection->stop)) {
+        char ignored[256];
+        PGcancel *cancel = PQgetCancel(pg->handle);
+        PQcancel(cancel, ignored, sizeof ignored);
+        PQfreeCancel(cancel);
+    }
+    PQfinish(pg->handle);
+    pg_loader_free(pg->loader);
+    pg_applier_free(pg->applier);
+    g_free(pg->snapshot);
+    g_free(pg);
+}
+
+void pg_free(PgConnection *pg)
+{
+    g_free(pg->base.identity);
+    g_free(pg->base.instance);
+    g_free(pg->base.version);
+    pg_close(&pg->base);
+}
+
+bool pg_flush(PgConnection *pg, GError **error)
+{
+    for (int pending; (pending = PQflush(pg->handle)) != 0;) {
+        if (pending < 0)
+            return pg_fail(pg, NULL, error);
+        if (!stop_poll(pg->base.stop, PQsocket(pg->handle), POLLIN | POLLOUT, -1, NULL, error))
+            return false;
+        if (!PQconsumeInput(pg->handle))
+            return pg_fail(pg, NULL, error);
+    }
+    return true;
+}
+
+bool pg_receive(PgConnection *pg, GError **error)
+{
+    /* With TLS, input can wait in the library while the socket is quiet: look again now and then.
+     */
+    if (PQsocket(pg->handle) >= 0 &&
+        !stop_poll(pg->base.stop, PQsocket(pg->handle), POLLIN, 1000, NULL, error))
+        return false;
+    return PQconsumeInput(pg->handle) || pg_fail(pg, NULL, error);
+}
+
+bool pg_next_result(PgConnection *pg, PGresult **result, GError **error)
+{
+    while (PQisBusy(pg->handle))
+        if (!pg_receive(pg, error))
+            return false;
+    *result = PQgetResult(pg->handle);
+    return true;
+}
+
+PGresult *pg_finish(PgConnection *pg, GError **error)
+{
+    g_autoptr(PGresult) last = NULL;
+    g_autoptr(GError) failure = NULL;
+    if (!pg_flush(pg, error))
+        return NULL;
+    for (;;) {
+        PGresult *result = NULL;
+        if (!pg_next_result(pg, &result, failure ? NULL : &failure) || !result)
+            break;
+        PQclear(last);
+        last = result;
+        ExecStatusType status = PQresultStatus(result);
+        if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+            break;
+        if (!failure && (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE))
+            pg_fail(pg, result, &failure);
+    }
+    if (failure)
+        error_pass(error, &failure);
+    else if (!last)
+        pg_fail(pg, NULL, error);
+    else
+        return g_steal_pointer(&last);
+    return NULL;
+}
+
+PGresult *pg_query(PgConnection *pg, const char *sql, const char *const *parameters, GError **error)
+{
+    int sent = parameters
+                   ? PQsendQueryParams(pg->handle, sql, (int)g_strv_length((char **)parameters),
+                                       NULL, parameters, NULL, NULL, 0)
+                   : PQsendQuery(pg->handle, sql);
+    if (!sent) {
+        pg_fail(pg, NULL, error);
+        return NULL;
+    }
+    return pg_finish(pg, error);
+}
+
+bool pg_run(PgConnection *pg, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *sql = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
+    return result != NULL;
+}
+
+bool pg_bool(const PGresult *result, int row, int field)
+{
+    return *PQgetvalue(result, row, field) == 't';
+}
+
+int64_t pg_integer(const PGresult *result, int row, int field)
+{
+    return g_ascii_strtoll(PQgetvalue(result, row, field), NULL, 10);
+}

@@ -1,0 +1,155 @@
+/* Replication slots and positions in the WAL. A transaction's CSN is the start of its commit
+ * record plus one, so that an LSN between records, such as a slot's consistent point, is itself the
+ * CSN of all that lies before it. The restart token is an LSN, and the epoch is the timeline. */
+#include "drivers/postgres/parts.h"
+
+#include "base/log.h"
+
+static Lsn parse_lsn(const char *text)
+{
+    char *slash;
+    Lsn high = g_ascii_strtoull(text, &slash, 16);
+    return *slash ? high << 32 | g_ascii_strtoull(slash + 1, NULL, 16) : 0;
+}
+
+LogPosition pg_log_position(Arena *arena, Csn csn, uint32_t timeline, Lsn restart)
+{
+    char *token = arena_alloc(arena, sizeof restart);
+    store_be(token, restart, sizeof restart);
+    return (LogPosition){csn, timeline, value_of(token, sizeof restart)};
+}
+
+Lsn pg_restart_lsn(const LogPosition *position)
+{
+    return position->token.size == sizeof(Lsn) ? load_be(position->token.data, sizeof(Lsn)) : 0;
+}
+
+static bool mention_old_transactions(PgConnection *pg, GError **error)
+{
+    g_autoptr(PGresult) result = pg_query(
+        pg,
+        "SELECT string_agg(who, ', ') FROM (SELECT 'process ' || pid FROM pg_stat_activity"
+        " WHERE backend_xid IS NOT NULL AND coalesce(xact_start < now() - interval '5s', false)"
+        " UNION ALL SELECT 'prepared transaction ' || gid FROM pg_prepared_xacts) old(who)",
+        NULL, error);
+    if (result && !PQgetisnull(result, 0, 0))
+        log_info("waiting for open transactions on the source to end: %s",
+                 PQgetvalue(result, 0, 0));
+    return result != NULL;
+}
+
+bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent, char **snapshot,
+                    GError **error)
+{
+    if (!mention_old_transactions(replication, error))
+        return false;
+    g_autofree char *sql = g_strdup_printf("CREATE_REPLICATION_SLOT %s %s LOGICAL pgoutput %s",
+                                           pg_quote_name(name), snapshot ? "TEMPORARY" : "",
+                                           snapshot ? "EXPORT_SNAPSHOT" : "NOEXPORT_SNAPSHOT");
+    g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
+    if (!result)
+        return error_context(error, "cannot create the replication slot %s", name);
+    *consistent = parse_lsn(PQgetvalue(result, 0, 1));
+    if (snapshot)
+        *snapshot = g_strdup(PQgetvalue(result, 0, 2));
+    return true;
+}
+
+/* The slot's confirmed position, the WAL's durable end, the bytes retained, and whether lockstep
+ * would be a synchronous standby. ERROR_GAP if the slot is gone. */
+static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
+{
+    g_autofree char *literal = pg_quote_literal(name);
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT confirmed_flush_lsn, pg_current_wal_flush_lsn(),"
+        " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY ", wal_status = 'lost'"
+        " FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()",
+        literal);
+    g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
+    if (!result)
+        return NULL;
+    if (PQntuples(result) == 0)
+        error_set(error, ERROR_GAP, "the replication slot %s is gone from the source", name);
+    else if (pg_bool(result, 0, 4))
+        error_set(error, ERROR_GAP,
+                  "the source removed WAL that the replication slot %s still needed "
+                  "(see max_slot_wal_keep_size)",
+                  name);
+    else
+        return g_steal_pointer(&result);
+    return NULL;
+}
+
+/* Where the server's history left `timeline`; 0 if it never was on it. */
+static bool find_fork(PgConnection *replication, uint32_t current, uint32_t timeline, Lsn *fork,
+                      GError **error)
+{
+    *fork = 0;
+    if (current < timeline)
+        return true;
+    g_autofree char *sql = g_strdup_printf("TIMELINE_HISTORY %u", current);
+    g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
+    g_auto(GStrv) lines = g_strsplit(result ? PQgetvalue(result, 0, 1) : "", "\n", -1);
+    for (char **line = lines, *rest; *line; line++)
+        if (g_ascii_strtoull(*line, &rest, 10) == timeline)
+            *fork = parse_lsn(rest);
+    return result != NULL;
+}
+
+bool pg_slot_verify(PgConnection *replication, const char *name, const LogPosition *from,
+                    uint32_t *timeline, GError **error)
+{
+    g_autoptr(PGresult) system = pg_query(replication, "IDENTIFY_SYSTEM", NULL, error);
+    if (!system)
+        return false;
+    *timeline = pg_integer(system, 0, 1);
+    if (!from)
+        return true;
+
+    Lsn restart = pg_restart_lsn(from), end = parse_lsn(PQgetvalue(system, 0, 2));
+    if (*timeline != from->epoch && !find_fork(replication, *timeline, from->epoch, &end, error))
+        return false;
+    if (restart > end)
+        return error_set(error, ERROR_GAP,
+                         "the source lacks changes that were already captured: after a failover or "
+                         "a restore, its WAL has them only up to " LSN_FORMAT ", not " LSN_FORMAT,
+                         LSN_ARGUMENTS(end), LSN_ARGUMENTS(restart));
+
+    g_autoptr(PGresult) slot = read_slot(replication, name, error);
+    if (!slot)
+        return false;
+    /* The server would start at its own position without a word. */
+    Lsn confirmed = parse_lsn(PQgetvalue(slot, 0, 0));
+    if (confirmed > restart)
+        return error_set(error, ERROR_GAP,
+                         "the replication slot %s is at " LSN_FORMAT
+                         ", past this home's " LSN_FORMAT
+                         ": it was advanced, made anew or read by something else",
+                         name, LSN_ARGUMENTS(confirmed), LSN_ARGUMENTS(restart));
+    return true;
+}
+
+bool pg_barrier(Connection *connection, Csn *csn, GError **error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg_of(connection),
+                 "SELECT pg_logical_emit_message(true, '" PG_BARRIER_PREFIX "', ''),"
+                 " set_config('synchronous_commit', 'local', true)",
+                 NULL, error);
+    *csn = result ? parse_lsn(PQgetvalue(result, 0, 0)) : 0;
+    return result != NULL;
+}
+
+bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error)
+{
+    g_autoptr(PGresult) slot = read_slot(pg_of(connection), pipeline, error);
+    if (!slot)
+        return false;
+    *status = (LogStatus){parse_lsn(PQgetvalue(slot, 0, 1)), MAX(pg_integer(slot, 0, 2), 0)};
+    if (!pg_bool(slot, 0, 3))
+        return true;
+    error_set(error, ERROR_FAILED,
+              "the source would take lockstep for a synchronous standby, and count commits as safe "
+              "that no standby has");
+    return error_hint(error, PG_STANDBY_FIX);
+}

@@ -1,0 +1,172 @@
+/* Consistent reads. A snapshot with a cut comes from creating a temporary slot, which is the only
+ * way to pair one with an LSN: a commit is in the WAL before it is visible. */
+#include "drivers/postgres/parts.h"
+#include "drivers/postgres/types.h"
+
+enum {
+    BATCH_BYTES = 256 * 1024
+};
+
+static bool open_transaction(PgConnection *pg, const char *snapshot, GError **error)
+{
+    g_autofree char *literal = snapshot ? pg_quote_literal(snapshot) : NULL;
+    return pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;%s%s",
+                  literal ? "SET TRANSACTION SNAPSHOT " : "", literal ?: "");
+}
+
+static bool open_at_cut(PgConnection *pg, Csn *cut, GError **error)
+{
+    g_autoptr(PgConnection) replication = pg_connect_replication(pg, error);
+    g_autofree char *name = g_strdup_printf("lockstep_cut_%08x", g_random_int());
+    g_autofree char *snapshot = NULL;
+    return replication && pg_slot_create(replication, name, cut, &snapshot, error) &&
+           open_transaction(pg, snapshot, error);
+}
+
+/* A table that is rewritten or truncated after the snapshot reads as empty. The locks prevent that
+ * from now on, and the file numbers show whether it has happened already. */
+static bool hold_tables(PgConnection *pg, const GPtrArray *tables, GError **error)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    pg_append_tables(list, (const Table *const *)tables->pdata, tables->len);
+    if (tables->len && !pg_run(pg, error, "LOCK TABLE %s IN ACCESS SHARE MODE", list->str))
+        return false;
+    g_autofree char *ids = pg_table_ids(tables);
+    g_autoptr(PGresult) result =
+        pg_query(pg,
+                 "SELECT pg_export_snapshot(), (SELECT oid::regclass FROM pg_class WHERE oid = ANY"
+                 " ($1::oid[]) AND nullif(relfilenode, 0) IS DISTINCT FROM "
+                 "pg_relation_filenode(oid) LIMIT 1)",
+                 PG_PARAMETERS(ids), error);
+    if (!result)
+        return false;
+    pg->snapshot = g_strdup(PQgetvalue(result, 0, 0));
+    return PQgetisnull(result, 0, 1) ||
+           error_set(error, ERROR_RETRY, "table %s was rewritten just after the snapshot was taken",
+                     PQgetvalue(result, 0, 1));
+}
+
+static bool snapshot_begin(Connection *connection, const GPtrArray *tables, Csn *cut,
+                           GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    return (cut ? open_at_cut(pg, cut, error) : open_transaction(pg, NULL, error)) &&
+           hold_tables(pg, tables, error);
+}
+
+static bool snapshot_join(Connection *connection, const Connection *leader, GError **error)
+{
+    return open_transaction(pg_of(connection), ((const PgConnection *)leader)->snapshot, error);
+}
+
+/* Chunks are ranges of blocks. The last has no end, since the table may have grown. */
+static unsigned snapshot_split(const Table *table, Chunk *chunks, unsigned count)
+{
+    count = CLAMP(table->blocks, 1, count);
+    for (unsigned i = 0; i < count; i++)
+        chunks[i] =
+            (Chunk){table->blocks * i / count, i + 1 < count ? table->blocks * (i + 1) / count : 0};
+    return count;
+}
+
+static bool start_copy(PgConnection *pg, const Table *table, Chunk chunk, bool binary,
+                       GError **error)
+{
+    bool plain = !chunk.start && !chunk.end && !table->partitioned && table->column_count;
+    for (unsigned i = 0; i < table->column_count; i++)
+        plain &= !table->columns[i].generated;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "COPY %s(%s", plain ? pg_quote_table(table) : "", plain ? "" : "SELECT ");
+    pg_append_columns(sql, table);
+    if (!plain)
+        g_string_append_printf(sql, " FROM %s%s", pg_only(table), pg_quote_table(table));
+    if (chunk.start || chunk.end)
+        g_string_append_printf(sql, " WHERE ctid >= '(%" G_GUINT64_FORMAT ",0)'", chunk.start);
+    if (chunk.end)
+        g_string_append_printf(sql, " AND ctid < '(%" G_GUINT64_FORMAT ",0)'", chunk.end);
+    return pg_run(pg, error, "%s) TO STDOUT%s", sql->str, binary ? " (FORMAT binary)" : "");
+}
+
+/* Undoes COPY's escapes in place, and returns the new size. */
+static size_t unescape(char *text, size_t size)
+{
+    static const char letters[] = "bfnrtv", characters[] = "\b\f\n\r\t\v";
+    char *to = text;
+    for (const char *from = text, *end = text + size; from < end; to++) {
+        *to = *from++;
+        if (*to == '\\' && from < end) {
+            const char *letter = strchr(letters, *from);
+            *to = *(letter ? &characters[letter - letters] : from);
+            from++;
+        }
+    }
+    return to - text;
+}
+
+/* Parses one line of COPY's text format, and returns where the next starts. */
+static char *parse_line(const Table *table, char *line, char *limit, Arena *arena, Value *row)
+{
+    char *end = memchr(line, '\n', limit - line) ?: limit;
+    bool escaped = memchr(line, '\\', end - line) != NULL;
+    for (unsigned i = 0; i < table->column_count; i++) {
+        char *tab = memchr(line, '\t', end - line) ?: end;
+        size_t size = tab - line;
+        if (escaped && size == 2 && line[0] == '\\' && line[1] == 'N')
+            row[i] = NULL_VALUE;
+        else if (!pg_value_parse(&table->columns[i], line, escaped ? unescape(line, size) : size,
+                                 arena, &row[i]))
+            row[i] = value_of("", 0);
+        line = MIN(tab + 1, end);
+    }
+    return MIN(end + 1, limit);
+}
+
+static bool deliver(const Table *table, RowSink *sink, GString *batch, size_t count, Arena *arena,
+                    GError **error)
+{
+    size_t bytes = batch->len;
+    batch->len = 0;
+    if (sink->native)
+        return sink->native(sink, batch->str, count, bytes, error);
+    arena_reset(arena);
+    Value *values = arena_new(arena, Value, count * table->column_count);
+    char *line = batch->str;
+    for (size_t i = 0; i < count; i++)
+        line = parse_line(table, line, batch->str + bytes, arena, values + i * table->column_count);
+    return sink->rows(sink, values, count, bytes, error);
+}
+
+static bool snapshot_read(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
+                          GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    bool binary = sink->native && pg_binary_is_portable(table);
+    if (!start_copy(pg, table, chunk, binary, error))
+        return false;
+    g_auto(Arena) arena = {0};
+    g_autoptr(GString) batch = g_string_new(NULL);
+    size_t count = 0;
+    char *message;
+    for (int size; (size = PQgetCopyData(pg->handle, &message, true)) >= 0;) {
+        if (size == 0) {
+            if (!pg_receive(pg, error))
+                return false;
+            continue;
+        }
+        if (batch->len >= BATCH_BYTES) {
+            if (!deliver(table, sink, batch, count, &arena, error)) {
+                PQfreemem(message);
+                return false;
+            }
+            count = 0;
+        }
+        bytes_put(batch, message, size);
+        PQfreemem(message);
+        count++;
+    }
+    g_autoptr(PGresult) result = pg_finish(pg, error);
+    /* The binary format's trailer is a message too, but no row. */
+    return result && (!count || deliver(table, sink, batch, count - binary, &arena, error));
+}
+
+const SnapshotOps pg_snapshot_ops = {snapshot_begin, snapshot_join, snapshot_split, snapshot_read};
