@@ -1,0 +1,150 @@
+"""lockstep with its default settings, and its peers with their best ordinary ones."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from digests import compare_postgres, compare_sqlite
+from proxy import delaying_proxy
+from rig import TIMEOUT, Database, Figures, Rig
+
+SYNC, COPY, VERIFY = "lockstep sync", "lockstep copy", "lockstep verify"
+DELAYED, SQLITE = "lockstep sync, delayed", "lockstep sync, SQLite"
+SUBSCRIPTION, STREAMING = "subscription", "streaming subscription"
+DUMP, PGCOPYDB, MD5 = "pg_dump \\| psql", "pgcopydb", "sum(md5(row))"
+
+
+def dump_command(source: Database, target: Database, options: str = "") -> list[str]:
+    return ["bash", "-o", "pipefail", "-c", f"pg_dump --no-publications {options} {source.url}"
+            f" | psql -Xq -v ON_ERROR_STOP=1 -o /dev/null {target.url}"]
+
+
+class Contender:
+    """One way to copy `source`, with an empty target of its own."""
+
+    def __init__(self, rig: Rig, name: str, source: Database) -> None:
+        self.rig, self.name, self.source = rig, name, source
+        self.target = rig.database(rig.target)
+        self.folder = rig.directory()
+
+    def command(self) -> list[str]:
+        return dump_command(self.source, self.target)
+
+    def load(self) -> Figures:
+        return self.rig.time_command(self.name, self.command())
+
+    def check(self) -> None:
+        compare_postgres(self.source, self.target)
+
+
+class Pgcopydb(Contender):
+    def command(self) -> list[str]:
+        return ["pgcopydb", "clone", "--source", self.source.url, "--target", self.target.url,
+                "--dir", str(self.folder / "work"), "--table-jobs", "4", "--index-jobs", "4",
+                "--split-tables-larger-than", f"{self.rig.scaled(200_000)}kB"]
+
+
+class Copy(Contender):
+    def command(self) -> list[str]:
+        return [self.rig.options.binary, "copy", self.source.url, self.target.url]
+
+
+class Follower(Contender):
+    """A contender that also applies changes."""
+
+    def set_up(self) -> None:
+        """Copies the source, untimed, and stops."""
+        raise NotImplementedError
+
+    def catch_up(self) -> Figures:
+        """Applies the changes up to the row in the table `finish`."""
+        raise NotImplementedError
+
+
+class Sync(Follower):
+    def __init__(self, rig: Rig, name: str, source: Database) -> None:
+        super().__init__(rig, name, source)
+        self.url = self.target.url
+
+    def lockstep(self, *words: str) -> list[str]:
+        return [self.rig.options.binary, *words, "--home", str(self.folder / "home")]
+
+    def command(self) -> list[str]:
+        return self.lockstep("sync", self.source.url, self.url, "--until-caught-up")
+
+    def set_up(self) -> None:
+        self.rig.run(self.command())
+
+    def catch_up(self) -> Figures:
+        return self.load()
+
+    @contextmanager
+    def following(self, figures: Figures) -> Iterator[subprocess.Popen[str]]:
+        with self.rig.metered(self.name, self.lockstep("sync"), figures) as process:
+            self.source.wait_until("EXISTS (SELECT FROM pg_replication_slots WHERE active)")
+            self.rig.run(self.lockstep("wait", "--timeout", "60"))
+            yield process
+            os.killpg(process.pid, signal.SIGINT)
+            process.communicate(timeout=TIMEOUT)
+
+
+class DelayedSync(Sync):
+    def __init__(self, rig: Rig, name: str, source: Database) -> None:
+        super().__init__(rig, name, source)
+        port = rig.scratch.enter_context(delaying_proxy(rig.target.port, round_trip=0.020))
+        self.url = self.url.replace(f":{rig.target.port}/", f":{port}/")
+
+
+class SqliteSync(Sync):
+    def __init__(self, rig: Rig, name: str, source: Database) -> None:
+        super().__init__(rig, name, source)
+        self.url = f"sqlite:{self.folder / 'target.db'}"
+
+    def check(self) -> None:
+        compare_sqlite(self.source, self.folder / "target.db")
+
+
+class Subscription(Follower):
+    """Its clock starts once its worker runs, so the launcher's delay is not counted."""
+
+    def subscribe(self, copy_data: bool) -> None:
+        name = self.target.name
+        parallel = "parallel" if self.rig.target.version >= 16 else "on"
+        self.source.sql(f"CREATE PUBLICATION {name} FOR ALL TABLES")
+        self.target.sql(
+            f"CREATE SUBSCRIPTION feed CONNECTION '{self.source.url}' PUBLICATION {name}"
+            f" WITH (slot_name = {name}, binary, enabled = false, copy_data = {copy_data},"
+            f" streaming = {parallel if self.name == STREAMING else 'off'})")
+        self.rig.scratch.callback(self.target.sql, "DROP SUBSCRIPTION feed")
+
+    def enable(self) -> None:
+        self.target.sql("ALTER SUBSCRIPTION feed ENABLE")
+        self.target.wait_until("EXISTS (SELECT FROM pg_stat_subscription WHERE pid > 0)", 0.002)
+
+    def run_until(self, condition: str) -> Figures:
+        with self.rig.timed(self.name, self.enable) as figures:
+            self.target.wait_until(condition)
+        self.target.sql("ALTER SUBSCRIPTION feed DISABLE")
+        self.target.wait_until("NOT EXISTS (SELECT FROM pg_stat_subscription WHERE pid > 0)")
+        return figures
+
+    def load(self) -> Figures:
+        self.rig.run(dump_command(self.source, self.target, "--schema-only"))
+        self.subscribe(copy_data=True)
+        return self.run_until("bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+
+    def set_up(self) -> None:
+        self.rig.run(dump_command(self.source, self.target))
+        self.subscribe(copy_data=False)
+
+    def catch_up(self) -> Figures:
+        return self.run_until("EXISTS (SELECT FROM finish)")
+
+
+FOLLOWERS: dict[str, Callable[[Rig, str, Database], Follower]] = {
+    SYNC: Sync, DELAYED: DelayedSync, SQLITE: SqliteSync,
+    SUBSCRIPTION: Subscription, STREAMING: Subscription}
+LOADERS: dict[str, Callable[[Rig, str, Database], Contender]] = {
+    **FOLLOWERS, COPY: Copy, DUMP: Contender, PGCOPYDB: Pgcopydb}

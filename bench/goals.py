@@ -1,0 +1,73 @@
+"""The benchmark's rows, and what lockstep should reach in each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Optional
+
+import trials
+import workloads
+from contenders import (COPY, DELAYED, DUMP, MD5, PGCOPYDB, SQLITE, STREAMING, SUBSCRIPTION, SYNC,
+                        VERIFY)
+from rig import Rig
+
+FOLLOWING_MB, LOADING_MB = 64, 256
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With a peer, its figure over ours should be at least `bound`; without, ours at most."""
+
+    ours: str
+    peer: Optional[str] = None
+    bound: Optional[float] = None
+    figure: str = "seconds"
+
+
+@dataclass(eq=False)
+class Row:
+    name: str
+    title: str
+    trial: Callable[[Rig, list[str]], trials.Outcome]
+    memory_mb: int
+    goals: list[Goal]
+
+    def contenders(self, only_lockstep: bool) -> list[str]:
+        names = dict.fromkeys(name for goal in self.goals for name in (goal.ours, goal.peer))
+        return [name for name in names if name and (is_lockstep(name) or not only_lockstep)]
+
+
+def is_lockstep(contender: str) -> bool:
+    return contender.startswith("lockstep")
+
+
+ROWS = [
+    Row("load", "Load 5M rows", partial(trials.load, workloads.mixed), LOADING_MB,
+        [Goal(ours, peer, bound) for ours in (SYNC, COPY)
+         for peer, bound in ((SUBSCRIPTION, 2.4), (DUMP, None), (PGCOPYDB, 1.3))]),
+    Row("pgbench", "Catch up 200k pgbench transactions",
+        partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB,
+        [Goal(SYNC, SUBSCRIPTION, 2.5)]),
+    Row("sysbench", "Catch up 200k sysbench oltp_write_only transactions",
+        partial(trials.catch_up, workloads.sysbench, workloads.write_only), FOLLOWING_MB,
+        [Goal(SYNC, SUBSCRIPTION, 2)]),
+    Row("bulk", "Catch up 2M changes in three transactions",
+        partial(trials.catch_up, workloads.pgbench, workloads.three_transactions), LOADING_MB,
+        [Goal(SYNC, SUBSCRIPTION, 2), Goal(SYNC, STREAMING, 2)]),
+    Row("delay", "Commit-to-visible delay at 1,000 transactions/s", trials.delay, FOLLOWING_MB,
+        [Goal(SYNC, SUBSCRIPTION, None, "p50"), Goal(SYNC, SUBSCRIPTION, 1 / 3, "p99")]),
+    Row("tables", "Load 2,000 small tables", partial(trials.load, workloads.small_tables),
+        LOADING_MB, [Goal(SYNC, DUMP, 1), Goal(COPY, DUMP, 1)]),
+    Row("idle", "Follow an idle source", trials.idle, FOLLOWING_MB, [Goal(SYNC, None, 1, "busy")]),
+    Row("distance", "Catch up 200k pgbench transactions over a 20 ms round trip",
+        partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB,
+        [Goal(DELAYED, SYNC, 0.5)]),
+    Row("memory", "Catch up one transaction of 5M changes",
+        partial(trials.catch_up, workloads.pgbench, workloads.one_transaction), LOADING_MB,
+        [Goal(SYNC, None, LOADING_MB, "rss")]),
+    Row("sqlite-load", "Load 5M rows into SQLite", partial(trials.load, workloads.mixed),
+        LOADING_MB, [Goal(SQLITE)]),
+    Row("sqlite-pgbench", "Catch up 200k pgbench transactions into SQLite",
+        partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB, [Goal(SQLITE)]),
+    Row("verify", "Verify 5M rows", trials.verify, LOADING_MB, [Goal(VERIFY, MD5, 2)]),
+]
