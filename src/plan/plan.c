@@ -1,0 +1,110 @@
+#include "plan/rule.h"
+
+static void rule_free(gpointer data)
+{
+    Rule *rule = data;
+    pattern_free(rule->source);
+    pattern_free(rule->target);
+    g_ptr_array_unref(rule->excluded_columns);
+    g_free(rule);
+}
+
+Group *group_new(GroupKind kind)
+{
+    Group *group = g_new0(Group, 1);
+    group->kind = kind;
+    group->rules = g_ptr_array_new_with_free_func(rule_free);
+    group->exclusions = patterns_new();
+    return group;
+}
+
+void group_free(Group *group)
+{
+    if (!group)
+        return;
+    g_free(group->name);
+    g_free(group->database);
+    g_free(group->alias);
+    g_free(group->trail);
+    g_ptr_array_unref(group->rules);
+    g_ptr_array_unref(group->exclusions);
+    g_free(group);
+}
+
+Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *target)
+{
+    Rule *rule = g_new(Rule, 1);
+    *rule = (Rule){kind, source, target, patterns_new()};
+    g_ptr_array_add(group->rules, rule);
+    return rule;
+}
+
+bool rule_is_default_map(const Rule *rule)
+{
+    return rule->kind == RULE_MAP && pattern_is_any(rule->source) && rule->target->schema.glob &&
+           pattern_is_any(rule->target);
+}
+
+void plan_free(Plan *plan)
+{
+    if (!plan)
+        return;
+    group_free(plan->extract);
+    group_free(plan->replicat);
+    g_free(plan);
+}
+
+Plan *plan_read(const char *extract_path, const char *replicat_path, GError **error)
+{
+    g_autoptr(Plan) plan = g_new0(Plan, 1);
+    plan->extract = group_read(extract_path, GROUP_EXTRACT, error);
+    plan->replicat = plan->extract ? group_read(replicat_path, GROUP_REPLICAT, error) : NULL;
+    return plan->replicat ? g_steal_pointer(&plan) : NULL;
+}
+
+static void add_rule_facts(GHashTable *facts, const Rule *rule)
+{
+    g_autofree char *source = pattern_key(rule->source);
+    if (rule->kind == RULE_TABLE)
+        g_hash_table_add(facts, g_strconcat("table\n", source, NULL));
+    for (unsigned i = 0; i < rule->excluded_columns->len; i++) {
+        g_autofree char *column = pattern_key(rule->excluded_columns->pdata[i]);
+        g_hash_table_add(facts, g_strconcat("column\n", source, "\n", column, NULL));
+    }
+    if (rule->kind == RULE_MAP) {
+        /* A target keeps its case, whether it is quoted or not. */
+        const char *schema = rule->target->schema.glob ?: "";
+        g_hash_table_add(facts, g_strdup_printf("map\n%s\n%zu\n%s%s", source, strlen(schema),
+                                                schema, rule->target->name.glob));
+    }
+}
+
+/* The set of all that a group says about tables, free of order, repetition and spelling. */
+static GHashTable *group_facts(const Group *group)
+{
+    GHashTable *facts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < group->rules->len; i++)
+        add_rule_facts(facts, group->rules->pdata[i]);
+    for (unsigned i = 0; i < group->exclusions->len; i++)
+        g_hash_table_add(facts, pattern_key(group->exclusions->pdata[i]));
+    return facts;
+}
+
+static gboolean is_missing_from(gpointer fact, G_GNUC_UNUSED gpointer value, gpointer facts)
+{
+    return !g_hash_table_contains(facts, fact);
+}
+
+static bool group_same_selection(const Group *a, const Group *b)
+{
+    g_autoptr(GHashTable) first = group_facts(a);
+    g_autoptr(GHashTable) second = group_facts(b);
+    return g_hash_table_size(first) == g_hash_table_size(second) &&
+           !g_hash_table_find(first, is_missing_from, second);
+}
+
+bool plan_same_selection(const Plan *a, const Plan *b)
+{
+    return group_same_selection(a->extract, b->extract) &&
+           group_same_selection(a->replicat, b->replicat);
+}

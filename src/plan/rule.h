@@ -1,0 +1,31 @@
+/* What a group is made of. Its `rules` are Rule, and its `exclusions` are Pattern. */
+#pragma once
+
+#include "plan/pattern.h"
+#include "plan/plan.h"
+
+typedef enum {
+    RULE_TABLE,
+    RULE_COLUMNS, /* COLUMNEXCLUDE: leaves columns out, but selects no table */
+    RULE_MAP,
+} RuleKind;
+
+typedef struct {
+    RuleKind kind;
+    Pattern *source;
+    Pattern *target;             /* MAP only */
+    GPtrArray *excluded_columns; /* Pattern */
+} Rule;
+
+Group *group_new(GroupKind kind);
+void group_free(Group *group);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Group, group_free)
+
+/* Takes the patterns. */
+Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *target);
+
+/* `MAP *.*, TARGET *.*;`, which yields to every other MAP. */
+bool rule_is_default_map(const Rule *rule);
+
+/* Reads one parameter file. */
+Group *group_read(const char *path, GroupKind kind, GError **error);
