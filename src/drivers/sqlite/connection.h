@@ -1,0 +1,50 @@
+/* A connection to a SQLite file, and the helpers that all parts of the driver share. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "drivers/driver.h"
+
+#define SQLITE_OWN_PREFIX "lockstep_"
+
+typedef struct SqliteLoad SqliteLoad;
+
+typedef struct {
+    Connection base;
+    sqlite3 *db;
+    char *path; /* with symbolic links resolved */
+    OpenMode mode;
+    /* What the engine believes. After some errors SQLite has rolled back by itself. */
+    bool in_transaction;
+    gint64 busy_since;
+    GHashTable *writers; /* Table to TableWriter */
+    SqliteLoad *load;
+} SqliteConnection;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
+
+static inline SqliteConnection *sqlite_connection(Connection *connection)
+{
+    return (SqliteConnection *)connection;
+}
+
+Connection *sqlite_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
+void sqlite_close(Connection *connection);
+
+/* Sets the error from the connection's last failure, and returns false. */
+bool sqlite_fail(SqliteConnection *sqlite, GError **error);
+/* Runs any number of statements. */
+bool sqlite_execute(SqliteConnection *sqlite, const char *sql, GError **error);
+sqlite3_stmt *sqlite_prepare(SqliteConnection *sqlite, const char *sql, GError **error);
+/* The rows of a query, as SqlOps.query gives them. `parameter` is $1, or NULL. */
+GPtrArray *sqlite_select(SqliteConnection *sqlite, const char *sql, const char *parameter,
+                         GError **error);
+/* Begins a transaction unless one is open. */
+bool sqlite_ensure_transaction(SqliteConnection *sqlite, GError **error);
+
+/* Appends a format of sqlite3_mprintf, in which "%w" quotes a name and %Q a string. */
+void sqlite_append(GString *sql, const char *format, ...);
+/* Appends the table's quoted column names, with commas between. */
+void sqlite_append_columns(GString *sql, const Table *table);
+/* True for the names that SQLite and lockstep keep for themselves. */
+bool sqlite_name_is_reserved(const char *name);

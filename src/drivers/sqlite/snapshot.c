@@ -1,0 +1,53 @@
+/* Reading whole tables within one read transaction. */
+#include "drivers/sqlite/parts.h"
+#include "drivers/sqlite/values.h"
+
+enum {
+    BATCH_BYTES = 128 * 1024,
+    BATCH_VALUES = 8192
+};
+
+static bool begin(Connection *connection, const GPtrArray *tables G_GNUC_UNUSED, Csn *cut,
+                  GError **error)
+{
+    SqliteConnection *sqlite = sqlite_connection(connection);
+    if (cut)
+        return error_set(error, ERROR_FAILED, "a SQLite file has no log to follow");
+    /* The snapshot is taken by the first read, not by BEGIN. */
+    return sqlite_ensure_transaction(sqlite, error) &&
+           sqlite_execute(sqlite, "SELECT 1 FROM sqlite_schema LIMIT 1", error);
+}
+
+static bool read_table(Connection *connection, const Table *table, Chunk chunk G_GNUC_UNUSED,
+                       RowSink *sink, GError **error)
+{
+    SqliteConnection *sqlite = sqlite_connection(connection);
+    g_autoptr(GString) sql = g_string_new(table->column_count ? "SELECT " : "SELECT 1");
+    sqlite_append_columns(sql, table);
+    sqlite_append(sql, " FROM \"%w\" NOT INDEXED", table->name);
+    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql->str, error);
+    if (!statement)
+        return false;
+
+    size_t width = table->column_count, capacity = BATCH_VALUES / (width + 1) + 1, count = 0;
+    g_autofree Value *values = g_new(Value, capacity * width + 1);
+    g_auto(Arena) arena = {0};
+    int code;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
+        Value *row = values + count++ * width;
+        for (size_t i = 0; i < width; i++)
+            row[i] = sqlite_column_value(statement, (int)i, table->columns[i].kind, &arena);
+        if (count < capacity && arena.size < BATCH_BYTES)
+            continue;
+        if (!stop_check(connection->stop, error) ||
+            !sink->rows(sink, values, count, arena.size, error))
+            return false;
+        arena_reset(&arena);
+        count = 0;
+    }
+    if (code != SQLITE_DONE)
+        return sqlite_fail(sqlite, error);
+    return !count || sink->rows(sink, values, count, arena.size, error);
+}
+
+const SnapshotOps sqlite_snapshot_ops = {.begin = begin, .read = read_table};

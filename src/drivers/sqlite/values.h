@@ -1,0 +1,31 @@
+/* Values and types, between the model and SQLite. */
+#pragma once
+
+#include "drivers/sqlite/connection.h"
+
+/* How a column converts what is stored in it. The catalog keeps it in a Column's `native.id`. */
+typedef enum {
+    AFFINITY_NONE,
+    AFFINITY_TEXT,
+    AFFINITY_NUMERIC,
+    AFFINITY_INTEGER,
+    AFFINITY_REAL,
+} Affinity;
+
+Affinity sqlite_affinity(const char *declared_type);
+/* The declared type under which every value of the kind is kept. */
+const char *sqlite_type_name(ValueKind kind);
+const char *sqlite_accepts(const Column *source, const Column *target);
+
+/* SQLite has no negative zero in a REAL column, so none is ever written. */
+static inline double sqlite_stored_float(Value value)
+{
+    double number = value_float(value);
+    return number == 0 ? 0 : number;
+}
+
+/* The statement borrows the value's bytes. */
+bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, const Column *column,
+                 Value value, GError **error);
+/* A result column as a value of `kind`, or else as a misfit, in `arena`. */
+Value sqlite_column_value(sqlite3_stmt *statement, int index, ValueKind kind, Arena *arena);
