@@ -1,4 +1,5 @@
-/* Compares every value of every row of two databases at rest, in bounded memory. */
+/* Compares every value of every row of two databases at rest, in bounded memory. Values are equal
+ * when their canonical bytes are, except that between two engines -0.0 equals 0. */
 #pragma once
 
 #include "drivers/driver.h"
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
     DifferenceKind kind;
     char *key;          /* as table_append_key writes it */
-    GPtrArray *columns; /* ColumnDifference */
+    GPtrArray *columns; /* ColumnDifference: those that differ, in a different row */
 } Sample;
 
 /* One table to compare, and the result. */
@@ -33,6 +34,7 @@ typedef struct {
 /* Takes its own references. */
 Comparison *comparison_new(const Table *source, const Table *target);
 void comparison_free(Comparison *comparison);
+/* False if the target has no such table, even for an empty source. */
 bool comparison_equal(const Comparison *comparison);
 
 /* Told, from any thread, of each stretch of rows read from the source on the first pass. */
