@@ -144,8 +144,8 @@ void record_put_change(GString *out, Address at, unsigned table_id, const Change
                                        [CHANGE_TRUNCATE] = RECORD_TRUNCATE};
     bool update = change->kind == CHANGE_UPDATE, same = update && change->before == change->after;
     size_t start = start_record(out, types[change->kind]);
-    put_number(out, (uint64_t)table_id << TARGET_ID_SHIFT | same * TARGET_SAME |
-                        change->cascade * TARGET_CASCADE);
+    put_number(out, (uint64_t)table_id << TARGET_ID_SHIFT | (same ? TARGET_SAME : 0) |
+                        (change->cascade ? TARGET_CASCADE : 0));
     if (update || change->kind == CHANGE_DELETE)
         put_values(out, change->before, change->table->column_count);
     if ((update && !same) || change->kind == CHANGE_INSERT)

@@ -236,7 +236,10 @@ static inline GString *load_file(const char *path)
 
 static inline void save_file(const char *path, const char *data, size_t size)
 {
-    OK(g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, &error));
+    FILE *file = fopen(path, "w");
+    g_assert_nonnull(file);
+    g_assert_cmpuint(fwrite(data, 1, size, file), ==, size);
+    g_assert_no_errno(fclose(file));
 }
 
 static inline void ignore_message(LogLevel level G_GNUC_UNUSED, const char *text G_GNUC_UNUSED)
@@ -287,5 +290,5 @@ static inline void tear_down(Fixture *f, gconstpointer data G_GNUC_UNUSED)
     g_free(f->folder);
 }
 
-#define TEST(name) static void name(Fixture *f, gconstpointer data G_GNUC_UNUSED)
+#define TEST(name) static void name(Fixture *f G_GNUC_UNUSED, gconstpointer data G_GNUC_UNUSED)
 #define ADD(name) g_test_add("/trail/" #name, Fixture, NULL, set_up, name, tear_down)

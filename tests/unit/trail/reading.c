@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "fixture.h"
+#include "trail/mark.h"
 
 TEST(random_events_round_trip)
 {
@@ -224,6 +225,25 @@ TEST(a_sync_wakes_a_reader_in_another_process)
     assert_trail_as_expected(f);
 }
 
+/* A reader's wait has short time-outs of its own, which would hide a futex that does not wake. */
+TEST(raising_the_mark_ends_a_long_sleep)
+{
+    g_autoptr(Mark) mark = mark_open_for_writing(f->prefix, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        Mark *shared;
+        OK(mark_open_for_reading(f->prefix, &shared, &error));
+        alarm(60);
+        mark_wait(shared, (Address){0}, INT_MAX);
+        _exit(mark_get(shared, 0).rba != 50);
+    }
+    g_usleep(20000);
+    mark_raise(mark, (Address){0, 50});
+    int status;
+    waitpid(child, &status, 0);
+    g_assert_cmpint(status, ==, 0);
+}
+
 static gpointer trigger_soon(gpointer stop)
 {
     g_usleep(5000);
@@ -267,6 +287,7 @@ int main(int argc, char **argv)
     ADD(purging_keeps_the_position_usable);
     ADD(one_writer_and_one_source);
     ADD(a_sync_wakes_a_reader_in_another_process);
+    ADD(raising_the_mark_ends_a_long_sleep);
     ADD(waiting_ends_with_the_time_a_stop_or_the_trail);
     return g_test_run();
 }
