@@ -363,7 +363,11 @@ TrailWriter *trail_writer_open(const char *prefix, const char *source, const Log
         .last.token = g_string_new(NULL),
         .durable.token = g_string_new(NULL),
     };
-    return open_trail(writer, start, error) ? g_steal_pointer(&writer) : NULL;
+    /* On a full disk, the next file must get the spare's space before any new record does. */
+    bool room;
+    if (!open_trail(writer, start, error) || !trail_writer_has_room(writer, &room, error))
+        return NULL;
+    return g_steal_pointer(&writer);
 }
 
 void trail_writer_free(TrailWriter *writer)

@@ -335,8 +335,7 @@ TEST(a_full_disk_is_given_back)
         g_assert_true(has_room(f));
         FAILS(append_counting(f, 1000, &error), ERROR_NO_SPACE, "free some space");
         open_writer(f, file_size);
-        g_assert_false(has_room(f));
-        uint64_t size = trail_size(f->prefix);
+        uint64_t size = trail_size(f->prefix); /* opening has started any new file */
         g_assert_false(has_room(f));
         g_assert_cmpuint(trail_size(f->prefix), ==, size);
     }
