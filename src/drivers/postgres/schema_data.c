@@ -95,9 +95,7 @@ static bool add_sequence_step(PgConnection *pg, Object *const *sequences, unsign
     g_autoptr(GString) values = g_string_new(NULL);
     for (unsigned i = 0; i < count; i++)
         append_state(values, sequences[i], states, (int)i);
-    g_autofree char *body = g_strdup_printf(SET_SEQUENCES, values->str);
-    g_autofree char *literal = pg_quote_literal(body);
-    g_autofree char *sql = g_strdup_printf("DO %s;\n", literal);
+    g_autofree char *sql = pg_do_block(SET_SEQUENCES, values->str);
     g_autofree char *label = g_strdup_printf("the values of sequences, from %s.%s on",
                                              sequences[0]->schema, sequences[0]->name);
     script_add(script, PHASE_SEQUENCES, NULL, label, sql);

@@ -76,57 +76,29 @@ static void add_new_schemas(Script *script, const GPtrArray *routes, const GPtrA
     }
 }
 
-static bool excludes(const Route *route, const char *column)
-{
-    return table_find_column(route->whole, column) >= 0 &&
-           table_find_column(route->selected, column) < 0;
-}
-
-static bool check_inherited_columns(const Route *route, const Route *parent, GError **error)
-{
-    if (route->selected->column_count == route->whole->column_count &&
-        parent->selected->column_count == parent->whole->column_count)
-        return true;
-    for (unsigned i = 0; i < parent->whole->column_count; i++) {
-        const char *column = parent->whole->columns[i].name;
-        bool here = excludes(route, column);
-        if (here != excludes(parent, column) && (here || route->whole->partition)) {
-            error_set(error, ERROR_FAILED, "%s inherits column %s from %s, so both must exclude it",
-                      route->whole->label, column, parent->whole->label);
-            return error_hint(error, "add --exclude-column %s.%s",
-                              (here ? parent : route)->whole->label, column);
-        }
-    }
-    return true;
-}
-
 /* Excluded columns are created and then dropped, from parents before their heirs. */
-static bool add_column_drops(Script *script, const Objects *objects, const Route *route,
-                             GHashTable *visited, GError **error)
+static void add_column_drops(Script *script, const Objects *objects, const Route *route,
+                             GHashTable *visited)
 {
     const Table *table = route->whole;
-    if (!g_hash_table_add(visited, (gpointer)route))
-        return true;
+    if (route->selected->column_count == table->column_count ||
+        !g_hash_table_add(visited, (gpointer)route))
+        return;
     for (unsigned i = 0; i < table->parents->len; i++) {
-        const Table *parent_table = table->parents->pdata[i];
-        const Route *parent =
-            g_hash_table_lookup(objects->routes, GUINT_TO_POINTER(parent_table->id));
-        if (parent && (!check_inherited_columns(route, parent, error) ||
-                       !add_column_drops(script, objects, parent, visited, error)))
-            return false;
+        const Table *parent = table->parents->pdata[i];
+        const Route *its = g_hash_table_lookup(objects->routes, GUINT_TO_POINTER(parent->id));
+        if (its)
+            add_column_drops(script, objects, its, visited);
     }
-    if (route->selected->column_count == table->column_count)
-        return true;
     g_autoptr(GString) sql = g_string_new(NULL);
     for (unsigned i = 0; i < table->column_count; i++)
-        if (excludes(route, table->columns[i].name))
+        if (table_find_column(route->selected, table->columns[i].name) < 0)
             g_string_append_printf(sql, "ALTER TABLE %s%s DROP COLUMN IF EXISTS %s CASCADE;\n",
                                    pg_only(table),
                                    pg_quote_qualified(route->target_schema, route->target_name),
                                    pg_quote_name(table->columns[i].name));
     g_autofree char *label = g_strdup_printf("table %s without its excluded columns", table->label);
     script_add(script, PHASE_TABLES, route, label, sql->str);
-    return true;
 }
 
 static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GPtrArray *excluded,
@@ -146,8 +118,7 @@ static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GP
     add_entry_steps(script, entries, objects, &adjustments);
     g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < routes->len; i++)
-        if (!add_column_drops(script, objects, routes->pdata[i], visited, error))
-            return false;
+        add_column_drops(script, objects, routes->pdata[i], visited);
     return pg_add_refresh_steps(pg, objects, script, error);
 }
 

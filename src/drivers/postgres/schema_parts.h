@@ -126,5 +126,7 @@ bool pg_schema_drop(Connection *target, const GPtrArray *tables, GError **error)
 /* What steps are written for, besides the settings of every session. */
 #define PG_STORAGE_DEFAULTS(set)                                                                   \
     set " default_tablespace = '';\n" set " default_table_access_method = heap;\n"
+/* A DO statement with the formatted PL/pgSQL as its body. */
+char *pg_do_block(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Appends the text as an SQL literal. */
 void pg_append_literal(GString *sql, const char *text);

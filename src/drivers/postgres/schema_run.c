@@ -20,6 +20,16 @@ void pg_append_literal(GString *sql, const char *text)
     g_string_append(sql, literal);
 }
 
+char *pg_do_block(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *body = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *literal = pg_quote_literal(body);
+    return g_strdup_printf("DO %s;\n", literal);
+}
+
 static void append_span(GString *block, const char *start, const char *end)
 {
     g_autofree char *text = g_strndup(start, end - start);
@@ -140,15 +150,13 @@ static void append_statements(GString *block, const Step *step)
 
 static void append_step(GString *sql, const Step *step)
 {
-    g_autoptr(GString) block = g_string_new("BEGIN ");
+    g_autoptr(GString) block = g_string_new(NULL);
     if (*step->sql)
         append_statements(block, step);
     for (unsigned i = 0; i < step->extras->len; i++)
         append_extra(block, step->extras->pdata[i]);
-    g_string_append(block, "END");
-    g_string_append(sql, "DO ");
-    pg_append_literal(sql, block->str);
-    g_string_append(sql, ";\n");
+    g_autofree char *statement = pg_do_block("BEGIN %s END", block->str);
+    g_string_append(sql, statement);
 }
 
 /* Counts the DO blocks that succeed. */
@@ -196,10 +204,9 @@ static void list_warnings(const GPtrArray *warnings, GPtrArray *not_carried)
 static bool explain_failure(const Step *step, const GPtrArray *not_carried, GError **error)
 {
     error_context(error, "cannot create %s on the target", step->label);
-    if (!error || error_is(*error, ERROR_RETRY) || error_is(*error, ERROR_STOPPED))
-        return false;
-    if (pg_error_is(*error, "42501"))
-        return error_hint(error, "grant that right to the target's user, and run this again");
+    if (!error || error_is(*error, ERROR_RETRY) || error_is(*error, ERROR_STOPPED) ||
+        pg_error_is(*error, "42501") || pg_error_is(*error, "53"))
+        return false; /* These have their hints already. */
     if (pg_error_is(*error, "42P07") || pg_error_is(*error, "42710"))
         return error_hint(error, "rename or drop what has that name on the target, or choose "
                                  "another name for the table with --rename");

@@ -167,12 +167,9 @@ static void add_annotation(Builder *builder, const Entry *entry)
 static void add_forced_security(Builder *builder, const Step *table, const char *sql)
 {
     g_autofree char *label = g_strconcat("forced row security of ", table->label, NULL);
-    g_autofree char *body =
-        g_strdup_printf("BEGIN IF (SELECT rolsuper OR rolbypassrls FROM pg_roles"
-                        " WHERE rolname = current_user) THEN %s END IF; END",
-                        sql);
-    g_autofree char *literal = pg_quote_literal(body);
-    g_autofree char *early = g_strdup_printf("DO %s;\n", literal);
+    g_autofree char *early = pg_do_block("BEGIN IF (SELECT rolsuper OR rolbypassrls FROM pg_roles"
+                                         " WHERE rolname = current_user) THEN %s END IF; END",
+                                         sql);
     g_autofree char *late = g_strconcat(sql, "\n", NULL);
     script_add(builder->script, PHASE_FINISH, table->route, label, early);
     script_add(builder->script, PHASE_CUTOVER, table->route, label, late);
@@ -213,6 +210,20 @@ static void place_statement(Builder *builder, const Entry *entry, Step *step, co
     }
 }
 
+/* Where the relation's owner is missing, the grantee may own it instead, and keeps its rights. */
+static void revoke_default_grant(Step *step, const Object *relation, const char *grantee)
+{
+    const char *name = object_target_name(relation);
+    g_autofree char *name_text = pg_quote_literal(name);
+    g_autofree char *grantee_text = pg_quote_literal(grantee);
+    g_ptr_array_add(
+        step->extras,
+        pg_do_block("BEGIN IF (SELECT relacl IS NOT NULL AND relowner::regrole::text <> %s"
+                    " FROM pg_class WHERE oid = %s::regclass)"
+                    " THEN REVOKE ALL ON %s FROM %s; END IF; END",
+                    grantee_text, name_text, name, grantee));
+}
+
 static Step *add_step(Builder *builder, const Entry *entry, const Object *object, Phase phase)
 {
     Step *step =
@@ -241,8 +252,7 @@ static Step *add_step(Builder *builder, const Entry *entry, const Object *object
         relation ? g_hash_table_lookup(builder->adjustments->grantees, GUINT_TO_POINTER(entry->id))
                  : NULL;
     for (unsigned i = 0; grantees && i < grantees->len; i++)
-        strings_add(step->extras, "REVOKE ALL ON %s FROM %s;", object_target_name(object),
-                    (const char *)grantees->pdata[i]);
+        revoke_default_grant(step, object, grantees->pdata[i]);
     return step;
 }
 
