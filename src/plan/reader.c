@@ -69,6 +69,9 @@ static bool finish_statement(Reader *reader, const char *clause, GError **error)
     if (find_parameter(token) && reader->parameter->split == lexer_read_to_semicolon)
         return error_set(error, ERROR_FAILED, "the %s before this %s has no ; at its end", keyword,
                          token);
+    if (strchr(token, '.') && g_strcmp0(clause, "TARGET") != 0)
+        return error_set(error, ERROR_FAILED, "%s is a second table; each needs its own %s", token,
+                         keyword);
     g_autofree char *word = keyword_in(token);
     Nearest nearest = {.typed = word};
     if (clause && g_ascii_strcasecmp(word, clause) != 0)
@@ -231,7 +234,7 @@ static bool read_macro_mark(Reader *reader, GError **error)
     g_autofree char *mark = NULL;
     if (!take_value(reader, "a character", &mark, error))
         return false;
-    if (strlen(mark) != 1 || !strchr("#$%!^~@|", *mark))
+    if (!mark || strlen(mark) != 1 || !strchr("#$%!^~@|", *mark))
         return fail_on_missing(reader, "one of # $ % ! ^ ~ @ |", error);
     reader->lexer->macros.mark = *mark;
     return finish_setting(reader, error);

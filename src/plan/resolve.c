@@ -220,6 +220,15 @@ static const Table *find_parent(const Resolver *resolver, const Node *node, cons
     return NULL;
 }
 
+/* The highest ancestor that has the column and keeps it, or NULL. */
+static const Table *find_keeper(const Resolver *resolver, const Node *node, const char *column)
+{
+    const Table *keeper = NULL;
+    for (const Table *parent; (parent = find_parent(resolver, node, column, true)); keeper = parent)
+        node = g_hash_table_lookup(resolver->nodes, parent);
+    return keeper;
+}
+
 static bool check_excludable(const Resolver *resolver, const Node *node, unsigned column,
                              GError **error)
 {
@@ -232,7 +241,7 @@ static bool check_excludable(const Resolver *resolver, const Node *node, unsigne
                                  "column, or exclude the table");
     }
     const Table *parent =
-        resolver->naming->target_default_schema ? find_parent(resolver, node, name, true) : NULL;
+        resolver->naming->target_default_schema ? find_keeper(resolver, node, name) : NULL;
     if (!parent)
         return true;
     error_set(error, ERROR_FAILED, "cannot exclude %s from %s alone: it inherits it from %s", name,

@@ -81,7 +81,10 @@ static bool check_table(const Route *route, const Naming *naming, GHashTable *ta
         error_set(error, ERROR_FAILED, "%s and %s would both become %s%s", other->whole->label,
                   table->label, target,
                   other->target_name == route->target_name ? "" : ": the target ignores case");
-        return hint_rename(table, "NAME", error);
+        /* Unquoted, the lower-case one of two twins would match both. */
+        bool twins = g_ascii_strcasecmp(table->label, other->whole->label) == 0;
+        bool lower = !strpbrk(table->label, G_CSET_A_2_Z);
+        return hint_rename(twins && lower ? other->whole : table, "NAME", error);
     }
     g_hash_table_insert(taken, g_steal_pointer(&key), (gpointer)route);
     return true;
@@ -129,8 +132,8 @@ bool target_check_names(const GPtrArray *routes, const Naming *naming, GError **
     g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
-        /* A target without schemas has no inheritance either, and makes no such table. */
-        if (route->structure_only && !naming->target_default_schema)
+        /* A target without schemas has no inheritance either, and gets nothing for a parent. */
+        if (route->structure_only && !route->whole->partitioned && !naming->target_default_schema)
             continue;
         if (!check_table(route, naming, taken, error) ||
             !check_columns(route->selected, naming, error))
