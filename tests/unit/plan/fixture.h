@@ -14,7 +14,7 @@
  * made as the library loaded. Only the slow unwinder can see that inside GLib. */
 const char *__asan_default_options(void)
 {
-    return "fast_unwind_on_malloc=0:malloc_context_size=6";
+    return "fast_unwind_on_malloc=0:malloc_context_size=10";
 }
 
 const char *__lsan_default_suppressions(void)
