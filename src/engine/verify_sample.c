@@ -149,6 +149,8 @@ static void describe(const Sampler *sampler, Wanted *wanted, Side side, const Ta
     for (unsigned i = 0; i < table->column_count; i++) {
         shown->columns[i] = table->columns[i];
         misfit_unwrap(&shown->columns[i].kind, &shown_row[i]);
+        if (shown->columns[i].kind < KIND_BYTES && shown_row[i].size != NUMBER_SIZE)
+            shown->columns[i].kind = KIND_TEXT;
     }
     shown->key_count = table->key_count;
     memcpy(shown->key, table->key, table->key_count * sizeof *table->key);

@@ -36,16 +36,6 @@ static void check_columns(const Table *table, unsigned limit, Report *report)
         problem_fix(report_problem(report, "%s has %u columns, and SQLite allows %u", table->label,
                                    table->column_count, limit),
                     "leave some out with --exclude-column");
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (unsigned i = 0; i < table->column_count; i++) {
-        const char *name = table->columns[i].name;
-        if (!g_hash_table_add(seen, g_ascii_strdown(name, -1)))
-            problem_fix(report_problem(report,
-                                       "%s has columns named %s that differ only in case, which "
-                                       "SQLite ignores",
-                                       table->label, name),
-                        "leave one out with --exclude-column");
-    }
 }
 
 /* `others` holds the type and name of each thing that takes a name but is no ordinary table. */

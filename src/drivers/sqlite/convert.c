@@ -253,8 +253,11 @@ static void append_partition(GString *sql, const Table *view, const Route *parti
 static void add_view(Conversion *conversion, const Route *route)
 {
     g_autoptr(Table) view = table_stored(route->selected);
-    if (!view->column_count)
+    if (!view->column_count ||
+        !g_hash_table_add(conversion->names, g_ascii_strdown(route->target_name, -1))) {
+        leave_out(conversion, "a view of the partitions of %s", view->label);
         return;
+    }
     g_autoptr(GPtrArray) partitions = g_ptr_array_new();
     for (unsigned i = 0; i < conversion->routes->len; i++) {
         Route *other = conversion->routes->pdata[i];
@@ -293,17 +296,19 @@ Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes,
     for (unsigned i = 0; i < routes->len; i++) {
         Route *route = routes->pdata[i];
         g_hash_table_insert(by_source, (char *)route->whole->label, route);
-        g_hash_table_add(names, g_ascii_strdown(route->target_name, -1));
+        if (!route->structure_only)
+            g_hash_table_add(names, g_ascii_strdown(route->target_name, -1));
+    }
+    /* Views come first, to claim their names before any index does. */
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        if (route->structure_only && route->whole->partitioned)
+            add_view(&conversion, route);
     }
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
         if (!route->structure_only)
             add_table(&conversion, route);
-    }
-    for (unsigned i = 0; i < routes->len; i++) {
-        const Route *route = routes->pdata[i];
-        if (route->structure_only && route->whole->partitioned)
-            add_view(&conversion, route);
     }
     for (unsigned i = 0; i < catalog->other_objects->len; i++)
         leave_out(&conversion, "%s", (char *)catalog->other_objects->pdata[i]);
