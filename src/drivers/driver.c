@@ -63,9 +63,10 @@ GPtrArray *rows_new(void)
     return g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
 }
 
-static void fingerprint_free(gpointer data)
+void fingerprint_free(Fingerprint *fingerprint)
 {
-    Fingerprint *fingerprint = data;
+    if (!fingerprint)
+        return;
     g_free(fingerprint->label);
     g_free(fingerprint->text);
     g_free(fingerprint);
@@ -73,5 +74,5 @@ static void fingerprint_free(gpointer data)
 
 GPtrArray *fingerprints_new(void)
 {
-    return g_ptr_array_new_with_free_func(fingerprint_free);
+    return g_ptr_array_new_with_free_func((GDestroyNotify)fingerprint_free);
 }

@@ -225,3 +225,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)
 /* Arrays that own their elements. */
 GPtrArray *rows_new(void);
 GPtrArray *fingerprints_new(void);
+void fingerprint_free(Fingerprint *fingerprint);

@@ -56,7 +56,8 @@ static bool settle(TrailReader *reader, GError **error)
         return true;
 
     g_autoptr(GError) cause = NULL;
-    g_autoptr(Scanner) scanner = scanner_open(reader->prefix, newest, reader->definitions, &cause);
+    g_autoptr(Scanner) scanner =
+        trail_scanner_open(reader->prefix, newest, reader->definitions, &cause);
     if (!scanner) /* if it was purged just now, the mark has moved on */
         return error_is(cause, ERROR_GAP) ? read_mark(reader, error) : error_pass(error, &cause);
     if (!scanner_settle(scanner, reader->durable.rba, error))
@@ -78,13 +79,14 @@ static bool set_limit(const TrailReader *reader, Scanner *scanner, GError **erro
 
 static Scanner *open_file(const TrailReader *reader, uint32_t file, GError **error)
 {
-    g_autoptr(Scanner) scanner = scanner_open(reader->prefix, file, reader->definitions, error);
+    g_autoptr(Scanner) scanner =
+        trail_scanner_open(reader->prefix, file, reader->definitions, error);
     return scanner && set_limit(reader, scanner, error) ? g_steal_pointer(&scanner) : NULL;
 }
 
 static void use_file(TrailReader *reader, Scanner *scanner)
 {
-    scanner_free(reader->scanner);
+    trail_scanner_free(reader->scanner);
     reader->scanner = scanner;
     g_array_set_size(reader->landmarks, 1);
     g_array_index(reader->landmarks, Position, 0) = (Position){0};
@@ -271,7 +273,8 @@ static bool reader_rewind(ChangeReader *base, Position position, GError **error)
         return reader->placed = true;
     }
     if (!reader->scanner || reader->scanner->at.file != position.file) {
-        use_file(reader, scanner_open(reader->prefix, position.file, reader->definitions, error));
+        use_file(reader,
+                 trail_scanner_open(reader->prefix, position.file, reader->definitions, error));
         if (!reader->scanner)
             return false;
     }
@@ -283,7 +286,7 @@ static bool reader_rewind(ChangeReader *base, Position position, GError **error)
 static void reader_free(ChangeReader *base)
 {
     TrailReader *reader = (TrailReader *)base;
-    scanner_free(reader->scanner);
+    trail_scanner_free(reader->scanner);
     mark_free(reader->mark);
     g_hash_table_unref(reader->definitions);
     g_array_unref(reader->landmarks);

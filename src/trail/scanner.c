@@ -27,7 +27,8 @@ GHashTable *scanner_definitions_new(void)
                                  (GDestroyNotify)table_unref);
 }
 
-Scanner *scanner_open(const char *prefix, uint32_t file, GHashTable *definitions, GError **error)
+Scanner *trail_scanner_open(const char *prefix, uint32_t file, GHashTable *definitions,
+                            GError **error)
 {
     g_autofree char *path = trail_file_path(prefix, file);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -48,7 +49,7 @@ Scanner *scanner_open(const char *prefix, uint32_t file, GHashTable *definitions
     return scanner;
 }
 
-void scanner_free(Scanner *scanner)
+void trail_scanner_free(Scanner *scanner)
 {
     if (!scanner)
         return;

@@ -25,9 +25,10 @@ typedef struct {
 GHashTable *scanner_definitions_new(void);
 
 /* ERROR_GAP if the file is missing. */
-Scanner *scanner_open(const char *prefix, uint32_t file, GHashTable *definitions, GError **error);
-void scanner_free(Scanner *scanner);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scanner, scanner_free)
+Scanner *trail_scanner_open(const char *prefix, uint32_t file, GHashTable *definitions,
+                            GError **error);
+void trail_scanner_free(Scanner *scanner);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scanner, trail_scanner_free)
 
 bool scanner_file_size(const Scanner *scanner, uint64_t *size, GError **error);
 /* Sets the limit to the end of the intact records that follow `durable`, the RBA of the mark in

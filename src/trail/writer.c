@@ -298,7 +298,7 @@ static bool resume(TrailWriter *writer, uint32_t newest, GError **error)
     Address mark = mark_get(writer->mark, newest);
     g_autoptr(GHashTable) definitions = scanner_definitions_new();
     g_autoptr(Scanner) scanner =
-        scanner_open(writer->prefix, MAX(newest, mark.file), definitions, error);
+        trail_scanner_open(writer->prefix, MAX(newest, mark.file), definitions, error);
     uint64_t size = 0;
     if (!scanner || !scanner_file_size(scanner, &size, error) ||
         !scanner_settle(scanner, mark.file == newest ? mark.rba : 0, error) ||

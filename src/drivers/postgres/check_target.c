@@ -86,11 +86,11 @@ bool pg_check_target(Connection *connection, const Intent *intent, Report *repor
         add_schema(schemas, seen, PG_OWN_SCHEMA);
     for (unsigned i = 0; i < intent->routes->len; i++) {
         const Route *route = intent->routes->pdata[i];
-        if (route->create)
+        if (route->create && (!route->existing || intent->clears))
             add_schema(schemas, seen, route->target_schema);
-        else if (route->existing && route->structure_only)
+        else if (route->existing && route->structure_only && !route->create)
             g_hash_table_add(kept, route->whole);
-        else if (route->existing && intent->with_data)
+        else if (route->existing && !route->structure_only && intent->with_data)
             g_ptr_array_add(existing, route->existing);
     }
     for (unsigned i = 0; i < intent->routes->len; i++)

@@ -133,6 +133,15 @@ static bool identify(PgConnection *pg, GError **error)
     return true;
 }
 
+bool pg_raise_memory(PgConnection *pg, const char *setting, GError **error)
+{
+    return pg_run(pg, error,
+                  "SELECT set_config('%1$s', (greatest(pg_size_bytes(current_setting('%1$s')),"
+                  " least(pg_size_bytes(current_setting('shared_buffers')) / 4, 512 << 20))"
+                  " >> 10)::text, false)",
+                  setting);
+}
+
 /* Runs a statement that this role or server may refuse. */
 static bool try_setting(PgConnection *pg, const char *sql, bool *worked, GError **error)
 {
@@ -150,6 +159,8 @@ static bool set_mode(PgConnection *pg, OpenMode mode, GError **error)
                                    : "SET lock_timeout = '" PG_LOCK_TIMEOUT "'"))
         return false;
     pg->round_trip = g_get_monotonic_time() - start;
+    if (mode == OPEN_WRITE && !pg_raise_memory(pg, "maintenance_work_mem", error))
+        return false;
     /* The check ends a killed lockstep's index builds; Windows servers lack it. */
     bool checks;
     return mode == OPEN_READ ||

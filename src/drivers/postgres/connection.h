@@ -49,6 +49,10 @@ PGresult *pg_query(PgConnection *pg, const char *sql, const char *const *paramet
 /* Formats and runs statements whose results do not matter. Quote whatever goes into them. */
 bool pg_run(PgConnection *pg, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* Raises a memory limit of this session to a quarter of shared_buffers, which shows how much the
+ * server has to spare, up to 512 MB. */
+bool pg_raise_memory(PgConnection *pg, const char *setting, GError **error);
+
 /* Sends what is queued, reading meanwhile so that the server never blocks. */
 bool pg_flush(PgConnection *pg, GError **error);
 /* Waits for input and hands it to libpq. */

@@ -11,6 +11,7 @@ typedef enum {
     PART_FAMILY,
     PART_LOGGED,
     PART_PUBLISHED,
+    PART_IDENTITY,
     PART_FILE,
     PART_STAMPS,
     PART_COUNT,
@@ -35,7 +36,7 @@ static const char fingerprints_sql[] =
     " coalesce((SELECT concat_ws(',', r.oid, r.xmin, pubinsert, pubupdate, pubdelete, pubtruncate,"
     "  pubviaroot) FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
     "  WHERE r.prrelid = c.oid AND p.pubname = $1), ''),"
-    " c.relfilenode, coalesce(a.stamps, ''))"
+    " " PG_NEEDS_FULL_IDENTITY ", c.relfilenode, coalesce(a.stamps, ''))"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL ("
     "  SELECT encode(sha256(textsend(string_agg(concat_ws(',', attnum, quote_ident(attname),"
     "   atttypid, atttypmod, attgenerated), ';' ORDER BY attnum))), 'hex') shape,"
@@ -78,13 +79,13 @@ const char *pg_fingerprint_compare(const char *before, const char *after)
     for (Part part = 0; part < PART_COUNT; part++)
         differs[part] = strcmp(old[part], new[part]) != 0;
 
-    /* A keyless table that gains a key can still be followed by its whole rows. */
-    differs[PART_KEY] &= *old[PART_KEY] != '\0';
     for (Part part = 0; part < G_N_ELEMENTS(reasons); part++)
         if (differs[part])
             return reasons[part];
     if (differs[PART_PUBLISHED] && *old[PART_PUBLISHED])
         return "lockstep's publication of it was dropped or edited";
+    if (differs[PART_IDENTITY] && *old[PART_PUBLISHED])
+        return "its replica identity changed";
     /* A new file alone is TRUNCATE or VACUUM FULL; a new stamp alone, a grant or a default. */
     if (differs[PART_FILE] && differs[PART_STAMPS])
         return "it was rewritten by a change to a column's type";

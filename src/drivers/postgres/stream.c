@@ -170,13 +170,6 @@ static void stream_free(ChangeReader *reader)
     g_free(stream);
 }
 
-/* A transaction larger than logical_decoding_work_mem spills to the source's disk, a write for each
- * row. Allow more where the server's own buffers show that it has memory to spare. */
-static const char work_memory_sql[] =
-    "SELECT set_config('logical_decoding_work_mem', (greatest("
-    " pg_size_bytes(current_setting('logical_decoding_work_mem')),"
-    " least(pg_size_bytes(current_setting('shared_buffers')) / 4, 512 << 20)) >> 10)::text, false)";
-
 ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const GPtrArray *routes,
                              const LogPosition *from, GError **error)
 {
@@ -193,8 +186,9 @@ ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const
 
     uint32_t timeline;
     g_autofree char *publication = pg_quote_literal(pg_quote_name(pipeline));
+    /* A transaction that outgrows the decoding memory spills to disk, with a write a row. */
     if (!pg_slot_verify(pg, pipeline, from, &timeline, error) ||
-        !pg_run(pg, error, "%s", work_memory_sql) ||
+        !pg_raise_memory(pg, "logical_decoding_work_mem", error) ||
         !pg_run(pg, error,
                 "START_REPLICATION SLOT %s LOGICAL " LSN_FORMAT
                 " (proto_version '1', publication_names %s, messages 'true')",

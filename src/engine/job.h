@@ -1,0 +1,72 @@
+/* A job is a plan that has met its databases: the routes, and what all stages share. */
+#pragma once
+
+#include "drivers/driver.h"
+#include "model/progress.h"
+#include "plan/plan.h"
+
+/* What to do with target tables that hold rows. */
+typedef enum {
+    IF_EXISTS_FAIL,
+    IF_EXISTS_TRUNCATE,
+    IF_EXISTS_REPLACE,
+} IfExists;
+
+typedef struct {
+    unsigned jobs;
+    uint64_t max_rate;   /* bytes a second while loading; 0: no limit */
+    uint64_t chunk_size; /* the smallest part that a table is split into; 0: the default */
+    IfExists if_exists;
+    bool without_schema, without_data;
+    bool ordered; /* apply row by row, never folding */
+} JobOptions;
+
+typedef struct {
+    /* Borrowed, and set by whoever starts the job. */
+    const Endpoint *source, *target;
+    const Plan *plan;
+    const char *pipeline; /* NULL for a single copy */
+    JobOptions options;
+    Stop *stop;
+
+    Progress *progress;
+    /* Fingerprints of the routed tables by id. A pipeline that resumes fills this first. */
+    GHashTable *baseline;
+    GMutex lock; /* guards `baseline`, `baseline_changed` and `not_carried` */
+    bool baseline_changed;
+    GHashTable *not_carried; /* a set of descriptions */
+
+    /* From job_resolve. */
+    const Driver *source_driver, *target_driver;
+    Catalog *catalog;
+    GPtrArray *routes;
+    /* From preflight. */
+    char *source_identity, *target_identity;
+    bool bypasses_triggers;
+    Catalog *target_catalog;
+} Job;
+
+Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop);
+void job_free(Job *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
+
+/* Reads the source's catalog and makes the routes. With a baseline, they are just its tables, and
+ * ERROR_SCHEMA says that one has changed; without, it takes one. */
+bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error);
+/* Reads the target's catalog, and sets each route's `existing`. */
+bool job_find_targets(Job *job, Connection *target, GError **error);
+/* Sets each route's `target`, once all of them exist. */
+bool job_bind_targets(Job *job, Connection *target, GError **error);
+/* The table that `existing` is for rows of `source`, or NULL if it lacks a column. */
+Table *job_match_columns(const Job *job, const Table *source, const Table *existing,
+                         GError **error);
+/* The column of the target's table with that name, or -1. */
+int job_find_column(const Job *job, const Table *existing, const char *name);
+
+/* Opens the source, which must still be the database that the job began with. */
+Connection *job_open_source(const Job *job, Stop *stop, GError **error);
+/* The same for the target, which must also bypass triggers if it did. */
+Connection *job_open_target(const Job *job, Stop *stop, GError **error);
+
+/* Adds to the list of what the target lacks, from any thread. */
+void job_note_not_carried(Job *job, const GPtrArray *descriptions);

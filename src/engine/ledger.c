@@ -1,0 +1,303 @@
+#include "engine/ledger.h"
+
+#include <xxhash.h>
+
+#define LEDGER_FORMAT "1"
+
+static const char *const definitions[][2] = {
+    {"pipelines", "pipeline varchar(63) PRIMARY KEY, format bigint NOT NULL, source text NOT NULL,"
+                  " loaded bigint NOT NULL, csn bigint NOT NULL, trail_file bigint NOT NULL,"
+                  " trail_rba bigint NOT NULL"},
+    {"tables", "table_schema varchar(255) NOT NULL, table_name varchar(255) NOT NULL,"
+               " pipeline varchar(63) NOT NULL, created bigint NOT NULL, cut bigint,"
+               " rows_loaded bigint, PRIMARY KEY (table_schema, table_name)"},
+    {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
+};
+
+#define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* In `sql`, "@" stands for the prefix of lockstep's own tables. */
+static bool query(Connection *target, const char *sql, const char *const *parameters,
+                  GPtrArray *rows, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(sql);
+    g_string_replace(text, "@", target->driver->sql->own_prefix, 0);
+    return target->driver->sql->query(target, text->str, parameters, rows, error) ||
+           error_context(error, "in lockstep's tables on the target");
+}
+
+/* Unsigned numbers are stored with the same bits in signed columns. */
+static uint64_t parse_number(const char *text)
+{
+    return (uint64_t)g_ascii_strtoll(text, NULL, 10);
+}
+
+static char *format_number(uint64_t number)
+{
+    return g_strdup_printf("%" G_GINT64_FORMAT, (int64_t)number);
+}
+
+static char *table_key(const char *schema, const char *name)
+{
+    return g_strdup_printf("%zu:%s%s", strlen(schema), schema, name);
+}
+
+static char *step_key(const Step *step)
+{
+    XXH128_hash_t hash = XXH3_128bits_withSeed(step->sql, strlen(step->sql),
+                                               XXH3_64bits(step->label, strlen(step->label)));
+    return g_strdup_printf("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", hash.high64,
+                           hash.low64);
+}
+
+static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledger, GError **error)
+{
+    g_autoptr(GPtrArray) rows = rows_new(), steps = rows_new();
+    if (!query(target,
+               "SELECT format, loaded, csn, trail_file, trail_rba FROM @pipelines"
+               " WHERE pipeline = $1",
+               PARAMETERS(pipeline), rows, error))
+        return false;
+    ledger->claimed = rows->len != 0;
+    if (!ledger->claimed)
+        return true;
+    char **row = rows->pdata[0];
+    if (strcmp(row[0], LEDGER_FORMAT) != 0) {
+        error_set(error, ERROR_FAILED, "lockstep's tables on the target have format %s", row[0]);
+        return error_hint(error, "use a newer lockstep");
+    }
+    ledger->loaded = parse_number(row[1]);
+    ledger->position = (Position){parse_number(row[2]), parse_number(row[3]), parse_number(row[4])};
+    if (!ledger->loaded && !query(target, "SELECT step FROM @steps WHERE pipeline = $1",
+                                  PARAMETERS(pipeline), steps, error))
+        return false;
+    for (unsigned i = 0; i < steps->len; i++)
+        g_hash_table_add(ledger->steps, g_strdup(*(char **)steps->pdata[i]));
+    return true;
+}
+
+Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
+{
+    g_autoptr(Ledger) ledger = g_new0(Ledger, 1);
+    ledger->tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    ledger->steps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    bool exists;
+    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error))
+        return NULL;
+    g_autoptr(GPtrArray) rows = rows_new();
+    if (exists &&
+        ((pipeline && !read_pipeline(target, pipeline, ledger, error)) ||
+         !query(target,
+                "SELECT table_schema, table_name, pipeline, created, cut, rows_loaded FROM @tables",
+                NULL, rows, error)))
+        return NULL;
+    for (unsigned i = 0; i < rows->len; i++) {
+        char **row = rows->pdata[i];
+        LedgerTable table = {g_intern_string(row[2]), parse_number(row[3]), *row[4],
+                             parse_number(row[4]), parse_number(row[5])};
+        g_hash_table_insert(ledger->tables, table_key(row[0], row[1]),
+                            g_memdup2(&table, sizeof table));
+    }
+    return g_steal_pointer(&ledger);
+}
+
+void ledger_free(Ledger *ledger)
+{
+    if (!ledger)
+        return;
+    g_hash_table_unref(ledger->tables);
+    g_hash_table_unref(ledger->steps);
+    g_free(ledger);
+}
+
+const LedgerTable *ledger_table(const Ledger *ledger, const Route *route)
+{
+    g_autofree char *key = table_key(route->target_schema ?: "", route->target_name);
+    return g_hash_table_lookup(ledger->tables, key);
+}
+
+bool ledger_has_step(const Ledger *ledger, const Step *step)
+{
+    g_autofree char *key = step_key(step);
+    return g_hash_table_contains(ledger->steps, key);
+}
+
+static bool create_tables(Connection *target, GError **error)
+{
+    const SqlOps *sql = target->driver->sql;
+    bool exists;
+    if (!sql->has_own_table(target, "pipelines", &exists, error) ||
+        (!exists && sql->create_own_space && !sql->create_own_space(target, error)))
+        return false;
+    for (size_t i = 0; !exists && i < G_N_ELEMENTS(definitions); i++) {
+        g_autofree char *text =
+            g_strdup_printf("CREATE TABLE @%s (%s)", definitions[i][0], definitions[i][1]);
+        if (!query(target, text, NULL, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+/* The primary key keeps a second pipeline off these tables, even one that is starting right now. A
+ * table that lockstep neither makes nor fills is not claimed. */
+static bool claim_tables(Connection *target, const Job *job, GError **error)
+{
+    enum {
+        ROWS_PER_STATEMENT = 200
+    };
+    for (unsigned next = 0; next < job->routes->len;) {
+        g_autoptr(GString) sql = g_string_new(
+            "INSERT INTO @tables (pipeline, table_schema, table_name, created) VALUES");
+        g_autoptr(GPtrArray) parameters = g_ptr_array_new();
+        g_ptr_array_add(parameters, (char *)job->pipeline);
+        for (; next < job->routes->len && parameters->len < 2 * ROWS_PER_STATEMENT; next++) {
+            const Route *route = job->routes->pdata[next];
+            if (route->structure_only && !route->create)
+                continue;
+            g_string_append_printf(sql, "%s ($1, $%u, $%u, %d)", parameters->len > 1 ? "," : "",
+                                   parameters->len + 1, parameters->len + 2, route->create);
+            g_ptr_array_add(parameters, (char *)(route->target_schema ?: ""));
+            g_ptr_array_add(parameters, (char *)route->target_name);
+        }
+        g_ptr_array_add(parameters, NULL);
+        if (parameters->len > 2 &&
+            !query(target, sql->str, (const char *const *)parameters->pdata, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+bool ledger_claim(Connection *target, const Job *job, Position start, GError **error)
+{
+    g_autofree char *csn = format_number(start.csn), *file = format_number(start.file),
+                    *rba = format_number(start.rba);
+    return create_tables(target, error) &&
+           query(target, "INSERT INTO @pipelines VALUES ($1, " LEDGER_FORMAT ", $2, 0, $3, $4, $5)",
+                 PARAMETERS(job->pipeline, job->source_identity, csn, file, rba), NULL, error) &&
+           claim_tables(target, job, error);
+}
+
+bool ledger_record_cut(Connection *target, const Route *route, Csn cut, uint64_t rows,
+                       GError **error)
+{
+    g_autofree char *csn = format_number(cut), *count = format_number(rows);
+    return query(target,
+                 "UPDATE @tables SET cut = $1, rows_loaded = $2"
+                 " WHERE table_schema = $3 AND table_name = $4",
+                 PARAMETERS(csn, count, route->target_schema ?: "", route->target_name), NULL,
+                 error);
+}
+
+bool ledger_forget_cut(Connection *target, const Route *route, GError **error)
+{
+    return query(target,
+                 "UPDATE @tables SET cut = NULL, rows_loaded = NULL"
+                 " WHERE table_schema = $1 AND table_name = $2",
+                 PARAMETERS(route->target_schema ?: "", route->target_name), NULL, error);
+}
+
+bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,
+                         size_t count, GError **error)
+{
+    g_autoptr(GString) sql = g_string_new("INSERT INTO @steps VALUES");
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *key = step_key(steps[i]);
+        g_string_append_printf(sql, "%s ($1, '%s')", i ? "," : "", key);
+    }
+    return query(target, sql->str, PARAMETERS(pipeline), NULL, error);
+}
+
+bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error)
+{
+    return query(target, "UPDATE @pipelines SET loaded = 1 WHERE pipeline = $1",
+                 PARAMETERS(pipeline), NULL, error);
+}
+
+bool ledger_list(Connection *target, const char *source, GPtrArray *pipelines, GError **error)
+{
+    g_autoptr(GPtrArray) rows = rows_new();
+    bool exists;
+    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error) ||
+        (exists && !query(target, "SELECT pipeline FROM @pipelines WHERE source = $1",
+                          PARAMETERS(source), rows, error)))
+        return false;
+    for (unsigned i = 0; i < rows->len; i++)
+        strings_add(pipelines, "%s", *(char **)rows->pdata[i]);
+    return true;
+}
+
+static bool for_each_table(Connection *target, const char *format, const char *const *parameters,
+                           GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(definitions); i++) {
+        g_autofree char *text = g_strdup_printf(format, definitions[i][0]);
+        if (!query(target, text, parameters, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+bool ledger_remove(Connection *target, const char *pipeline, GError **error)
+{
+    const SqlOps *sql = target->driver->sql;
+    g_autoptr(GPtrArray) others = rows_new();
+    bool exists;
+    if (!sql->has_own_table(target, "pipelines", &exists, error))
+        return false;
+    if (!exists)
+        return true;
+    if (!sql->begin(target, error) ||
+        !for_each_table(target, "DELETE FROM @%s WHERE pipeline = $1", PARAMETERS(pipeline),
+                        error) ||
+        !query(target, "SELECT pipeline FROM @pipelines", NULL, others, error))
+        return false;
+    if (!others->len && (!for_each_table(target, "DROP TABLE @%s", NULL, error) ||
+                         (sql->drop_own_space && !sql->drop_own_space(target, error))))
+        return false;
+    return sql->commit(target, COMMIT_DURABLE, error);
+}
+
+enum {
+    FIELD_PIPELINE,
+    FIELD_CSN,
+    FIELD_FILE,
+    FIELD_RBA,
+    FIELD_COUNT
+};
+
+Table *ledger_position_table(const Driver *driver)
+{
+    static const char *const names[] = {"pipeline", "csn", "trail_file", "trail_rba"};
+    g_autofree char *label = g_strconcat(driver->sql->own_prefix, "pipelines", NULL);
+    g_auto(GStrv) parts = g_strsplit(label, ".", 2);
+    Table *table = table_new(parts[1] ? parts[0] : NULL, parts[1] ?: parts[0], FIELD_COUNT);
+    for (unsigned i = 0; i < FIELD_COUNT; i++)
+        table->columns[i] = (Column){
+            .name = g_intern_static_string(names[i]),
+            .kind = i == FIELD_PIPELINE ? KIND_TEXT : KIND_INTEGER,
+            .type = i == FIELD_PIPELINE ? "varchar" : "bigint",
+            .native = {.base = i == FIELD_PIPELINE ? "varchar" : "bigint", .equals = "="},
+        };
+    table->key[table->key_count++] = FIELD_PIPELINE;
+    table->key[table->key_count++] = FIELD_CSN;
+    return table;
+}
+
+static Value *position_row(const char *pipeline, Position position, Arena *arena)
+{
+    Value *row = arena_new(arena, Value, FIELD_COUNT);
+    row[FIELD_PIPELINE] = value_of(pipeline, strlen(pipeline));
+    row[FIELD_CSN] = value_of_integer(arena, (int64_t)position.csn);
+    row[FIELD_FILE] = value_of_integer(arena, position.file);
+    row[FIELD_RBA] = value_of_integer(arena, (int64_t)position.rba);
+    return row;
+}
+
+ChangeSet ledger_move(const Table *positions, const char *pipeline, Position from, Position to,
+                      Arena *arena)
+{
+    Change *change = arena_new(arena, Change, 1);
+    *change = (Change){positions, position_row(pipeline, from, arena),
+                       position_row(pipeline, to, arena), CHANGE_UPDATE, false};
+    return (ChangeSet){positions, arena_copy(arena, &change, sizeof(Change *)), 1};
+}

@@ -1,0 +1,216 @@
+#include "engine/load.h"
+
+#include "base/log.h"
+#include "engine/apply.h"
+#include "engine/schema.h"
+#include "engine/transfer.h"
+#include "engine/watch.h"
+
+typedef struct {
+    Job *job;
+    Stop *stop;
+    Connection *target;
+    Ledger *ledger;
+    Script *script;
+} Load;
+
+static void load_clear(Load *load)
+{
+    connection_close(load->target);
+    ledger_free(load->ledger);
+    g_clear_pointer(&load->script, script_free);
+    g_clear_pointer(&load->stop, stop_free);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Load, load_clear)
+
+static bool read_ledger(Load *load, GError **error)
+{
+    Job *job = load->job;
+    ledger_free(load->ledger);
+    if (!(load->ledger = ledger_read(load->target, job->pipeline, error)))
+        return false;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
+        TableProgress *table = &job->progress->tables[i];
+        table->state = entry && entry->loaded ? TABLE_LOADED : TABLE_WAITING;
+        table->rows = entry ? entry->rows : 0;
+        table->bytes = entry && entry->loaded ? table->bytes : 0;
+    }
+    return true;
+}
+
+static bool load_open(Load *load, Job *job, Stop *stop, GError **error)
+{
+    *load = (Load){.job = job, .stop = stop_new(stop)};
+    load->target = job_open_target(job, load->stop, error);
+    return load->target && read_ledger(load, error);
+}
+
+static bool needs_rows(const Load *load, const Route *route)
+{
+    const LedgerTable *entry = ledger_table(load->ledger, route);
+    return route->source && !load->job->options.without_data && !(entry && entry->loaded);
+}
+
+/* The last check of the baseline proves that the routes describe what the snapshot holds. */
+static Connection *open_snapshot(const Load *load, Csn *cut, GError **error)
+{
+    Job *job = load->job;
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < job->routes->len; i++)
+        if (needs_rows(load, job->routes->pdata[i]))
+            g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
+    g_autoptr(Connection) leader = job_open_source(job, load->stop, error);
+    if (!leader || !leader->driver->snapshot->begin(
+                       leader, tables, job->pipeline && tables->len ? cut : NULL, error))
+        return NULL;
+    g_autoptr(Connection) now = job_open_source(job, load->stop, error);
+    return now && watch_check(job, now, error) ? g_steal_pointer(&leader) : NULL;
+}
+
+/* The first write to the target: claims its tables and gets rid of what the user said to. */
+static bool take_over(Load *load, Position start, GError **error)
+{
+    Job *job = load->job;
+    const Driver *driver = job->target_driver;
+    g_autoptr(GPtrArray) dropped = g_ptr_array_new(), emptied = g_ptr_array_new();
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        if (route->existing && route->create)
+            g_ptr_array_add(dropped, route->existing);
+        else if (route->existing && needs_rows(load, route) &&
+                 job->options.if_exists == IF_EXISTS_TRUNCATE)
+            g_ptr_array_add(emptied, route->existing);
+    }
+    return driver->sql->begin(load->target, error) &&
+           (!job->pipeline || ledger_claim(load->target, job, start, error)) &&
+           (!dropped->len || driver->schema->drop(load->target, dropped, error)) &&
+           (!emptied->len || driver->target->clear(load->target, emptied, error)) &&
+           driver->sql->commit(load->target, COMMIT_DURABLE, error);
+}
+
+/* Rows from an earlier snapshot are of no use without their cut. The cut is cleared with them, in
+ * case a killed lockstep's last commit was still on its way when the ledger was read. */
+static bool clear_unfinished(Load *load, GError **error)
+{
+    const Driver *driver = load->job->target_driver;
+    for (unsigned i = 0; i < load->job->routes->len; i++) {
+        Route *route = load->job->routes->pdata[i];
+        if (!needs_rows(load, route))
+            continue;
+        g_autoptr(GPtrArray) one = g_ptr_array_new();
+        g_ptr_array_add(one, route->target);
+        if (!driver->sql->begin(load->target, error) ||
+            !driver->target->clear(load->target, one, error) ||
+            !ledger_forget_cut(load->target, route, error) ||
+            !driver->sql->commit(load->target, COMMIT_LAZY, error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_phase(Load *load, Phase phase, GError **error)
+{
+    return schema_run_phase(load->job, load->target, load->script, load->ledger, phase, error);
+}
+
+static bool load_tables(Load *load, Position start, GError **error)
+{
+    Job *job = load->job;
+    bool resuming = load->ledger->claimed;
+    Csn cut = 0;
+    g_autoptr(Connection) leader = open_snapshot(load, &cut, error);
+    if (!leader || !(load->script = schema_script(job, leader, job->options.without_schema, error)))
+        return false;
+    job_note_not_carried(job, load->script->not_carried);
+    if (!resuming && !take_over(load, start, error))
+        return false;
+    g_mutex_lock(&job->progress->lock);
+    job->progress->taken_over = true;
+    g_mutex_unlock(&job->progress->lock);
+    if (!run_phase(load, PHASE_TABLES, error))
+        return false;
+    if (job->options.without_data)
+        return run_phase(load, PHASE_INDEXES, error);
+    return job_bind_targets(job, load->target, error) &&
+           (!resuming || clear_unfinished(load, error)) &&
+           transfer_run(job, g_steal_pointer(&leader), cut, load->script, load->ledger, load->stop,
+                        error);
+}
+
+static bool commit_durably(Load *load, GError **error)
+{
+    const SqlOps *sql = load->target->driver->sql;
+    const char *pipeline = load->job->pipeline;
+    return sql->begin(load->target, error) &&
+           (!pipeline || ledger_record_loaded(load->target, pipeline, error)) &&
+           sql->commit(load->target, COMMIT_DURABLE, error);
+}
+
+bool load_copy(Job *job, GError **error)
+{
+    g_auto(Load) load = {0};
+    if (!load_open(&load, job, job->stop, error) || !load_tables(&load, (Position){0}, error))
+        return false;
+    for (Phase phase = PHASE_FINISH; phase <= PHASE_REFRESH; phase++) {
+        bool data = phase == PHASE_SEQUENCES || phase == PHASE_REFRESH;
+        if (!(data && job->options.without_data) && !run_phase(&load, phase, error))
+            return false;
+    }
+    return commit_durably(&load, error);
+}
+
+/* Tables that were loaded under different snapshots agree only from the latest cut on, and foreign
+ * keys can be checked only then. */
+static bool join_tables(Load *load, ChangeReader *trail, GError **error)
+{
+    Job *job = load->job;
+    if (!read_ledger(load, error))
+        return false;
+    Csn earliest = CSN_NEVER, latest = 0;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
+        if (entry && entry->loaded) {
+            earliest = MIN(earliest, entry->cut);
+            latest = MAX(latest, entry->cut);
+        }
+    }
+    if (earliest >= latest)
+        return true;
+    log_info("bringing the tables that were loaded earlier up to date");
+    g_autoptr(Connection) source = job_open_source(job, load->stop, error);
+    Csn barrier;
+    return source && source->driver->source->barrier(source, &barrier, error) &&
+           apply_run(job, trail, latest, load->stop, error);
+}
+
+static void note_deferred(Load *load, Phase phase)
+{
+    g_autoptr(GPtrArray) steps = schema_pending(load->script, load->ledger, phase);
+    g_autoptr(GPtrArray) labels = strings_new();
+    for (unsigned i = 0; i < steps->len; i++)
+        strings_add(labels,
+                    phase == PHASE_REFRESH ? "the rows of %s" : "%s (it would disturb apply)",
+                    ((const Step *)steps->pdata[i])->label);
+    job_note_not_carried(load->job, labels);
+}
+
+bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GError **error)
+{
+    g_auto(Load) load = {0};
+    if (!load_open(&load, job, stop, error))
+        return false;
+    progress_set_trouble(job->progress, TROUBLE_TARGET, NULL);
+    if (load.ledger->loaded)
+        return job_bind_targets(job, load.target, error);
+    if (!load_tables(&load, start, error) || !join_tables(&load, trail, error) ||
+        !run_phase(&load, PHASE_FINISH, error) ||
+        (job->bypasses_triggers && !run_phase(&load, PHASE_TRIGGERS, error)) ||
+        !run_phase(&load, PHASE_SEQUENCES, error))
+        return false;
+    if (!job->bypasses_triggers)
+        note_deferred(&load, PHASE_TRIGGERS);
+    note_deferred(&load, PHASE_CUTOVER);
+    note_deferred(&load, PHASE_REFRESH);
+    return commit_durably(&load, error);
+}

@@ -1,0 +1,12 @@
+/* The initial load: the schema and every row, from an empty target to one that apply can follow. */
+#pragma once
+
+#include "engine/job.h"
+
+/* One consistent copy, with the whole schema. */
+bool load_copy(Job *job, GError **error);
+
+/* A pipeline's load, or what is left of it. Capture must be running into `trail`, and apply will
+ * begin at `start`. On success all tables stand at one position, and the routes are bound. After
+ * ERROR_RETRY, call it again. */
+bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GError **error);

@@ -1,0 +1,268 @@
+#include "engine/preflight.h"
+
+#include "engine/ledger.h"
+
+enum {
+    NAMES_SHOWN = 10
+};
+
+typedef struct {
+    Job *job;
+    Connection *source, *target;
+    Report *report;
+} Preflight;
+
+static void check_columns(const Preflight *preflight, const Route *route)
+{
+    const Job *job = preflight->job;
+    const Table *selected = route->selected, *existing = route->existing;
+    g_autofree bool *fed = g_new0(bool, existing->column_count + 1);
+    for (unsigned i = 0; i < selected->column_count; i++) {
+        const Column *from = &selected->columns[i];
+        int position = job_find_column(job, existing, from->name);
+        const Column *to = position < 0 ? NULL : &existing->columns[position];
+        const char *fault = !to ? (from->generated ? NULL : "the target has no such column")
+                            : from->generated != to->generated ? "it is generated on one side only"
+                            : from->generated                  ? NULL
+                                              : job->target_driver->target->accepts(from, to);
+        if (to)
+            fed[position] = true;
+        if (fault)
+            problem_fix(report_problem(preflight->report,
+                                       "column %s.%s (%s) cannot go to %s%s%s: %s", selected->label,
+                                       from->name, from->type, existing->label, to ? " as " : "",
+                                       to ? to->type : "", fault),
+                        "alter the target's table, leave the column out with --exclude-column, or "
+                        "use --if-exists replace");
+    }
+    for (unsigned i = 0; i < existing->column_count; i++) {
+        const Column *column = &existing->columns[i];
+        if (!fed[i] && column->not_null && !column->generated && !column->default_kind)
+            problem_fix(report_problem(preflight->report,
+                                       "column %s.%s on the target is NOT NULL, has no default and "
+                                       "gets no value from the source",
+                                       existing->label, column->name),
+                        "give it a default, or drop it");
+    }
+}
+
+/* Without an index on the key, each change would read the whole table. */
+static void check_key(const Preflight *preflight, const Route *route)
+{
+    const Table *source = route->source, *existing = route->existing;
+    for (unsigned i = 0; i < existing->indexes->len; i++) {
+        const Index *index = existing->indexes->pdata[i];
+        unsigned covered = 0;
+        for (unsigned j = 0; j < index->columns->len; j++) {
+            int column = job_find_column(preflight->job, source, index->columns->pdata[j]);
+            covered += column >= 0 && table_is_key(source, column);
+        }
+        if (index->plain && index->unique && covered == index->columns->len)
+            return;
+    }
+    bool rowid_key = existing->key_count == 1 && source->key_count == 1 &&
+                     job_find_column(preflight->job, existing,
+                                     source->columns[source->key[0]].name) == (int)existing->key[0];
+    if (source->key_count && preflight->job->pipeline && !rowid_key)
+        strings_add(preflight->report->notes,
+                    "table %s on the target has no unique index on the source's key: updates and "
+                    "deletes may be slow",
+                    existing->label);
+}
+
+/* Dropping may take along only what the source's schema will bring back. */
+static bool check_dependents(const Preflight *preflight, GError **error)
+{
+    const Job *job = preflight->job;
+    g_autoptr(GPtrArray) dropped = g_ptr_array_new(), originals = g_ptr_array_new();
+    bool whole_schema =
+        job->source_driver == job->target_driver && job->routes->len == job->catalog->tables->len;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        whole_schema &= route->create && !route_renames(route) &&
+                        route->selected->column_count == route->whole->column_count &&
+                        (!route->structure_only || route->whole->partitioned);
+        if (route->create && route->existing) {
+            g_ptr_array_add(dropped, route->existing);
+            g_ptr_array_add(originals, route->whole);
+        }
+    }
+    g_autoptr(GPtrArray) lost = strings_new(), restored = strings_new();
+    if (dropped->len &&
+        (!job->target_driver->catalog->dependents(preflight->target, dropped, lost, error) ||
+         (whole_schema &&
+          !job->source_driver->catalog->dependents(preflight->source, originals, restored, error))))
+        return false;
+    for (unsigned i = 0; i < lost->len; i++)
+        if (!g_ptr_array_find_with_equal_func(restored, lost->pdata[i], g_str_equal, NULL))
+            problem_fix(report_problem(preflight->report,
+                                       "replacing the target's tables would also drop %s",
+                                       (const char *)lost->pdata[i]),
+                        "drop it yourself first, or use --if-exists truncate");
+    return true;
+}
+
+static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *full, GError **error)
+{
+    const JobOptions *options = &preflight->job->options;
+    bool replace = options->if_exists == IF_EXISTS_REPLACE &&
+                   (!route->structure_only || route->whole->partitioned);
+    route->create = !options->without_schema && (!route->existing || replace);
+    if (route->create || route->structure_only || options->without_data)
+        return true;
+    if (!route->existing) {
+        problem_fix(report_problem(preflight->report, "the target has no table %s for %s",
+                                   route->target_name, route->whole->label),
+                    "create it first, or leave out --data-only");
+        return true;
+    }
+    check_columns(preflight, route);
+    check_key(preflight, route);
+    bool holds = false;
+    if (options->if_exists == IF_EXISTS_FAIL &&
+        !preflight->target->driver->catalog->holds_rows(preflight->target, route->existing, &holds,
+                                                        error))
+        return false;
+    if (holds)
+        strings_add(full, "%s", route->existing->label);
+    return true;
+}
+
+static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GError **error)
+{
+    const Job *job = preflight->job;
+    g_autoptr(GPtrArray) full = strings_new(), taken = strings_new();
+    const char *rival = NULL;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        const LedgerTable *entry = ledger_table(ledger, route);
+        bool ours = entry && g_strcmp0(entry->pipeline, job->pipeline) == 0;
+        if (entry && !ours && !route->structure_only) {
+            strings_add(taken, "%s", route->target_name);
+            rival = entry->pipeline;
+        } else if (ledger->claimed) {
+            route->create = ours && entry->created;
+            if (!entry && !route->structure_only)
+                problem_fix(report_problem(preflight->report,
+                                           "the pipeline did not begin with a target table %s",
+                                           route->target_name),
+                            "undo the edit to the parameter files");
+        } else if (!decide_route(preflight, route, full, error)) {
+            return false;
+        }
+    }
+    g_autofree char *full_names = strings_summary(full, NAMES_SHOWN);
+    g_autofree char *taken_names = strings_summary(taken, NAMES_SHOWN);
+    if (full->len)
+        problem_fix(
+            report_problem(preflight->report, "the target already holds rows in %s", full_names),
+            "add --if-exists truncate or --if-exists replace to overwrite them, or choose "
+            "another target");
+    if (taken->len)
+        problem_fix(report_problem(preflight->report,
+                                   "another pipeline (%s) already writes these target tables: %s",
+                                   rival, taken_names),
+                    "use that pipeline's --home, or run `lockstep teardown` there; if the home is "
+                    "lost, run `lockstep teardown SOURCE TARGET`");
+    return ledger->claimed || check_dependents(preflight, error);
+}
+
+static void note_limits(const Preflight *preflight, bool native)
+{
+    const Job *job = preflight->job;
+    GPtrArray *notes = preflight->report->notes;
+    g_autoptr(GPtrArray) unlogged = strings_new(), generated = strings_new();
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        if (route->source && route->whole->unlogged)
+            strings_add(unlogged, "%s", route->whole->label);
+        for (unsigned j = 0; route->source && j < route->selected->column_count; j++)
+            if (route->selected->columns[j].generated)
+                strings_add(generated, "%s.%s", route->whole->label,
+                            route->selected->columns[j].name);
+    }
+    const struct {
+        const GPtrArray *names;
+        bool applies;
+        const char *text;
+    } lists[] = {
+        {unlogged, job->pipeline != NULL, "unlogged tables are loaded once and not followed"},
+        {generated, !native, "generated columns are left out"},
+        {job->catalog->unlogged_data, !job->options.without_data,
+         "the contents of these are not replicated"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        g_autofree char *names = strings_summary(lists[i].names, NAMES_SHOWN);
+        if (lists[i].applies && lists[i].names->len)
+            strings_add(notes, "%s: %s", lists[i].text, names);
+    }
+    if (job->pipeline && !job->bypasses_triggers)
+        strings_add(notes, "this role may not set session_replication_role on the target, so "
+                           "foreign keys, triggers and rules are left out there");
+}
+
+static bool check_pair(const Preflight *preflight, GError **error)
+{
+    const Connection *source = preflight->source, *target = preflight->target;
+    if (!source->driver->source) {
+        error_set(error, ERROR_FAILED, "%s cannot be a source", source->version);
+        return error_hint(error, "the source comes first: SOURCE TARGET");
+    }
+    if (strcmp(source->instance, target->instance) == 0) {
+        error_set(error, ERROR_FAILED, "the source and the target are the same database");
+        return error_hint(error, "give another database as the target");
+    }
+    const Job *job = preflight->job;
+    if (job->target_identity && strcmp(job->target_identity, target->identity) != 0) {
+        error_set(error, ERROR_FAILED, "%s is not the target that this pipeline began with",
+                  job->target->url);
+        return error_hint(error, "check the URL; for another database, use another --home");
+    }
+    return true;
+}
+
+bool preflight_run(Job *job, Report *report, GError **error)
+{
+    g_autoptr(Connection) source = job_open_source(job, job->stop, error);
+    g_autoptr(Connection) target =
+        source ? connection_open(job->target, OPEN_INSPECT, job->stop, error) : NULL;
+    Preflight preflight = {job, source, target, report};
+    bool prepared = job->baseline != NULL;
+    if (!target || !check_pair(&preflight, error) ||
+        !job_resolve(job, source, target->driver, error) || !job_find_targets(job, target, error))
+        return false;
+    job->source_identity = job->source_identity ?: g_strdup(source->identity);
+    job->target_identity = job->target_identity ?: g_strdup(target->identity);
+    job->bypasses_triggers = target->bypasses_triggers;
+
+    g_autoptr(Ledger) ledger = ledger_read(target, job->pipeline, error);
+    if (!ledger || !decide_routes(&preflight, ledger, error))
+        return false;
+    Intent intent = {
+        .routes = job->routes,
+        .pipeline = job->pipeline,
+        .with_schema = !job->options.without_schema,
+        .with_data = !job->options.without_data,
+        .native_schema = source->driver == target->driver,
+        .clears = !ledger->claimed && job->options.if_exists != IF_EXISTS_FAIL,
+    };
+    if (!prepared)
+        note_limits(&preflight, intent.native_schema);
+    return (prepared || source->driver->source->check(source, &intent, report, error)) &&
+           target->driver->target->check(target, &intent, report, error);
+}
+
+bool preflight_passed(const Report *report, GError **error)
+{
+    unsigned count = report->problems->len;
+    if (!count)
+        return true;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "preflight found %u problem%s, and nothing was changed", count,
+                    count == 1 ? "" : "s");
+    for (unsigned i = 0; i < count; i++) {
+        const Problem *problem = report->problems->pdata[i];
+        g_string_append_printf(text, "\n  - %s\n    fix: %s", problem->text, problem->fix);
+    }
+    return error_set(error, ERROR_FAILED, "%s", text->str);
+}

@@ -1,0 +1,11 @@
+/* Decides whether a job can run, changing nothing. */
+#pragma once
+
+#include "engine/job.h"
+
+/* Resolves the job, decides which target tables to create, and adds all that it finds to `report`.
+ * It fails only if it could not look. A job with a baseline is a pipeline whose source is prepared
+ * already. */
+bool preflight_run(Job *job, Report *report, GError **error);
+/* An error that lists the report's problems, if it has any. */
+bool preflight_passed(const Report *report, GError **error);

@@ -1,0 +1,67 @@
+#include "engine/schema.h"
+
+/* Few round trips, yet few enough locks for the server's lock table. */
+enum {
+    STEPS_PER_TRANSACTION = 100
+};
+
+Script *schema_script(const Job *job, Connection *source, bool sequences_only, GError **error)
+{
+    const SchemaOps *ops = job->target_driver->schema;
+    if (job->source_driver == job->target_driver && ops->extract)
+        return ops->extract(source, job->catalog, job->routes, sequences_only, error);
+    if (sequences_only)
+        return script_new();
+    if (ops->convert)
+        return ops->convert(job->catalog, job->routes, error);
+    error_set(error, ERROR_FAILED, "a %s schema cannot be converted to %s",
+              job->source_driver->dialect, job->target_driver->dialect);
+    return NULL;
+}
+
+GPtrArray *schema_pending(const Script *script, const Ledger *ledger, Phase phase)
+{
+    GPtrArray *steps = g_ptr_array_new();
+    for (unsigned i = 0; i < script->steps->len; i++) {
+        Step *step = script->steps->pdata[i];
+        if (step->phase == phase && (!step->route || step->route->create) &&
+            !(ledger && ledger_has_step(ledger, step)))
+            g_ptr_array_add(steps, step);
+    }
+    return steps;
+}
+
+bool schema_run_steps(Job *job, Connection *target, const GPtrArray *steps, GError **error)
+{
+    const Driver *driver = target->driver;
+    for (unsigned first = 0; first < steps->len; first += STEPS_PER_TRANSACTION) {
+        const Step *const *some = (const Step *const *)steps->pdata + first;
+        size_t count = MIN(STEPS_PER_TRANSACTION, steps->len - first);
+        bool recorded = job->pipeline && some[0]->phase != PHASE_SEQUENCES;
+        g_autoptr(GPtrArray) not_carried = strings_new();
+        if (!driver->sql->begin(target, error) ||
+            !driver->schema->run(target, some, count, not_carried, error) ||
+            (recorded && !ledger_record_steps(target, job->pipeline, some, count, error)) ||
+            !driver->sql->commit(
+                target, some[0]->phase == PHASE_SEQUENCES ? COMMIT_DURABLE : COMMIT_LAZY, error))
+            return false;
+        job_note_not_carried(job, not_carried);
+    }
+    return true;
+}
+
+bool schema_run_phase(Job *job, Connection *target, const Script *script, const Ledger *ledger,
+                      Phase phase, GError **error)
+{
+    g_autoptr(GPtrArray) steps = schema_pending(script, ledger, phase);
+    return schema_run_steps(job, target, steps, error);
+}
+
+bool schema_update_sequences(Job *job, Connection *source, GError **error)
+{
+    g_autoptr(Script) script = schema_script(job, source, true, error);
+    if (!script || !script->steps->len)
+        return script != NULL;
+    g_autoptr(Connection) target = job_open_target(job, source->stop, error);
+    return target && schema_run_phase(job, target, script, NULL, PHASE_SEQUENCES, error);
+}

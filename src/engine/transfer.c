@@ -1,0 +1,321 @@
+#include "engine/transfer.h"
+
+#include "engine/schema.h"
+
+enum {
+    DEFAULT_CHUNK_SIZE = 16 << 20,
+    CHUNKS_PER_JOB = 4,
+    ANALYZE_ROWS = 1000, /* the planner does well enough on smaller tables without */
+};
+
+typedef struct {
+    const Route *route;
+    TableProgress *progress;
+    GPtrArray *index_steps;
+    unsigned chunk_count, chunks_left;
+} TableWork;
+
+typedef struct {
+    TableWork *table;
+    bool indexes; /* build the indexes; otherwise copy the chunk */
+    Chunk chunk;
+} Task;
+
+typedef struct {
+    Job *job;
+    Stop *stop;
+    struct Worker *workers; /* the first has the leader for its source */
+    unsigned worker_count;
+    Csn cut;
+
+    GMutex lock;
+    GCond changed;
+    GQueue tasks;
+    unsigned copies_left; /* queued or running */
+    gint64 rate_clock;    /* when the bytes so far will have been paid for */
+    GError *failure;
+} Transfer;
+
+typedef struct Worker {
+    RowSink sink; /* counts and throttles on the way to `output` */
+    RowSink *output;
+    TableProgress *progress;
+
+    Transfer *transfer;
+    Connection *source, *target;
+    GThread *thread;
+} Worker;
+
+static bool account(Worker *worker, size_t rows, size_t bytes, GError **error)
+{
+    Transfer *transfer = worker->transfer;
+    worker->progress->rows += rows;
+    worker->progress->bytes += bytes;
+    uint64_t rate = transfer->job->options.max_rate;
+    if (!rate)
+        return stop_check(transfer->stop, error);
+    gint64 now = g_get_monotonic_time();
+    g_mutex_lock(&transfer->lock);
+    transfer->rate_clock = MAX(transfer->rate_clock, now - G_USEC_PER_SEC / 10) +
+                           (gint64)(bytes * G_USEC_PER_SEC / rate);
+    gint64 pause = (transfer->rate_clock - now) / 1000;
+    g_mutex_unlock(&transfer->lock);
+    return stop_sleep(transfer->stop, (int)CLAMP(pause, 0, G_MAXINT), error);
+}
+
+static bool pass_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
+                      GError **error)
+{
+    Worker *worker = (Worker *)sink;
+    return worker->output->rows(worker->output, values, count, bytes, error) &&
+           account(worker, count, bytes, error);
+}
+
+static bool pass_native(RowSink *sink, const char *data, size_t count, size_t bytes, GError **error)
+{
+    Worker *worker = (Worker *)sink;
+    return worker->output->native(worker->output, data, count, bytes, error) &&
+           account(worker, count, bytes, error);
+}
+
+static bool can_pass_through(const Job *job, const Route *route)
+{
+    if (job->source_driver != job->target_driver || !job->source_driver->native_bulk)
+        return false;
+    for (unsigned i = 0; i < route->source->column_count; i++)
+        if (route->source->columns[i].native.base != route->target->columns[i].native.base)
+            return false;
+    return true;
+}
+
+/* Returns true for the table's last chunk to finish. */
+static bool finish_chunk(Transfer *transfer, TableWork *table)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    return --table->chunks_left == 0;
+}
+
+static bool record_cut(const Worker *worker, const TableWork *table, GError **error)
+{
+    const Transfer *transfer = worker->transfer;
+    return !transfer->job->pipeline ||
+           ledger_record_cut(worker->target, table->route, transfer->cut, table->progress->rows,
+                             error);
+}
+
+/* Chunks commit lazily, and the cut after them all, so a crash that keeps the cut keeps them too.
+ * No worker reconnects, so none can record a cut for chunks that a crash has lost. */
+static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GError **error)
+{
+    const Job *job = worker->transfer->job;
+    TableWork *table = task->table;
+    const Route *route = table->route;
+    const SqlOps *sql = job->target_driver->sql;
+    const TargetOps *ops = job->target_driver->target;
+    bool whole = table->chunk_count == 1;
+    worker->progress = table->progress;
+    worker->progress->state = TABLE_LOADING;
+    if (!sql->begin(worker->target, error))
+        return false;
+    worker->output = ops->load_begin(worker->target, route->target, whole && route->create,
+                                     can_pass_through(job, route), error);
+    if (!worker->output)
+        return false;
+    worker->sink = (RowSink){pass_rows, worker->output->native ? pass_native : NULL};
+    if (!job->source_driver->snapshot->read(worker->source, route->source, task->chunk,
+                                            &worker->sink, error) ||
+        !ops->load_end(worker->target, error) || (whole && !record_cut(worker, table, error)) ||
+        !sql->commit(worker->target, COMMIT_LAZY, error))
+        return false;
+    *table_done = finish_chunk(worker->transfer, table);
+    return whole || !*table_done || record_cut(worker, table, error);
+}
+
+static bool build_indexes(Worker *worker, TableWork *table, GError **error)
+{
+    Job *job = worker->transfer->job;
+    table->progress->state = TABLE_INDEXING;
+    if (!schema_run_steps(job, worker->target, table->index_steps, error) ||
+        (table->progress->rows >= ANALYZE_ROWS &&
+         !job->target_driver->target->analyze(worker->target, table->route->target, error)))
+        return false;
+    table->progress->state = TABLE_LOADED;
+    return true;
+}
+
+static Task *task_new(TableWork *table, bool indexes, Chunk chunk)
+{
+    Task task = {table, indexes, chunk};
+    return g_memdup2(&task, sizeof task);
+}
+
+/* NULL when nothing is left, or will be. */
+static Task *next_task(Transfer *transfer)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    while (!transfer->failure && !transfer->tasks.length && transfer->copies_left)
+        g_cond_wait(&transfer->changed, &transfer->lock);
+    return transfer->failure ? NULL : g_queue_pop_head(&transfer->tasks);
+}
+
+static void release_sources(Worker *workers, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        g_clear_pointer(&workers[i].source, connection_close);
+}
+
+static bool run_task(Worker *worker, const Task *task, GError **error)
+{
+    Transfer *transfer = worker->transfer;
+    if (task->indexes)
+        return build_indexes(worker, task->table, error);
+    bool table_done;
+    if (!copy_chunk(worker, task, &table_done, error))
+        return false;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    if (table_done)
+        g_queue_push_head(&transfer->tasks, task_new(task->table, true, (Chunk){0}));
+    if (--transfer->copies_left == 0)
+        release_sources(transfer->workers, transfer->worker_count);
+    g_cond_broadcast(&transfer->changed);
+    return true;
+}
+
+static gpointer work(gpointer data)
+{
+    Worker *worker = data;
+    Transfer *transfer = worker->transfer;
+    g_autoptr(GError) error = NULL;
+    for (Task *task; !error && (task = next_task(transfer)); g_free(task))
+        if (!run_task(worker, task, &error))
+            error_context(&error, "loading %s", task->table->route->whole->label);
+    if (error) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+        if (!transfer->failure)
+            transfer->failure = g_steal_pointer(&error);
+        stop_trigger(transfer->stop);
+        g_cond_broadcast(&transfer->changed);
+    }
+    return NULL;
+}
+
+/* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
+ * piece it loads with less work. */
+static void queue_copies(Transfer *transfer, TableWork *table, unsigned jobs, uint64_t total_bytes)
+{
+    const Job *job = transfer->job;
+    const Table *source = table->route->source;
+    uint64_t wanted = source->bytes / (job->options.chunk_size ?: DEFAULT_CHUNK_SIZE);
+    bool split = job->source_driver->snapshot->split && jobs > 1 && wanted > 1 &&
+                 (job->options.chunk_size || source->bytes * jobs > total_bytes);
+    unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
+    g_autofree Chunk *chunks = g_new0(Chunk, count);
+    if (split)
+        count = job->source_driver->snapshot->split(source, chunks, count);
+    table->chunk_count = table->chunks_left = count;
+    transfer->copies_left += count;
+    for (unsigned i = 0; i < count; i++)
+        g_queue_push_tail(&transfer->tasks, task_new(table, false, chunks[i]));
+}
+
+static void table_work_free(gpointer data)
+{
+    TableWork *table = data;
+    g_ptr_array_unref(table->index_steps);
+    g_free(table);
+}
+
+static int larger_first(gconstpointer a, gconstpointer b)
+{
+    uint64_t first = (*(TableWork *const *)a)->route->source->bytes;
+    uint64_t second = (*(TableWork *const *)b)->route->source->bytes;
+    return (first < second) - (first > second);
+}
+
+static GPtrArray *list_work(const Job *job, const Script *script, const Ledger *ledger)
+{
+    GPtrArray *tables = g_ptr_array_new_with_free_func(table_work_free);
+    g_autoptr(GHashTable) by_route = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        if (!route->source)
+            continue;
+        TableWork *table = g_new(TableWork, 1);
+        *table = (TableWork){route, &job->progress->tables[i], g_ptr_array_new(), 0, 0};
+        g_ptr_array_add(tables, table);
+        g_hash_table_insert(by_route, route, table);
+    }
+    g_autoptr(GPtrArray) steps = schema_pending(script, ledger, PHASE_INDEXES);
+    for (unsigned i = 0; i < steps->len; i++) {
+        TableWork *table = g_hash_table_lookup(by_route, ((Step *)steps->pdata[i])->route);
+        if (table)
+            g_ptr_array_add(table->index_steps, steps->pdata[i]);
+    }
+    g_ptr_array_sort(tables, larger_first);
+    return tables;
+}
+
+static bool is_loaded(const Ledger *ledger, const TableWork *table)
+{
+    const LedgerTable *entry = ledger_table(ledger, table->route);
+    return entry && entry->loaded;
+}
+
+static void queue_tasks(Transfer *transfer, GPtrArray *tables, const Ledger *ledger, unsigned jobs)
+{
+    uint64_t total_bytes = 0;
+    for (unsigned i = 0; i < tables->len; i++)
+        if (!is_loaded(ledger, tables->pdata[i]))
+            total_bytes += ((TableWork *)tables->pdata[i])->route->source->bytes;
+    for (unsigned i = 0; i < tables->len; i++) {
+        TableWork *table = tables->pdata[i];
+        if (is_loaded(ledger, table))
+            g_queue_push_head(&transfer->tasks, task_new(table, true, (Chunk){0}));
+        else
+            queue_copies(transfer, table, jobs, total_bytes);
+    }
+}
+
+static bool connect_workers(Transfer *transfer, GError **error)
+{
+    const Job *job = transfer->job;
+    for (unsigned i = 0; i < transfer->worker_count; i++) {
+        Worker *worker = &transfer->workers[i];
+        worker->transfer = transfer;
+        if (!(worker->target = job_open_target(job, transfer->stop, error)))
+            return false;
+        if (i && transfer->copies_left &&
+            (!(worker->source = job_open_source(job, transfer->stop, error)) ||
+             !job->source_driver->snapshot->join(worker->source, transfer->workers[0].source,
+                                                 error)))
+            return false;
+    }
+    if (!transfer->copies_left)
+        release_sources(transfer->workers, 1);
+    return true;
+}
+
+bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, const Ledger *ledger,
+                  Stop *stop, GError **error)
+{
+    bool parallel = job->source_driver->snapshot->join && !job->target_driver->single_writer;
+    unsigned jobs = parallel ? job->options.jobs : 1;
+    Transfer transfer = {.job = job, .stop = stop, .cut = cut};
+    g_autoptr(GPtrArray) tables = list_work(job, script, ledger);
+    queue_tasks(&transfer, tables, ledger, jobs);
+
+    unsigned count = transfer.worker_count = CLAMP(transfer.tasks.length, 1, jobs);
+    g_autofree Worker *workers = transfer.workers = g_new0(Worker, count);
+    workers[0].source = leader;
+    if (connect_workers(&transfer, &transfer.failure)) {
+        for (unsigned i = 0; i < count; i++)
+            workers[i].thread = g_thread_new("load", work, &workers[i]);
+        for (unsigned i = 0; i < count; i++)
+            g_thread_join(workers[i].thread);
+    }
+    release_sources(workers, count);
+    for (unsigned i = 0; i < count; i++)
+        connection_close(workers[i].target);
+    g_queue_clear_full(&transfer.tasks, g_free);
+    return !transfer.failure || error_pass(error, &transfer.failure);
+}

@@ -1,0 +1,181 @@
+#include "engine/watch.h"
+
+#include "base/log.h"
+
+enum {
+    SAMPLE_MS = 250,
+    CATALOG_MS = 1000,
+    CATALOG_MS_PER_TABLE = 4, /* keeps the poll of a large catalog under 1% of a core */
+    SAMPLE_LIMIT = 4096,
+};
+
+GHashTable *baseline_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)fingerprint_free);
+}
+
+void watch_take_baseline(Job *job, GPtrArray *fingerprints)
+{
+    g_autoptr(GHashTable) routed = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < job->routes->len; i++)
+        g_hash_table_add(routed, GUINT_TO_POINTER(((Route *)job->routes->pdata[i])->whole->id));
+    job->baseline = baseline_new();
+    for (unsigned i = 0; i < fingerprints->len; i++) {
+        gpointer id = GUINT_TO_POINTER(((Fingerprint *)fingerprints->pdata[i])->id);
+        if (g_hash_table_contains(routed, id))
+            g_hash_table_insert(job->baseline, id, g_steal_pointer(&fingerprints->pdata[i]));
+    }
+}
+
+static bool compare_all(Job *job, const SourceOps *ops, const GPtrArray *fingerprints,
+                        GError **error)
+{
+    g_autoptr(GHashTable) current = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < fingerprints->len; i++) {
+        Fingerprint *fingerprint = fingerprints->pdata[i];
+        g_hash_table_insert(current, GUINT_TO_POINTER(fingerprint->id), fingerprint);
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, job->baseline);
+    for (gpointer id, value; g_hash_table_iter_next(&iterator, &id, &value);) {
+        Fingerprint *before = value;
+        const Fingerprint *after = g_hash_table_lookup(current, id);
+        bool same_name = after && strcmp(before->label, after->label) == 0;
+        if (same_name && strcmp(before->text, after->text) == 0)
+            continue;
+        const char *change = !after       ? "it was dropped or replaced"
+                             : !same_name ? "it was renamed"
+                                          : ops->compare(before->text, after->text);
+        if (change)
+            return error_set(error, ERROR_SCHEMA, "table %s changed on the source: %s",
+                             before->label, change);
+        g_free(before->text);
+        before->text = g_strdup(after->text);
+        job->baseline_changed = true;
+    }
+    return true;
+}
+
+/* Checks take turns, so that an older answer is never compared with a newer baseline. */
+static bool check_catalog(Job *job, Connection *source, GPtrArray *fingerprints, GError **error)
+{
+    static GMutex one_at_a_time;
+    g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&one_at_a_time);
+    const SourceOps *ops = source->driver->source;
+    if (!ops->fingerprints(source, job->pipeline, fingerprints, error))
+        return false;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+    return compare_all(job, ops, fingerprints, error);
+}
+
+bool watch_check(Job *job, Connection *source, GError **error)
+{
+    g_autoptr(GPtrArray) fingerprints = fingerprints_new();
+    return check_catalog(job, source, fingerprints, error);
+}
+
+/* The log ended at `end` at this time, by lockstep's own clock. */
+typedef struct {
+    int64_t time;
+    Csn end;
+} Sample;
+
+typedef struct {
+    Job *job;
+    GArray *samples;   /* that the target has not reached, oldest first */
+    GHashTable *known; /* ids of the tables that have been considered */
+    gint64 next_catalog_poll;
+} Watch;
+
+/* Says once of each table that the plan selects, but that came after the pipeline began. */
+static bool mention_new_tables(Watch *watch, Connection *source, const GPtrArray *fingerprints,
+                               GError **error)
+{
+    Job *job = watch->job;
+    g_autoptr(GHashTable) new = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < fingerprints->len; i++) {
+        gpointer id = GUINT_TO_POINTER(((Fingerprint *)fingerprints->pdata[i])->id);
+        if (g_hash_table_add(watch->known, id) && !g_hash_table_contains(job->baseline, id))
+            g_hash_table_add(new, id);
+    }
+    if (!g_hash_table_size(new))
+        return true;
+    g_autoptr(Job) fresh = job_new(job->source, job->target, job->plan, NULL);
+    g_autoptr(GError) cause = NULL;
+    if (!job_resolve(fresh, source, job->target_driver, &cause))
+        return error_is(cause, ERROR_FAILED) || error_pass(error, &cause);
+    for (unsigned i = 0; i < fresh->routes->len; i++) {
+        const Table *table = ((Route *)fresh->routes->pdata[i])->whole;
+        if (g_hash_table_contains(new, GUINT_TO_POINTER(table->id)))
+            log_warning("table %s is newer than the pipeline, and is not replicated", table->label);
+    }
+    return true;
+}
+
+static void update_lag(Watch *watch, const LogStatus *status)
+{
+    Progress *progress = watch->job->progress;
+    GArray *samples = watch->samples;
+    PROGRESS_LOCKED(progress);
+    unsigned reached = 0;
+    while (reached < samples->len &&
+           g_array_index(samples, Sample, reached).end <= progress->counted.csn)
+        reached++;
+    g_array_remove_range(samples, 0, reached);
+    /* Lag from before a restart or an outage lasts until the first sample after it is reached. */
+    if (reached || status->end <= progress->counted.csn)
+        progress->behind_since = 0;
+    if (samples->len)
+        progress->behind_since =
+            MAX(progress->behind_since ?: g_array_index(samples, Sample, 0).time,
+                progress->applied_time);
+    progress->retained = status->retained;
+
+    Sample sample = {g_get_real_time(), status->end};
+    for (unsigned i = 1; samples->len >= SAMPLE_LIMIT && i < SAMPLE_LIMIT / 2; i++)
+        g_array_index(samples, Sample, i) = g_array_index(samples, Sample, (size_t)2 * i);
+    if (samples->len >= SAMPLE_LIMIT)
+        g_array_set_size(samples, SAMPLE_LIMIT / 2);
+    if (status->end > progress->counted.csn)
+        g_array_append_val(samples, sample);
+}
+
+static bool poll_source(Watch *watch, Connection *source, GError **error)
+{
+    Job *job = watch->job;
+    LogStatus status;
+    if (!source->driver->source->status(source, job->pipeline, &status, error))
+        return false;
+    update_lag(watch, &status);
+    gint64 start = g_get_monotonic_time();
+    if (start < watch->next_catalog_poll)
+        return true;
+    g_autoptr(GPtrArray) fingerprints = fingerprints_new();
+    if (!check_catalog(job, source, fingerprints, error))
+        return false;
+    watch->next_catalog_poll =
+        start + MAX(CATALOG_MS, fingerprints->len * CATALOG_MS_PER_TABLE) * 1000LL;
+    return mention_new_tables(watch, source, fingerprints, error);
+}
+
+bool watch_run(Job *job, Stop *stop, GError **error)
+{
+    g_autoptr(GArray) samples = g_array_new(FALSE, FALSE, sizeof(Sample));
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+    Watch watch = {job, samples, known, 0};
+    g_autoptr(GError) cause = NULL;
+    Backoff backoff = {0};
+    do {
+        g_autoptr(Connection) source = job_open_source(job, stop, &cause);
+        if (source)
+            progress_set_trouble(job->progress, TROUBLE_WATCH, NULL);
+        while (source && stop_sleep(stop, SAMPLE_MS, &cause) && poll_source(&watch, source, &cause))
+            ;
+        if (error_is(cause, ERROR_RETRY)) {
+            progress_set_trouble(job->progress, TROUBLE_WATCH, cause);
+            PROGRESS_LOCKED(job->progress);
+            job->progress->behind_since = job->progress->behind_since ?: g_get_real_time();
+        }
+    } while (backoff_retry(&backoff, stop, &cause));
+    return error_pass(error, &cause);
+}

@@ -1,0 +1,71 @@
+/* How far a job has come. Its threads write here; displays and the home's state read. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "model/change.h"
+
+typedef enum {
+    TABLE_WAITING,
+    TABLE_LOADING,
+    TABLE_INDEXING,
+    TABLE_LOADED,
+    TABLE_STREAMING,
+} TableState;
+
+const char *table_state_name(TableState state);
+
+typedef struct {
+    uint64_t changes[CHANGE_TRUNCATE + 1]; /* by ChangeKind */
+    uint64_t discards;
+} Counts;
+
+typedef struct {
+    const char *name; /* NULL for a route that carries no rows */
+    uint64_t expected_rows, expected_bytes;
+    _Atomic TableState state;
+    _Atomic uint64_t rows, bytes; /* loaded */
+    Counts counts;                /* under the lock */
+} TableProgress;
+
+/* Who is held up by something that may pass. */
+typedef enum {
+    TROUBLE_CAPTURE,
+    TROUBLE_TARGET,
+    TROUBLE_WATCH,
+    TROUBLE_COUNT,
+} Trouble;
+
+typedef struct {
+    GMutex lock;
+    GCond hurry; /* signalled with `urgent` */
+
+    /* An entry for each route, set once. Read `table_count` first. */
+    TableProgress *tables;
+    _Atomic unsigned table_count;
+
+    /* The rest is under the lock. */
+    bool urgent;     /* someone may be waiting for the news */
+    bool taken_over; /* the target's tables are the pipeline's */
+    bool streaming;  /* the load is complete */
+    Csn captured;
+    Position counted;     /* the counts include all up to here, and the target has it */
+    Position flushed;     /* the target has all up to here on disk */
+    int64_t applied_time; /* when the last applied transaction committed on the source */
+    int64_t behind_since; /* the target may lack what committed after this time; 0: nothing */
+    uint64_t retained;    /* bytes of log that the source keeps for the pipeline */
+    Csn refused_after;    /* one more than the target's position, if it refuses what comes next */
+    char *troubles[TROUBLE_COUNT];
+} Progress;
+
+Progress *progress_new(void);
+void progress_free(Progress *progress);
+/* Records what is holding someone up, or with NULL that nothing is. */
+void progress_set_trouble(Progress *progress, Trouble who, const GError *error);
+/* Sets `urgent`. */
+void progress_hurry(Progress *progress);
+/* How much of the table is loaded, from 0 to 1. */
+double table_progress_fraction(const TableProgress *table);
+
+#define PROGRESS_LOCKED(progress)                                                                  \
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) progress_locker = g_mutex_locker_new(&(progress)->lock)
