@@ -1,0 +1,62 @@
+/* What the commands share: their flags, their arguments and their exit status. */
+#pragma once
+
+#include "engine/job.h"
+
+typedef enum {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_FINDING = 3, /* differences, or a pipeline that is not running */
+} ExitStatus;
+
+typedef enum {
+    FLAG_HOME = 1 << 0,
+    FLAG_SELECTION = 1 << 1,
+    FLAG_JOBS = 1 << 2,
+    FLAG_LOAD = 1 << 3,
+    FLAG_IF_EXISTS = 1 << 4,
+    FLAG_FOLLOW = 1 << 5,
+    FLAG_PARTS = 1 << 6,
+    FLAG_TIMEOUT = 1 << 7,
+    FLAG_JSON = 1 << 8,
+    FLAG_WATCH = 1 << 9,
+    FLAG_YES = 1 << 10,
+    FLAG_DIALECT = 1 << 11,
+} FlagGroup;
+
+/* A parsed command line. */
+typedef struct {
+    const char *home, *dialect;
+    Selection selection;
+    JobOptions options;
+    uint64_t trail_file_size;
+    double timeout; /* negative: none */
+    bool until_caught_up, json, watch, yes, help, version;
+
+    Endpoint *source, *target; /* NULL unless given */
+    Stop *stop;                /* triggered by SIGINT and SIGTERM */
+} Invocation;
+
+typedef struct {
+    const char *name;
+    const char *arguments; /* for the usage line */
+    unsigned endpoints;    /* a bit for each number of them that it takes */
+    unsigned flags;        /* FlagGroup */
+    const char *summary, *description, *example;
+    /* It sets the error if, and only if, it returns EXIT_FAILED. */
+    ExitStatus (*run)(const Invocation *invocation, GError **error);
+} Command;
+
+#define TAKES(count) (1U << (count))
+
+extern const Command check_command, sync_command, copy_command, wait_command, status_command,
+    verify_command, skip_command, teardown_command, ddl_command;
+
+/* Reads the flags, wherever they stand, and returns the other words: the command and its
+ * arguments. `used` gets the flags, for flags_check. */
+GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray *used,
+                       GError **error);
+/* Fails unless the command takes all the flags in `used`. */
+bool flags_check(const Command *command, const GPtrArray *used, GError **error);
+void flags_print(const Command *command);

@@ -1,0 +1,191 @@
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/command.h"
+
+enum {
+    DEFAULT_JOBS_LIMIT = 4,
+    JOBS_LIMIT = 256
+};
+
+typedef bool (*Parser)(const char *text, void *field);
+
+static bool parse_text(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return *text != '\0';
+}
+
+static bool parse_list(const char *text, void *field)
+{
+    char ***list = field;
+    unsigned length = *list ? g_strv_length(*list) : 0;
+    *list = g_renew(char *, *list, length + 2);
+    (*list)[length] = g_strdup(text);
+    (*list)[length + 1] = NULL;
+    return true;
+}
+
+static bool parse_jobs(const char *text, void *field)
+{
+    guint64 number = 0;
+    bool ok = g_ascii_string_to_unsigned(text, 10, 1, JOBS_LIMIT, &number, NULL);
+    *(unsigned *)field = number;
+    return ok;
+}
+
+static bool parse_size(const char *text, void *field)
+{
+    static const char units[] = "kmgt";
+    char *end;
+    double number = g_ascii_strtod(text, &end);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, g_ascii_tolower(*end)) : NULL;
+    number = ldexp(number, unit ? 10 * (int)(unit - units + 1) : 0);
+    bool ok = number >= 1 && number < 0x1p62 &&
+              g_regex_match_simple("^(i?b)?(/s)?$", end + (unit != NULL), G_REGEX_CASELESS, 0);
+    *(uint64_t *)field = ok ? (uint64_t)number : 0;
+    return ok;
+}
+
+static bool parse_seconds(const char *text, void *field)
+{
+    char *end;
+    double seconds = *(double *)field = g_ascii_strtod(text, &end);
+    return end != text && (!*end || strcmp(end, "s") == 0) && seconds >= 0;
+}
+
+static bool parse_if_exists(const char *text, void *field)
+{
+    static const char *const words[] = {"fail", "truncate", "replace"};
+    for (IfExists choice = 0; choice < G_N_ELEMENTS(words); choice++) {
+        if (g_ascii_strcasecmp(text, words[choice]) == 0) {
+            *(IfExists *)field = choice;
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef struct {
+    const char *name;
+    FlagGroup group; /* 0: every command takes it */
+    size_t offset;
+    const char *help;
+    const char *placeholder; /* NULL for a switch */
+    Parser parse;
+    const char *expected;
+} Flag;
+
+#define AT(member) offsetof(Invocation, member)
+#define SIZE "BYTES", parse_size, "a size such as 500k, 20M or 1G"
+#define SWITCH NULL, NULL, NULL
+
+static const Flag flags[] = {
+    {"home", FLAG_HOME, AT(home), "the pipeline's folder ($LOCKSTEP_HOME, or ./lockstep-home)",
+     "DIR", parse_text, "a folder"},
+    {"table", FLAG_SELECTION, AT(selection.tables),
+     "take these tables; * and ? are wildcards (default: all)", "PATTERN", parse_list, NULL},
+    {"exclude-table", FLAG_SELECTION, AT(selection.excluded_tables), "leave these tables out",
+     "PATTERN", parse_list, NULL},
+    {"exclude-column", FLAG_SELECTION, AT(selection.excluded_columns), "leave this column out",
+     "TABLE.COLUMN", parse_list, NULL},
+    {"rename", FLAG_SELECTION, AT(selection.renames),
+     "rename a table, or a schema as 'old.*=new.*'", "SOURCE=TARGET", parse_list, NULL},
+    {"if-exists", FLAG_IF_EXISTS, AT(options.if_exists),
+     "for target tables with rows: fail (default), truncate, replace", "ACTION", parse_if_exists,
+     "fail, truncate or replace"},
+    {"jobs", FLAG_JOBS, AT(options.jobs), "parallel workers (default: the cores, at most 4)", "N",
+     parse_jobs, "a number from 1 to 256"},
+    {"max-rate", FLAG_LOAD, AT(options.max_rate), "load at most this much a second, as in 20M",
+     SIZE},
+    {"chunk-size", FLAG_LOAD, AT(options.chunk_size),
+     "split tables into parts no smaller than this", SIZE},
+    {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
+     "exit once the target has all that is committed now", SWITCH},
+    {"ordered", FLAG_FOLLOW, AT(options.ordered),
+     "apply row by row, in the source's order (slower)", SWITCH},
+    {"trail-file-size", FLAG_FOLLOW, AT(trail_file_size),
+     "start a new trail file past this size (default: 64M)", SIZE},
+    {"schema-only", FLAG_PARTS, AT(options.without_data), "create the schema and copy no rows",
+     SWITCH},
+    {"data-only", FLAG_PARTS, AT(options.without_schema),
+     "copy rows and sequences into tables that exist", SWITCH},
+    {"timeout", FLAG_TIMEOUT, AT(timeout), "give up after this long (default: never)", "SECONDS",
+     parse_seconds, "a number of seconds"},
+    {"dialect", FLAG_DIALECT, AT(dialect), "postgres or sqlite", "NAME", parse_text, "a dialect"},
+    {"json", FLAG_JSON, AT(json), "print JSON", SWITCH},
+    {"watch", FLAG_WATCH, AT(watch), "print again every second, until interrupted", SWITCH},
+    {"yes", FLAG_YES, AT(yes), "do not ask", SWITCH},
+    {"help", 0, AT(help), "show this help", SWITCH},
+    {"version", 0, AT(version), NULL, SWITCH},
+};
+
+static bool take_flag(const Flag *flag, const char *text, Invocation *invocation, GError **error)
+{
+    void *field = (char *)invocation + flag->offset;
+    if (!flag->parse)
+        *(bool *)field = true;
+    else if (!flag->parse(text, field))
+        return error_set(error, ERROR_USAGE, "--%s takes %s", flag->name, flag->expected);
+    return true;
+}
+
+GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray *used,
+                       GError **error)
+{
+    enum {
+        WORD = 1,
+        FIRST_FLAG = 256
+    };
+    struct option options[G_N_ELEMENTS(flags) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
+        options[i] =
+            (struct option){flags[i].name, flags[i].parse != NULL, NULL, FIRST_FLAG + (int)i};
+    invocation->timeout = -1;
+    invocation->options.jobs = MIN(g_get_num_processors(), DEFAULT_JOBS_LIMIT);
+
+    g_autoptr(GPtrArray) words = g_ptr_array_new();
+    for (int found, at = 1; (found = getopt_long(argc, argv, "-:h", options, NULL)) != -1;
+         at = optind) {
+        if (found == WORD) {
+            g_ptr_array_add(words, optarg);
+        } else if (found == 'h') {
+            invocation->help = true;
+        } else if (found < FIRST_FLAG) {
+            /* What follows "=" may be a password. */
+            error_set(error, ERROR_USAGE,
+                      found == ':' ? "%.*s needs a value" : "unknown option %.*s",
+                      (int)strcspn(argv[at], "="), argv[at]);
+            return NULL;
+        } else if (take_flag(&flags[found - FIRST_FLAG], optarg, invocation, error)) {
+            g_ptr_array_add(used, (Flag *)&flags[found - FIRST_FLAG]);
+        } else {
+            return NULL;
+        }
+    }
+    while (optind < argc)
+        g_ptr_array_add(words, argv[optind++]);
+    return g_steal_pointer(&words);
+}
+
+bool flags_check(const Command *command, const GPtrArray *used, GError **error)
+{
+    for (unsigned i = 0; i < used->len; i++) {
+        const Flag *flag = used->pdata[i];
+        if (flag->group & ~(command->flags | FLAG_HOME))
+            return error_set(error, ERROR_USAGE, "%s does not take --%s", command->name,
+                             flag->name);
+    }
+    return true;
+}
+
+void flags_print(const Command *command)
+{
+    for (const Flag *flag = flags; flag < flags + G_N_ELEMENTS(flags); flag++) {
+        g_autofree char *left = g_strjoin(" ", flag->name, flag->placeholder, NULL);
+        if (flag->help && !(flag->group & ~command->flags))
+            printf("  --%-28s %s\n", left, flag->help);
+    }
+}

@@ -1,0 +1,151 @@
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+static const Command *const commands[] = {
+    &check_command,  &sync_command, &copy_command,     &wait_command, &status_command,
+    &verify_command, &skip_command, &teardown_command, &ddl_command,
+};
+
+static sem_t signalled;
+
+static void on_signal(int number)
+{
+    static volatile sig_atomic_t seen;
+    if (seen++ && number == SIGINT)
+        _exit(EXIT_FAILED); /* as safe as a kill */
+    sem_post(&signalled);
+}
+
+static gpointer relay_signal(gpointer stop)
+{
+    while (sem_wait(&signalled) != 0)
+        ;
+    stop_trigger(stop);
+    return NULL;
+}
+
+/* The Stop lives as long as the process. */
+static Stop *stop_on_signals(void)
+{
+    static Stop *stop;
+    stop = stop_new(NULL);
+    sem_init(&signalled, 0, 0);
+    g_thread_unref(g_thread_new("signals", relay_signal, stop));
+    signal(SIGINT, on_signal);
+    signal(SIGTERM, on_signal);
+    if (signal(SIGHUP, on_signal) == SIG_IGN) /* nohup */
+        signal(SIGHUP, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return stop;
+}
+
+static void print_overview(FILE *out)
+{
+    fputs("lockstep copies a live database into another, keeps it in step, and proves that the two "
+          "match.\n\nUsage: lockstep COMMAND [ARGUMENTS] [OPTIONS]\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nDatabases are URLs: postgres://USER@HOST:PORT/DATABASE or sqlite:PATH.\n"
+          "`lockstep COMMAND --help` says more.\n\n"
+          "Example:\n  lockstep sync postgres://app@old-host/shop postgres://app@new-host/shop\n",
+          out);
+}
+
+static void print_help(const Command *command)
+{
+    printf("Usage: lockstep %s %s%s[OPTIONS]\n\n%s\n\nOptions:\n", command->name,
+           command->arguments, *command->arguments ? " " : "", command->description);
+    flags_print(command);
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+static const Command *find_command(const char *name, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    /* A URL in the command's place may hold a password. */
+    error_set(error, ERROR_USAGE, "unknown command \"%.*s\"", (int)strcspn(name, ":="), name);
+    return NULL;
+}
+
+static bool parse_endpoint(const char *text, const char *role, Endpoint **endpoint, GError **error)
+{
+    *endpoint = endpoint_parse(text, error);
+    return (*endpoint && driver_for_endpoint(*endpoint, error)) ||
+           error_context(error, "the %s", role);
+}
+
+static bool take_arguments(const Command *command, const GPtrArray *words, Invocation *invocation,
+                           GError **error)
+{
+    unsigned count = words->len - 1;
+    if (count > 2 || !(command->endpoints & TAKES(count)))
+        return error_set(error, ERROR_USAGE, "%s takes %s", command->name,
+                         *command->arguments ? command->arguments : "no arguments");
+    return (count < 1 || parse_endpoint(words->pdata[1], "source", &invocation->source, error)) &&
+           (count < 2 || parse_endpoint(words->pdata[2], "target", &invocation->target, error));
+}
+
+static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError **error)
+{
+    g_autoptr(GPtrArray) used = g_ptr_array_new();
+    g_autoptr(GPtrArray) words = flags_parse(argc, argv, invocation, used, error);
+    if (!words)
+        return EXIT_FAILED;
+    if (words->len && strcmp(words->pdata[0], "help") == 0) {
+        g_ptr_array_remove_index(words, 0);
+        invocation->help = true;
+    }
+    if (invocation->version) {
+        puts("lockstep " LOCKSTEP_VERSION);
+        return EXIT_DONE;
+    }
+    if (!words->len) {
+        print_overview(invocation->help ? stdout : stderr);
+        return invocation->help ? EXIT_DONE : EXIT_USAGE;
+    }
+    const Command *command = find_command(words->pdata[0], error);
+    if (command && invocation->help) {
+        print_help(command);
+        return EXIT_DONE;
+    }
+    if (!command || !flags_check(command, used, error) ||
+        !take_arguments(command, words, invocation, error))
+        return EXIT_FAILED;
+    invocation->stop = stop_on_signals();
+    return command->run(invocation, error);
+}
+
+int main(int argc, char **argv)
+{
+    log_set_handler(output_log);
+    Invocation invocation = {0};
+    g_autoptr(GError) error = NULL;
+    ExitStatus status = dispatch(argc, argv, &invocation, &error);
+    if (!error && (fflush(stdout) != 0 || ferror(stdout))) {
+        error_set_errno(&error, "cannot write the output");
+        status = EXIT_FAILED;
+    }
+    if (error_is(error, ERROR_USAGE)) {
+        status = EXIT_USAGE;
+        if (!strstr(error->message, "\nhint: "))
+            error_hint(&error,
+                       "`lockstep --help` lists the commands, and `lockstep COMMAND --help` "
+                       "their options");
+    }
+    if (error)
+        log_error("%s", error->message);
+    selection_clear(&invocation.selection);
+    endpoint_free(invocation.source);
+    endpoint_free(invocation.target);
+    return (int)status;
+}

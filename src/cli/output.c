@@ -1,0 +1,170 @@
+#include "cli/output.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static GMutex live_lock;
+static char *live_text;
+static unsigned live_height;
+
+bool output_is_terminal(FILE *stream)
+{
+    return isatty(fileno(stream)) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+void output_styled(FILE *stream, Style style, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *raw = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *text = log_printable(raw);
+    if (style && output_is_terminal(stream) && !*(g_getenv("NO_COLOR") ?: ""))
+        fprintf(stream, "\033[%dm%s\033[0m", style, text);
+    else
+        fputs(text, stream);
+}
+
+static void erase_live(void)
+{
+    if (live_height)
+        fprintf(stderr, "\033[%uA\r\033[J", live_height);
+    live_height = 0;
+}
+
+static unsigned character_width(const char *at)
+{
+    gunichar character = g_utf8_get_char(at);
+    return g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
+}
+
+static void draw_live(void)
+{
+    struct winsize size = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    g_autoptr(GString) out = g_string_new(NULL);
+    unsigned column = 0;
+    for (const char *at = live_text ?: ""; *at; at = g_utf8_next_char(at)) {
+        column = *at == '\n' ? 0 : column + character_width(at);
+        live_height += *at == '\n';
+        if (column < (size.ws_col ?: 80U))
+            g_string_append_len(out, at, g_utf8_next_char(at) - at);
+    }
+    fputs(out->str, stderr);
+}
+
+void output_log(LogLevel level, const char *message)
+{
+    static const Style styles[] = {STYLE_PLAIN, STYLE_YELLOW, STYLE_RED};
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&live_lock);
+    erase_live();
+    output_styled(stderr, styles[level], "%s", log_level_prefix(level));
+    fprintf(stderr, "%s\n", message);
+    draw_live();
+}
+
+void output_live(const char *lines)
+{
+    g_autofree char *text = *lines ? log_printable(lines) : NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&live_lock);
+    if (g_strcmp0(text, live_text) == 0)
+        return;
+    erase_live();
+    g_free(live_text);
+    live_text = g_steal_pointer(&text);
+    draw_live();
+}
+
+Short short_count(uint64_t number)
+{
+    char digits[24];
+    Short out = {0};
+    int length = g_snprintf(digits, sizeof digits, "%" G_GUINT64_FORMAT, number);
+    for (int i = 0, at = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            out.text[at++] = ',';
+        out.text[at++] = digits[i];
+    }
+    return out;
+}
+
+Short short_size(uint64_t bytes)
+{
+    g_autofree char *formatted = g_format_size(bytes);
+    g_autoptr(GString) text = g_string_new(formatted);
+    g_string_replace(text, "\xc2\xa0", " ", 0);
+    Short out;
+    g_strlcpy(out.text, text->str, sizeof out.text);
+    return out;
+}
+
+Short short_duration(double seconds)
+{
+    Short out;
+    long whole = (long)seconds;
+    if (seconds < 60)
+        g_snprintf(out.text, sizeof out.text, "%.1f s", seconds);
+    else if (seconds < 3600)
+        g_snprintf(out.text, sizeof out.text, "%ld min %ld s", whole / 60, whole % 60);
+    else
+        g_snprintf(out.text, sizeof out.text, "%ld h %ld min", whole / 3600, whole / 60 % 60);
+    return out;
+}
+
+GPtrArray *grid_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+}
+
+void grid_add(GPtrArray *grid, const char *first, ...)
+{
+    GPtrArray *row = g_ptr_array_new_with_free_func(g_free);
+    va_list cells;
+    va_start(cells, first);
+    for (const char *cell = first; cell; cell = va_arg(cells, const char *))
+        g_ptr_array_add(row, g_strdelimit(log_printable(cell), "\n\t", ' '));
+    va_end(cells);
+    g_ptr_array_add(grid, row);
+}
+
+static unsigned text_width(const char *text)
+{
+    unsigned width = 0;
+    for (const char *at = text; *at; at = g_utf8_next_char(at))
+        width += character_width(at);
+    return width;
+}
+
+void grid_print(const GPtrArray *grid, unsigned left)
+{
+    unsigned columns = ((const GPtrArray *)grid->pdata[0])->len;
+    g_autofree unsigned *widths = g_new0(unsigned, columns);
+    for (unsigned i = 0; i < grid->len; i++)
+        for (unsigned j = 0; j < columns; j++)
+            widths[j] = MAX(widths[j], text_width(((const GPtrArray *)grid->pdata[i])->pdata[j]));
+    for (unsigned i = 0; i < grid->len; i++) {
+        g_autoptr(GString) line = g_string_new(NULL);
+        for (unsigned j = 0; j < columns; j++) {
+            const char *cell = ((const GPtrArray *)grid->pdata[i])->pdata[j];
+            int pad = (int)(widths[j] - text_width(cell));
+            g_string_append_printf(line, "%*s%s%*s  ", j < left ? 0 : pad, "", cell,
+                                   j < left ? pad : 0, "");
+        }
+        output_styled(stdout, i ? STYLE_PLAIN : STYLE_BOLD, "%s", g_strchomp(line->str));
+        putchar('\n');
+    }
+}
+
+json_t *output_json_text(const char *text)
+{
+    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+    return valid ? json_string(valid) : json_null();
+}
+
+void output_json(json_t *document, bool one_line)
+{
+    json_dumpf(document, stdout, JSON_REAL_PRECISION(12) | JSON_INDENT(one_line ? 0 : 2));
+    putchar('\n');
+    json_decref(document);
+}

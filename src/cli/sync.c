@@ -1,0 +1,57 @@
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/output.h"
+#include "service/pipeline.h"
+
+static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
+{
+    g_autofree char *quoted = g_shell_quote(pipeline->home->path);
+    g_autofree char *home = invocation->home ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
+    log_info("The source is holding its log for this pipeline, and that will grow.\n"
+             "  to resume:    lockstep sync%s\n"
+             "  to finish:    lockstep teardown%s",
+             home, home);
+}
+
+static ExitStatus run(const Invocation *invocation, GError **error)
+{
+    g_autoptr(Home) home = home_new(invocation->home);
+    SyncRequest request = {
+        .source = invocation->source,
+        .target = invocation->target,
+        .selection = &invocation->selection,
+        .options = invocation->options,
+        .trail_limits.file_size = invocation->trail_file_size,
+        .until_caught_up = invocation->until_caught_up,
+    };
+    g_autoptr(Pipeline) pipeline = pipeline_open(home, &request, invocation->stop, error);
+    if (!pipeline && stop_triggered(invocation->stop))
+        g_clear_error(error);
+    if (!pipeline)
+        return *error ? EXIT_FAILED : EXIT_DONE;
+
+    log_info("%s %s to %s", pipeline->state->pipeline.prepared ? "resuming" : "syncing",
+             home->source->url, home->target->url);
+    Display *display = display_start(pipeline->job, "loading");
+    bool ok = pipeline_run(pipeline, error);
+    display_stop(display);
+    display_summary(pipeline->job);
+    fflush(stdout);
+    if (ok)
+        log_info(stop_triggered(invocation->stop) ? "Stopped." : "Caught up.");
+    if (!error_is(*error, ERROR_GAP))
+        say_goodbye(invocation, pipeline);
+    return ok ? EXIT_DONE : EXIT_FAILED;
+}
+
+const Command sync_command = {
+    .name = "sync",
+    .arguments = "[SOURCE TARGET]",
+    .endpoints = TAKES(0) | TAKES(2),
+    .flags = FLAG_HOME | FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_FOLLOW,
+    .summary = "load a live database into another, and keep it in step",
+    .description = "Checks both databases, creates the schema, loads the tables and then follows "
+                   "the\nsource until it is stopped. The same command, or a bare `sync`, resumes.",
+    .example = "lockstep sync postgres://app@localhost/shop sqlite:shop.db",
+    .run = run,
+};

@@ -1,0 +1,185 @@
+#include "service/home.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "service/credentials.h"
+#include "trail/trail.h"
+
+#define LOCK_FILE "dirchk/lock"
+#define CREDENTIALS "dircrd/credentials"
+#define EXTRACT_FILE "dirprm/extract.prm"
+#define REPLICAT_FILE "dirprm/replicat.prm"
+
+static const char *const folders[] = {"dirprm", "dirdat", "dirrpt", "dirchk", "dirdef", "dircrd"};
+
+Home *home_new(const char *path)
+{
+    const char *variable = g_getenv("LOCKSTEP_HOME");
+    Home *home = g_new0(Home, 1);
+    home->path = g_canonicalize_filename(path
+                                             ?: variable && *variable ? variable
+                                                                      : "lockstep-home",
+                                         NULL);
+    home->lock = -1;
+    return home;
+}
+
+void home_free(Home *home)
+{
+    if (home->lock >= 0)
+        close(home->lock);
+    g_clear_pointer(&home->plan, plan_free);
+    endpoint_free(home->source);
+    endpoint_free(home->target);
+    g_free(home->trail);
+    g_free(home->path);
+    g_free(home);
+}
+
+char *home_file(const Home *home, const char *name)
+{
+    return g_canonicalize_filename(name, home->path);
+}
+
+bool home_has_pipeline(const Home *home)
+{
+    g_autofree char *state = home_file(home, HOME_STATE);
+    return access(state, F_OK) == 0 || errno == EACCES;
+}
+
+bool home_require_pipeline(const Home *home, GError **error)
+{
+    if (home_has_pipeline(home))
+        return true;
+    error_set(error, ERROR_FAILED, "there is no pipeline in %s", home->path);
+    return error_hint(error, "name its home with --home, or start one with `lockstep sync SOURCE "
+                             "TARGET`");
+}
+
+bool home_lock(Home *home, GError **error)
+{
+    home->made_folder = !g_file_test(home->path, G_FILE_TEST_EXISTS);
+    if (!file_make_folder(home->path, error))
+        return error_hint(error, "choose another place with --home");
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *folder = home_file(home, folders[i]);
+        if (!g_file_test(folder, G_FILE_TEST_IS_DIR) && !file_make_folder(folder, error))
+            return false;
+    }
+    g_autofree char *path = home_file(home, LOCK_FILE);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set_errno(error, "cannot open %s", path);
+    if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0) {
+        home->lock = fd;
+        return true;
+    }
+    close(fd);
+    error_set(error, ERROR_FAILED, "another lockstep is already running in %s", home->path);
+    return error_hint(error, "stop that `lockstep sync` first, or use another --home");
+}
+
+bool home_is_locked(const Home *home)
+{
+    g_autofree char *path = home_file(home, LOCK_FILE);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct flock probe = {.l_type = F_RDLCK};
+    bool locked = fd >= 0 && fcntl(fd, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+    if (fd >= 0)
+        close(fd);
+    return locked;
+}
+
+static Endpoint *group_endpoint(const Home *home, const Group *group, const char *path,
+                                GError **error)
+{
+    g_autofree char *store = home_file(home, CREDENTIALS);
+    if (!group->database) {
+        error_set(error, ERROR_FAILED, "%s names no database", path);
+        error_hint(error, "add %s and a URL",
+                   group->kind == GROUP_EXTRACT ? "SOURCEDB" : "TARGETDB");
+        return NULL;
+    }
+    g_autoptr(Endpoint) endpoint = endpoint_parse(group->database, error);
+    if (endpoint && (!group->alias || credentials_read(store, group->alias, endpoint, error)))
+        return g_steal_pointer(&endpoint);
+    error_context(error, "%s", path);
+    return NULL;
+}
+
+bool home_read_plan(Home *home, GError **error)
+{
+    g_autofree char *extract = home_file(home, EXTRACT_FILE);
+    g_autofree char *replicat = home_file(home, REPLICAT_FILE);
+    if (!(home->plan = plan_read(extract, replicat, error)) ||
+        !(home->source = group_endpoint(home, home->plan->extract, extract, error)) ||
+        !(home->target = group_endpoint(home, home->plan->replicat, replicat, error)))
+        return false;
+    home->trail = home_file(home, home->plan->extract->trail ?: HOME_DEFAULT_TRAIL);
+    return true;
+}
+
+static bool write_group(Home *home, Group *group, const Endpoint *endpoint, GError **error)
+{
+    bool extract = group->kind == GROUP_EXTRACT;
+    bool secret = endpoint->password || endpoint->key_password;
+    bool changed = g_strcmp0(group->database, endpoint->url) != 0 || (secret && !group->alias);
+    if (!group->name)
+        group->name = g_strdup(extract ? "extract" : "replicat");
+    if (extract && !group->trail)
+        group->trail = g_strdup(HOME_DEFAULT_TRAIL);
+    if (secret && !group->alias)
+        group->alias = g_strdup(extract ? "source" : "target");
+    g_free(group->database);
+    group->database = g_strdup(endpoint->url);
+
+    g_autofree char *store = home_file(home, CREDENTIALS);
+    g_autofree char *path = home_file(home, extract ? EXTRACT_FILE : REPLICAT_FILE);
+    g_autofree char *text = group_format(group);
+    return (!group->alias || credentials_write(store, group->alias, endpoint, error)) &&
+           (!changed || file_replace(path, text, error));
+}
+
+bool home_write_plan(Home *home, GError **error)
+{
+    if (!write_group(home, home->plan->extract, home->source, error) ||
+        !write_group(home, home->plan->replicat, home->target, error))
+        return false;
+    home->trail = home->trail ?: home_file(home, home->plan->extract->trail);
+    return true;
+}
+
+bool home_remove(Home *home, GError **error)
+{
+    /* The state goes first: without it there is no pipeline, whatever else remains. */
+    static const char *const files[] = {HOME_STATE,   HOME_STATE "-wal", HOME_STATE "-shm",
+                                        EXTRACT_FILE, REPLICAT_FILE,     CREDENTIALS};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *path = home_file(home, files[i]);
+        if (unlink(path) != 0 && errno != ENOENT)
+            return error_set_errno(error, "cannot remove %s", path);
+    }
+    if (home->trail && !trail_remove(home->trail, error))
+        return false;
+    home->made_folder = true;
+    home_abandon(home);
+    return true;
+}
+
+void home_abandon(Home *home)
+{
+    if (home_has_pipeline(home) || (home->lock < 0 && home_is_locked(home)))
+        return;
+    g_autofree char *lock = home_file(home, LOCK_FILE);
+    unlink(lock);
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *folder = home_file(home, folders[i]);
+        rmdir(folder);
+    }
+    g_autofree char *current = g_get_current_dir();
+    if (home->made_folder && strcmp(current, home->path) != 0)
+        rmdir(home->path);
+}

@@ -1,0 +1,43 @@
+/* A home: the folder with a pipeline's parameter files, secrets, trail, state and reports. */
+#pragma once
+
+#include "base/endpoint.h"
+#include "plan/plan.h"
+
+#define HOME_STATE "dirchk/state.db"
+#define HOME_DISCARDS "dirrpt/replicat.dsc"
+#define HOME_DEFAULT_TRAIL "dirdat/lt"
+
+typedef struct {
+    char *path; /* absolute */
+    int lock;   /* a descriptor, or -1 */
+    bool made_folder;
+
+    /* From home_read_plan or home_write_plan. */
+    Plan *plan;
+    Endpoint *source, *target;
+    char *trail; /* its absolute prefix */
+} Home;
+
+/* `path` may be NULL, for $LOCKSTEP_HOME or the default. Touches nothing. */
+Home *home_new(const char *path);
+void home_free(Home *home);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Home, home_free)
+
+char *home_file(const Home *home, const char *name);
+bool home_has_pipeline(const Home *home);
+/* The same, with an error that says what to do. */
+bool home_require_pipeline(const Home *home, GError **error);
+
+/* Creates the folders and keeps other commands from changing the pipeline, until home_free. */
+bool home_lock(Home *home, GError **error);
+/* True if some other process holds the lock. */
+bool home_is_locked(const Home *home);
+
+bool home_read_plan(Home *home, GError **error);
+/* Stores the home's `plan`, `source` and `target`, rewriting only what has changed. */
+bool home_write_plan(Home *home, GError **error);
+/* Removes the pipeline's files, and the folders that are then empty. Discards stay. */
+bool home_remove(Home *home, GError **error);
+/* Removes what home_lock made, if no pipeline came of it. */
+void home_abandon(Home *home);

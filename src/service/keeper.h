@@ -1,0 +1,11 @@
+/* Keeps a running pipeline's home up to date: saves its progress, and purges the trail. */
+#pragma once
+
+#include "service/state.h"
+
+/* Gives a job that has been resolved the counts and positions that the state has. */
+void keeper_restore(const State *state, Job *job);
+/* Saves what has changed; with `all`, everything, durably. */
+bool keeper_save(State *state, Job *job, bool all, GError **error);
+/* Saves and purges until the Stop is triggered. A failure to save is logged, and no more. */
+void keeper_run(State *state, Job *job, const char *trail, Stop *stop);

@@ -1,0 +1,35 @@
+/* A pipeline: a load, then capture and apply on threads of this process, out of one home. */
+#pragma once
+
+#include "service/state.h"
+#include "trail/trail.h"
+
+typedef struct {
+    const Endpoint *source, *target; /* both NULL: the home's */
+    const Selection *selection;
+    JobOptions options;
+    TrailLimits trail_limits;
+    bool until_caught_up;
+} SyncRequest;
+
+typedef struct {
+    Home *home;
+    const SyncRequest *request;
+    State *state; /* NULL until the pipeline exists */
+    Job *job;
+} Pipeline;
+
+/* A fresh name for a pipeline's slot, publication and records. */
+const char *pipeline_new_name(void);
+
+/* Locks the home and passes preflight. A new pipeline's home is written only then. */
+Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GError **error);
+/* Returns true once caught up, if asked to, or when the Stop is triggered. */
+bool pipeline_run(Pipeline *pipeline, GError **error);
+void pipeline_free(Pipeline *pipeline);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pipeline, pipeline_free)
+
+/* Adds the next step to an error that stops a pipeline. */
+void pipeline_explain(GError **error);
+/* Records in the home that the pipeline has failed, or with NULL that it has stopped. */
+void pipeline_record_end(Pipeline *pipeline, const GError *failure);

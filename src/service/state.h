@@ -1,0 +1,65 @@
+/* The home's state database: what a pipeline is, and what it last said of itself. The running
+ * pipeline writes it, and any command may read it. Apply's true position is on the target. */
+#pragma once
+
+#include "engine/job.h"
+#include "service/home.h"
+
+typedef enum {
+    RUN_LOADING,
+    RUN_STREAMING,
+    RUN_STOPPED,
+    RUN_FAILED,
+} RunState;
+
+const char *run_state_name(RunState state);
+
+/* Numbers are all 64 bits wide, as they are stored. */
+typedef struct {
+    char *name; /* of the pipeline, on both databases */
+    char *source_identity, *target_identity;
+    uint64_t prepared;  /* the source keeps its log, and the trail has begun */
+    uint64_t if_exists; /* as the first run was told, until the target is taken over */
+
+    uint64_t loaded; /* this run has found the load complete */
+    uint64_t run_state;
+    char *error;                                /* why it failed, or NULL */
+    char *warnings;                             /* what holds it up, or NULL */
+    uint64_t refused_after, captured, retained; /* as in Progress */
+    uint64_t counted_csn, counted_file, counted_rba;
+    uint64_t flushed_csn, flushed_file, flushed_rba;
+    uint64_t behind_since, saved_at; /* microseconds since 1970 */
+} PipelineRecord;
+
+typedef struct {
+    uint64_t id; /* the source's */
+    char *name;
+    char *fingerprint;
+    uint64_t has_rows, state, rows_loaded, permille;
+    Counts counts;
+} TableRecord;
+
+typedef struct {
+    struct sqlite3 *database;
+    char *path;
+    PipelineRecord pipeline;
+    GArray *tables; /* TableRecord, in the order of the routes */
+} State;
+
+/* Opens and reads the state of a home that has a pipeline. */
+State *state_open(const Home *home, GError **error);
+/* Makes the home's state. It appears whole or not at all. */
+State *state_create(const Home *home, const PipelineRecord *record, GError **error);
+void state_free(State *state);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free)
+
+/* Reads `pipeline` again. */
+bool state_refresh(State *state, GError **error);
+/* Writes `pipeline`, and the tables at the indexes in `changed` (a GArray of unsigned), in one
+ * transaction. With NULL it replaces all tables, and is durable. */
+bool state_save(State *state, const GArray *changed, GError **error);
+
+/* A job for the pipeline, whose plan the home has read. */
+Job *state_job(const State *state, const Home *home, Stop *stop);
+/* Frees *field and sets it to a copy of `text`; returns whether that changed it. */
+bool state_set_text(char **field, const char *text);

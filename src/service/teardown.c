@@ -1,0 +1,112 @@
+#include "service/teardown.h"
+
+#include "base/log.h"
+#include "engine/ledger.h"
+#include "service/state.h"
+
+/* A server takes a moment to notice that a lockstep has ended. */
+enum {
+    ATTEMPTS = 10,
+    PAUSE_MS = 100
+};
+
+static bool clean_source(Connection *source, const char *pipeline, bool dry_run, GPtrArray *actions,
+                         GError **error)
+{
+    g_autoptr(GPtrArray) statements = strings_new();
+    g_autoptr(GError) cause = NULL;
+    for (int attempt = 1;
+         !source->driver->source->teardown(source, pipeline, dry_run, statements, &cause);
+         attempt++) {
+        if (attempt == ATTEMPTS || !error_is(cause, ERROR_RETRY))
+            return error_pass(error, &cause);
+        g_clear_error(&cause);
+        if (!stop_sleep(source->stop, PAUSE_MS, error))
+            return false;
+    }
+    for (unsigned i = 0; i < statements->len; i++)
+        strings_add(actions, "on the source: %s", (const char *)statements->pdata[i]);
+    return true;
+}
+
+static bool clean_target(const Endpoint *endpoint, const char *pipeline, bool dry_run,
+                         GPtrArray *actions, Stop *stop, GError **error)
+{
+    g_autoptr(Connection) reader = connection_open(endpoint, OPEN_INSPECT, stop, error);
+    g_autoptr(Ledger) ledger = reader ? ledger_read(reader, pipeline, error) : NULL;
+    if (!ledger || !ledger->claimed)
+        return ledger != NULL;
+    g_clear_pointer(&reader, connection_close);
+    g_autoptr(Connection) writer =
+        dry_run ? NULL : connection_open(endpoint, OPEN_WRITE, stop, error);
+    if (!dry_run && (!writer || !ledger_remove(writer, pipeline, error)))
+        return false;
+    strings_add(actions, "on the target: remove lockstep's records of %s", pipeline);
+    return true;
+}
+
+bool teardown_home(Home *home, bool dry_run, GPtrArray *actions, Stop *stop, GError **error)
+{
+    g_autoptr(State) state = state_open(home, error);
+    if (!state)
+        return false;
+    g_autoptr(Job) job = state_job(state, home, stop);
+    g_clear_pointer(&state, state_free);
+    g_autoptr(GError) on_source = NULL, on_target = NULL;
+    g_autoptr(Connection) source = job_open_source(job, stop, &on_source);
+    if (source)
+        clean_source(source, job->pipeline, dry_run, actions, &on_source);
+    clean_target(home->target, job->pipeline, dry_run, actions, stop, &on_target);
+    if (on_source && on_target)
+        log_error("%s", on_target->message);
+    if (on_source || on_target) {
+        error_pass(error, on_source ? &on_source : &on_target);
+        return error_hint(error,
+                          "run `lockstep teardown` again when that is mended; if that "
+                          "database is gone for good, delete %s afterwards",
+                          home->path);
+    }
+    strings_add(actions, "in %s: remove the pipeline's files", home->path);
+    return dry_run || home_remove(home, error);
+}
+
+static bool list_leftovers(Connection *source, const Endpoint *target, GPtrArray *pipelines,
+                           GError **error)
+{
+    if (!source->driver->source->list(source, pipelines, error))
+        return false;
+    if (!target)
+        return true;
+    g_autoptr(Connection) reader = connection_open(target, OPEN_INSPECT, source->stop, error);
+    g_autoptr(GPtrArray) known = strings_new();
+    if (!reader || !ledger_list(reader, source->identity, known, error))
+        return false;
+    for (unsigned i = 0; i < known->len; i++)
+        if (!g_ptr_array_find_with_equal_func(pipelines, known->pdata[i], g_str_equal, NULL))
+            strings_add(pipelines, "%s", (const char *)known->pdata[i]);
+    return true;
+}
+
+bool teardown_leftovers(const Endpoint *source, const Endpoint *target, bool dry_run,
+                        GPtrArray *actions, Stop *stop, GError **error)
+{
+    g_autoptr(Connection) connection = connection_open(source, OPEN_READ, stop, error);
+    if (connection && !connection->driver->source)
+        return error_set(error, ERROR_FAILED, "%s cannot be a source", connection->version);
+    g_autoptr(GPtrArray) pipelines = strings_new();
+    if (!connection || !list_leftovers(connection, target, pipelines, error))
+        return false;
+    g_autoptr(GError) in_use = NULL;
+    for (unsigned i = 0; i < pipelines->len; i++) {
+        const char *pipeline = pipelines->pdata[i];
+        g_autoptr(GError) cause = NULL;
+        if (clean_source(connection, pipeline, dry_run, actions, &cause) &&
+            (!target || clean_target(target, pipeline, dry_run, actions, stop, &cause)))
+            continue;
+        if (!error_is(cause, ERROR_RETRY))
+            return error_pass(error, &cause);
+        g_clear_error(&in_use);
+        in_use = g_steal_pointer(&cause);
+    }
+    return !in_use || error_pass(error, &in_use);
+}
