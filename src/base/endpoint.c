@@ -49,6 +49,10 @@ static bool parse_server(Endpoint *endpoint, const char *authority, GError **err
         return fail_on_password(error);
 
     const char *at = memrchr(authority, '@', path - authority);
+    /* In "user:pass?word@host", what looks like a port is the start of a password. */
+    g_autofree char *hosts = g_strndup(at ?: authority, path - (at ?: authority));
+    if (strchr(query, '@') && g_regex_match_simple(":(?!\\d*(,|$))[^\\]]*$", hosts, 0, 0))
+        return fail_on_password(error);
     const char *colon = at ? memchr(authority, ':', at - authority) : NULL;
     if (colon && !take_secret(colon + 1, at, &endpoint->password, error))
         return false;
