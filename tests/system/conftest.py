@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("databases", "product")
+pytest.register_assert_rewrite("databases", "product", "workloads")
 
 from databases import PostgresDatabase, SqliteDatabase, quote  # noqa: E402
 from product import CHECKOUT, Lockstep, wait_until  # noqa: E402
 from servers import Postgres  # noqa: E402
+from workloads import ITEMS  # noqa: E402
 
 # Crashes here end processes, not the machine, so the servers need no fsync.
 SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "max_prepared_transactions": 2}
@@ -28,6 +29,12 @@ def source_cluster():
 def target_cluster():
     with Postgres(SETTINGS) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Unlike pytest's, not named after the test: a path in a message must not match its words."""
+    return tmp_path_factory.mktemp("t")
 
 
 @pytest.fixture
@@ -105,4 +112,18 @@ def sakila(source, sample_data):
         source.tool("psql", "-qX", "-vON_ERROR_STOP=1", "-f", "-",
                     script=re.sub(r"(?m)^ALTER .* OWNER TO postgres;", "", script))
     source.admin.sql("ALTER ROLE app NOSUPERUSER")
+    return source
+
+
+@pytest.fixture
+def bank(source):
+    """The source, holding pgbench's tables. pgbench_history has no key."""
+    source.tool("pgbench", "-iq", "-IdtGp")
+    return source
+
+
+@pytest.fixture
+def items(source):
+    """The source, holding the table `items` with three rows."""
+    source.sql(ITEMS)
     return source

@@ -15,7 +15,8 @@ from servers import client_environment
 SESSION = ("-c DateStyle=ISO,MDY -c TimeZone=UTC -c IntervalStyle=postgres -c extra_float_digits=3"
            " -c bytea_output=hex -c client_encoding=UTF8 -c statement_timeout=0"
            " -c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0"
-           " -c search_path=public -c standard_conforming_strings=on")
+           " -c search_path=public -c standard_conforming_strings=on -c array_nulls=on"
+           " -c xmloption=content")
 
 
 def quote(*names):
@@ -133,6 +134,10 @@ class PostgresDatabase(Database):
     def slots(self):
         return self.column("SELECT slot_name FROM pg_replication_slots WHERE database = %s",
                            self.name)
+
+    def has_confirmed(self, position):
+        return self.value("""SELECT bool_and(confirmed_flush_lsn >= %s::pg_lsn)
+                             FROM pg_replication_slots WHERE NOT temporary""", position)
 
     def footprint(self):
         """All that lockstep might add to a source, or alter there."""

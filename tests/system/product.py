@@ -31,6 +31,11 @@ def assert_mentions(text, *patterns):
         assert re.search(pattern, text, re.I | re.S), f"nothing like {pattern!r} in:\n{text}"
 
 
+def sanitizer_option(option):
+    """The environment that adds `option`, which only a build with AddressSanitizer reads."""
+    return {"ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:{option}"}
+
+
 class Command:
     """One lockstep process, running or finished."""
 

@@ -60,7 +60,7 @@ class Postgres:
             shutil.chown(self.folder, "postgres", "postgres")
             self.as_owner.update(user="postgres", group="postgres", extra_groups=[])
         create = (["cp", "-a", str(copy_of.data)] if copy_of else
-                  [str(self.bin / "initdb"), "-Upostgres", "-EUTF8", "--locale=C", "--no-sync"])
+                  [str(self.bin / "initdb"), "-Upostgres", "-EUTF8", "--locale=C", "-N", "-Atrust"])
         subprocess.run([*create, self.data], check=True, stdout=subprocess.DEVNULL, **self.as_owner)
         (self.data / "pg_hba.conf").write_text(ACCESS_RULES)
         self.version = int((self.data / "PG_VERSION").read_text())

@@ -1,0 +1,221 @@
+"""What lockstep cannot follow stops the pipeline, and says why. Nothing is passed over."""
+
+import pytest
+
+from databases import PostgresDatabase, assert_same
+from product import assert_mentions, wait_until
+from workloads import ITEMS
+
+MEND = "teardown|reload"
+
+
+def assert_failed(lockstep, *patterns):
+    """The next `sync` fails, and `status` tells of it."""
+    assert_mentions(lockstep.catch_up(status=1).err, *patterns)
+    status = lockstep("status", "--json", status=3).json
+    assert status["state"] == "failed"
+    assert_mentions(status["error"], patterns[0])
+
+
+SHAPES = """
+    CREATE TYPE mood AS ENUM ('sad', 'glad');
+    CREATE TABLE people (id int PRIMARY KEY, feeling mood, n int);
+    INSERT INTO people VALUES (1, 'sad', 5);
+    CREATE TABLE events (id int PRIMARY KEY) PARTITION BY LIST (id);
+    CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1); INSERT INTO events VALUES (1);"""
+SCHEMA_CHANGES = {
+    "column_added": ("ALTER TABLE people ADD c int DEFAULT 7", "people"),
+    "column_dropped": ("ALTER TABLE people DROP n", "people"),
+    "column_renamed": ("ALTER TABLE people RENAME n TO m", "people"),
+    "last_column_replaced": ("ALTER TABLE people DROP n, ADD n int", "people"),
+    "values_rewritten": ("ALTER TABLE people ALTER n TYPE int USING n * 100", "people"),
+    "label_renamed": ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "people|mood"),
+    "label_added": ("ALTER TYPE mood ADD VALUE 'meh'", "people|mood"),
+    "table_dropped": ("DROP TABLE people", "people"),
+    "table_swapped": ("""CREATE TABLE fresh (LIKE people INCLUDING ALL);
+                         ALTER TABLE people RENAME TO old; ALTER TABLE fresh RENAME TO people""",
+                      "people"),
+    "partition_attached": ("""CREATE TABLE events_2 (id int PRIMARY KEY);
+                              INSERT INTO events_2 VALUES (2);
+                              ALTER TABLE events ATTACH PARTITION events_2 FOR VALUES IN (2)""",
+                           "events"),
+    "partition_detached": ("ALTER TABLE events DETACH PARTITION events_1", "events"),
+}
+
+
+@pytest.mark.parametrize("case", SCHEMA_CHANGES)
+def test_wait_does_not_succeed_after(lockstep, source, sqlite_target, case):
+    change, name = SCHEMA_CHANGES[case]
+    source.sql(SHAPES)
+    sync = lockstep.follow(source, sqlite_target)
+    source.sql(change)
+    assert_mentions(lockstep.fails("wait", "--timeout", 60), name)
+    assert_mentions(sync.finish(1).err, name, MEND)
+    assert_failed(lockstep, name, MEND)
+
+
+def test_a_change_made_while_stopped_does_not_shift_values(lockstep, items, target):
+    lockstep.catch_up(items, target)
+    items.each("ALTER TABLE items DROP name, ADD hue text", "INSERT INTO items VALUES (4, 'red')")
+    assert_failed(lockstep, "items", MEND)
+    assert target.count("items") == 3
+
+
+def test_losing_a_key_does_not_leave_the_application_unable_to_update(
+        lockstep, items, sqlite_target):
+    lockstep.follow(items, sqlite_target)
+    items.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    wait_until(lambda: "items f" in items.footprint())
+    assert items.column("UPDATE items SET name = 'x' WHERE id = 1 RETURNING name") == ["x"]
+
+
+def test_a_keyless_table_created_later_does_not_fail_the_application(lockstep, items, pg_target):
+    lockstep.follow(items, pg_target)
+    items.each("CREATE TABLE later (n int)", "INSERT INTO later VALUES (1)")
+    assert items.column("DELETE FROM later RETURNING n") == [1]
+
+
+WRITE = "INSERT INTO items VALUES (4, 'in the gap')"
+GAPS = {
+    "slot_dropped": ["slot", WRITE, "SELECT pg_drop_replication_slot('{name}')"],
+    "slot_recreated": ["slot", "SELECT pg_drop_replication_slot('{name}')", WRITE,
+                       "SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')"],
+    "slot_advanced": ["slot", WRITE,
+                      "SELECT pg_replication_slot_advance('{name}', pg_current_wal_lsn())"],
+    "slot_invalidated": ["slot", "ALTER SYSTEM SET max_slot_wal_keep_size = 0",
+                         "SELECT pg_reload_conf()", WRITE,
+                         *["SELECT pg_switch_wal()", "CHECKPOINT"] * 4],
+    "publication_dropped": ["publication", "DROP PUBLICATION {name}", WRITE],
+    "publication_recreated": ["publication", "DROP PUBLICATION {name}", WRITE,
+                              "CREATE PUBLICATION {name} FOR TABLE items"],
+    "table_unpublished_for_a_while": ["publication", "ALTER PUBLICATION {name} DROP TABLE items",
+                                      WRITE, "ALTER PUBLICATION {name} ADD TABLE items"],
+    "inserts_unpublished_for_a_while": [
+        "publication", "ALTER PUBLICATION {name} SET (publish = 'update')", WRITE,
+        "ALTER PUBLICATION {name} SET (publish = 'insert, update, delete, truncate')"],
+    "row_filter_added": ["publication", "ALTER PUBLICATION {name} SET TABLE items WHERE (id > 4)",
+                         WRITE],
+}
+
+
+@pytest.mark.parametrize("case", GAPS)
+def test_no_gap_is_passed_over_after(lockstep, items, sqlite_target, case):
+    if case == "row_filter_added" and items.cluster.version < 15:
+        pytest.skip("row filters came with PostgreSQL 15")
+    cause, *statements = GAPS[case]
+    items.sql("ALTER DATABASE shop SET client_min_messages = error")
+    before = items.footprint()
+    lockstep.catch_up(items, sqlite_target)
+    wait_until(lambda: not items.count("pg_replication_slots WHERE active"))
+    [name] = items.slots()
+    items.admin.each(*(statement.format(name=name) for statement in statements),
+                     "INSERT INTO items VALUES (5, 'after the gap')")
+    assert_failed(lockstep, cause, MEND)
+    assert_mentions(lockstep.fails("skip"), "transaction")
+    if case == "publication_recreated":
+        items.admin.sql(f"ALTER PUBLICATION {name} OWNER TO app")
+    lockstep("teardown", "--yes")
+    assert items.footprint() == before
+    lockstep.catch_up(items, sqlite_target, "--if-exists", "truncate")
+    assert_same(items, sqlite_target)
+
+
+def test_a_publication_dropped_while_following_is_not_ignored(lockstep, items, sqlite_target):
+    items.sql("ALTER DATABASE shop SET client_min_messages = error")
+    sync = lockstep.follow(items, sqlite_target)
+    items.each(f"DROP PUBLICATION {items.value('SELECT pubname FROM pg_publication')}", WRITE)
+    assert_mentions(sync.finish(1).err, "publication", MEND)
+
+
+@pytest.mark.parametrize("successor", ["stranger", "backup", "promoted_standby"])
+def test_another_history_at_the_sources_address_is_not_followed(
+        lockstep, new_cluster, sqlite_target, successor):
+    first = new_cluster()
+    source = PostgresDatabase.create(first, "shop")
+    source.sql(ITEMS)
+    lockstep.catch_up(source, sqlite_target)
+    first.stop()
+    second = new_cluster(None if successor == "stranger" else first)
+    second.stop()
+    first.start()
+    source.sql("INSERT INTO items SELECT g, 'never on the other' FROM generate_series(10, 999) g")
+    lockstep.catch_up()
+    first.stop()
+
+    second.port = first.port
+    if successor == "promoted_standby":
+        (second.data / "recovery.signal").touch()  # Recovery ends on a new timeline.
+        second.settings.update(restore_command="false", hot_standby="off")
+    second.start()
+    if successor == "stranger":
+        PostgresDatabase.create(second, "shop").sql(ITEMS)
+    if successor == "promoted_standby":  # Its log grows past lockstep's position.
+        source.sql("INSERT INTO items SELECT generate_series(1000, 9999)")
+    assert_failed(lockstep, "server|source|timeline", MEND)
+    assert sqlite_target.count("items") == 993
+
+
+CONFLICTS = {
+    "update_finds_no_row": ("DELETE FROM items WHERE id = 4711",
+                            "UPDATE items SET name = 'stuck' WHERE id = 4711"),
+    "delete_finds_no_row": ("DELETE FROM items WHERE id = 4711",
+                            "DELETE FROM items WHERE id = 4711"),
+    "key_taken": ("INSERT INTO items VALUES (47110, 'mine')",
+                  "INSERT INTO items VALUES (47110, 'stuck')"),
+    "unique_value_taken": ("INSERT INTO items VALUES (99, 'stuck')",
+                           "UPDATE items SET name = 'stuck' WHERE id = 4711"),
+}
+
+
+@pytest.mark.parametrize("case", CONFLICTS)
+def test_only_the_skipped_transaction_is_lost_when(lockstep, items, target, case):
+    tampering, conflict = CONFLICTS[case]
+    items.sql("ALTER TABLE items ADD UNIQUE (name); INSERT INTO items VALUES (4711, 'victim')")
+    lockstep.catch_up(items, target)
+    target.sql(tampering)
+    rows = set(target.sql("SELECT * FROM items"))
+    items.each("INSERT INTO items VALUES (5, 'before')",
+               f"INSERT INTO items VALUES (6, 'companion'); {conflict}",
+               "INSERT INTO items VALUES (7, 'after')")
+    assert_failed(lockstep, "items", "4711", "skip")
+    assert_mentions(lockstep.fails("wait"), "4711")
+    assert set(target.sql("SELECT * FROM items")) == rows | {(5, "before")}
+
+    lockstep("skip")
+    lockstep.catch_up()
+    assert set(target.sql("SELECT * FROM items")) == rows | {(5, "before"), (7, "after")}
+    assert_mentions((lockstep.home / "dirrpt/replicat.dsc").read_text(), "4711", "companion")
+    assert not lockstep.status()["error"]
+
+
+def test_a_mended_target_needs_no_skip(lockstep, source, target):
+    source.sql("CREATE TABLE log (n int, note text); INSERT INTO log VALUES (4711, NULL)")
+    sync = lockstep.follow(source, target)
+    target.sql("DELETE FROM log")
+    source.sql("UPDATE log SET note = 'changed'")
+    assert_mentions(sync.finish(1).err, "log", "4711")
+    target.sql("INSERT INTO log VALUES (4711, NULL)")
+    lockstep.catch_up()
+    assert_same(source, target)
+
+
+def test_folding_does_not_hide_a_missing_row(lockstep, items, target):
+    lockstep.catch_up(items, target)
+    target.sql("DELETE FROM items WHERE id = 2")
+    items.each("DELETE FROM items WHERE id = 2", "INSERT INTO items VALUES (2, 'again')")
+    assert_failed(lockstep, "items")
+
+
+def test_skip_does_not_discard_from_a_healthy_pipeline(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    items.sql(WRITE)
+    assert_mentions(lockstep.fails("skip"), "transaction")
+    lockstep.catch_up()
+    assert_same(items, sqlite_target)
+
+
+def test_a_deleted_target_is_not_started_afresh(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    for path in sqlite_target.path.parent.glob(sqlite_target.path.name + "*"):
+        path.unlink()
+    assert_failed(lockstep, "target", MEND)
