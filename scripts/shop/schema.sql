@@ -61,4 +61,4 @@ INSERT INTO product_views
 SELECT product_id, placed_at FROM order_lines JOIN orders ON id = order_id;
 
 CREATE INDEX ON orders (customer_id);
-ANALYZE;
+ANALYZE customers, products, orders, order_lines, product_views;
