@@ -164,3 +164,14 @@ Value sqlite_column_value(sqlite3_stmt *statement, int index, ValueKind kind, Ar
         return from_integer(arena, kind, number);
     return misfit_wrap(arena, KIND_TEXT, value);
 }
+
+int sqlite_compare_keys(const Table *table, const Value *a, const Value *b)
+{
+    for (unsigned i = 0; i < table->key_count; i++) {
+        Value x = a[table->key[i]], y = b[table->key[i]];
+        int order = x.size && y.size ? memcmp(x.data, y.data, MIN(x.size, y.size)) : 0;
+        if (order || x.size != y.size)
+            return order ?: x.size < y.size ? -1 : 1;
+    }
+    return 0;
+}

@@ -29,3 +29,6 @@ bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, c
                  Value value, GError **error);
 /* A result column as a value of `kind`, or else as a misfit, in `arena`. */
 Value sqlite_column_value(sqlite3_stmt *statement, int index, ValueKind kind, Arena *arena);
+
+/* Orders two rows by key, much as an index does. It serves only to keep writes close together. */
+int sqlite_compare_keys(const Table *table, const Value *a, const Value *b);
