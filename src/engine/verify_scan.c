@@ -193,8 +193,6 @@ static bool open_side(Scanner *scanner, Side side, const Endpoint *endpoint,
     const SnapshotOps *snapshot = leader->driver->snapshot;
     if (!snapshot)
         return error_set(error, ERROR_USAGE, "lockstep cannot read rows from %s", endpoint->url);
-    if (!snapshot->join)
-        jobs = 1;
 
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned i = 0; i < comparisons->len; i++) {
@@ -202,14 +200,14 @@ static bool open_side(Scanner *scanner, Side side, const Endpoint *endpoint,
         Table *table = side == SIDE_SOURCE ? comparison->source : comparison->target;
         if (table) {
             g_ptr_array_add(tables, table);
-            add_tasks(database, snapshot, i, table, jobs);
+            add_tasks(database, snapshot, i, table, snapshot->join ? jobs : 1);
         }
     }
     g_array_sort(database->tasks, larger_first);
     if (!snapshot->begin(leader, tables, NULL, error))
         return error_context(error, "cannot take a snapshot of the %s", side_names[side]);
 
-    while (database->connections->len < MIN(jobs, database->tasks->len)) {
+    while (snapshot->join && database->connections->len < MIN(jobs, database->tasks->len)) {
         Connection *follower = connection_open(endpoint, OPEN_READ, scanner->stop, error);
         if (!follower)
             return false;

@@ -104,13 +104,9 @@ bool sqlite_clear(Connection *connection, const GPtrArray *tables, GError **erro
     return execute_on_each(connection, "DELETE FROM", tables, "cannot empty", error);
 }
 
-/* SQLite never refreshes statistics, and those of a tiny table would have it scan that table for
- * every change, however large it grew. */
+/* Not for a table of a row or two: SQLite never refreshes statistics, and with those it would scan
+ * the table for every change, however large it grew. */
 bool sqlite_analyze(Connection *connection, const Table *table, GError **error)
 {
-    SqliteConnection *sqlite = sqlite_connection(connection);
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "SELECT 1 FROM \"%w\" LIMIT 1 OFFSET 100", table->name);
-    g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql->str, NULL, error);
-    return rows && (!rows->len || execute_on(sqlite, "ANALYZE", table->name, error));
+    return execute_on(sqlite_connection(connection), "ANALYZE", table->name, error);
 }

@@ -149,24 +149,13 @@ TEST(scattered_keys_are_all_loaded)
                  "0");
 }
 
-TEST(a_tiny_table_keeps_using_its_key)
-{
-    start_with(f,
-               "CREATE TABLE t (a, b, c, d, PRIMARY KEY (a, b, c, d));"
-               "INSERT INTO t VALUES (1, 1, 1, 1); CREATE TABLE large AS"
-               " WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 500) SELECT i FROM n");
-    for (const char *const *name = STRINGS("t", "large"); *name; name++)
-        assert_ok(f->driver->target->analyze(f->connection, define(f, *name, 0, STRINGS("i:a")),
-                                             &f->error));
-    assert_query("SELECT tbl FROM sqlite_stat1", "large");
-}
-
 TEST(keyed_changes)
 {
     start_with(f, "CREATE TABLE t (a TEXT, b BIGINT, v TEXT, w TEXT, PRIMARY KEY (a, b))");
     Table *t = define(f, "t", 2, STRINGS("t:a", "i:b", "t:v", "t:w"));
-    assert_ok(apply(f, t, CHANGE_INSERT, NULL, "p|1|v|w"));
-    assert_ok(apply(f, t, CHANGE_INSERT, NULL, "q|1|v|w"));
+    Change *unsorted[] = {change(f, t, CHANGE_INSERT, NULL, "q|1|v|w"),
+                          change(f, t, CHANGE_INSERT, NULL, "p|1|v|w")};
+    assert_ok(apply_set(f, unsorted, 2));
     assert_ok(apply(f, t, CHANGE_UPDATE, "p|1|-|-", "p|2|NULL|-"));
     assert_ok(apply(f, t, CHANGE_UPDATE, "q|1|-|-", "q|1|-|W"));
     assert_ok(apply(f, t, CHANGE_UPDATE, "q|1|-|-", "q|1|-|-"));
@@ -287,47 +276,8 @@ int main(int argc, char **argv)
     ADD_TEST(accepted_columns_give_their_values_back);
     ADD_TEST(batches_are_bounded_in_bytes);
     ADD_TEST(load_names_the_refused_row);
-    ADD_TEST(scattered_keys_are_all_loaded)
-    {
-        start_with(f, "CREATE TABLE t (k TEXT PRIMARY KEY, v INTEGER)");
-        Table *t = define(f, "t", 1, STRINGS("t:k", "i:v"));
-        for (int attempt = 0; attempt < 2; attempt++) { /* the first is abandoned */
-            assert_ok(f->driver->sql->rollback(f->connection, &f->error));
-            RowSink *sink = f->driver->target->load_begin(f->connection, t, true, false, &f->error);
-            for (int64_t batch = 0; batch < 80; batch++) {
-                Value rows[2000];
-                for (int64_t i = 0; i < 1000; i++) {
-                    int64_t number = (batch * 1000 + i) * 39999 % 80000;
-                    char *key = arena_alloc(&f->arena, 8);
-                    rows[2 * i] = value_of(key, g_snprintf(key, 8, "%05d", (int)number));
-                    rows[2 * i + 1] = value_of_integer(&f->arena, number);
-                }
-                assert_ok(sink->rows(sink, rows, 1000, 16000, &f->error));
-            }
-        }
-        assert_ok(f->driver->target->load_end(f->connection, &f->error) &&
-                  f->driver->sql->commit(f->connection, COMMIT_LAZY, &f->error));
-        assert_query("SELECT count(*), sum(v), sum(k = printf('%05d', v)) FROM t",
-                     "80000|3199960000|80000");
-        /* The last rows went in sorted. */
-        assert_query("SELECT count(*) FROM t a JOIN t b ON b.rowid = a.rowid + 1"
-                     " WHERE a.rowid > 70000 AND b.k < a.k",
-                     "0");
-    }
-
-    TEST(a_tiny_table_keeps_using_its_key)
-    {
-        start_with(
-            f, "CREATE TABLE t (a, b, c, d, PRIMARY KEY (a, b, c, d));"
-               "INSERT INTO t VALUES (1, 1, 1, 1); CREATE TABLE large AS"
-               " WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 500) SELECT i FROM n");
-        for (const char *const *name = STRINGS("t", "large"); *name; name++)
-            assert_ok(f->driver->target->analyze(f->connection, define(f, *name, 0, STRINGS("i:a")),
-                                                 &f->error));
-        assert_query("SELECT tbl FROM sqlite_stat1", "large");
-    }
-
-    TEST(keyed_changes);
+    ADD_TEST(scattered_keys_are_all_loaded);
+    ADD_TEST(keyed_changes);
     ADD_TEST(the_tables_own_rules_hide_nothing);
     ADD_TEST(cascades_touch_any_number_of_rows);
     ADD_TEST(one_twin_is_changed);
