@@ -1,11 +1,13 @@
 """PostgreSQL to PostgreSQL: the target's schema is the source's, as pg_dump sees them."""
 
 import re
+import signal
+from pathlib import Path
 
 import pytest
 
 from databases import PostgresDatabase, assert_same, quote
-from product import assert_mentions
+from product import PATIENCE, assert_mentions, wait_until
 
 EVERYTHING = """
 CREATE SCHEMA shop;
@@ -102,11 +104,53 @@ CREATE SERVER remote FOREIGN DATA WRAPPER wrapper;
 CREATE USER MAPPING FOR reader SERVER remote;
 CREATE FOREIGN TABLE far (a int) SERVER remote;
 CREATE FUNCTION plus(int, int) RETURNS int LANGUAGE internal AS 'int4pl';
-CREATE OPERATOR +++ (function = plus, leftarg = int, rightarg = int);
+CREATE OPERATOR ### (function = plus, leftarg = int, rightarg = int);
 CREATE PUBLICATION all_of_it FOR ALL TABLES WITH (publish = 'insert');
 CREATE FUNCTION on_ddl() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
 CREATE EVENT TRIGGER on_ddl ON ddl_command_end EXECUTE FUNCTION on_ddl();
 """
+
+RARITIES = {
+    14: """
+        CREATE TYPE word;
+        CREATE FUNCTION word_in(cstring) RETURNS word LANGUAGE internal STRICT AS 'textin';
+        CREATE FUNCTION word_out(word) RETURNS cstring LANGUAGE internal STRICT AS 'textout';
+        CREATE TYPE word (input = word_in, output = word_out, like = text);
+        CREATE CAST (word AS text) WITHOUT FUNCTION;
+        CREATE OPERATOR CLASS backwards FOR TYPE int USING btree
+          AS OPERATOR 1 >, OPERATOR 3 =, FUNCTION 1 btint4cmp(int, int);
+        CREATE TEXT SEARCH CONFIGURATION words (copy = english);
+        CREATE ACCESS METHOD pile TYPE TABLE HANDLER heap_tableam_handler;
+        CREATE TABLE piled (a int PRIMARY KEY, b word) USING pile;
+        CREATE TYPE shape AS (id int, size int);
+        CREATE UNLOGGED TABLE typed OF shape (id PRIMARY KEY DEFERRABLE);
+        CREATE TABLE unpiled (a serial PRIMARY KEY, b int, up int REFERENCES unpiled);
+        CREATE MATERIALIZED VIEW late AS SELECT a, b FROM unpiled GROUP BY a;
+        CREATE VIEW later AS SELECT * FROM late;
+        CREATE INDEX ON late ((a + 1)); ALTER INDEX late_expr_idx ALTER 1 SET STATISTICS 5;
+        CREATE CONSTRAINT TRIGGER deferred AFTER UPDATE ON unpiled INITIALLY DEFERRED
+          FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger('--', ';');
+        COMMENT ON TRIGGER deferred ON unpiled IS 'idle';
+        CREATE PROCEDURE nothing() LANGUAGE sql BEGIN ATOMIC END;
+        CREATE EXTENSION citext; REVOKE ALL ON FUNCTION citext_hash FROM PUBLIC;
+        REVOKE ALL ON FUNCTION pg_sleep FROM PUBLIC;
+        COMMENT ON SCHEMA public IS 'ours';
+        ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM PUBLIC;
+        ALTER DEFAULT PRIVILEGES FOR ROLE app REVOKE ALL ON FUNCTIONS FROM PUBLIC""",
+    15: """
+        CREATE PUBLICATION by_schema FOR TABLES IN SCHEMA public;
+        CREATE PUBLICATION filtered FOR TABLE unpiled (a, b) WHERE (a > 0)""",
+    18: """
+        CREATE TABLE spans (id int4range, at daterange, n int, m int GENERATED ALWAYS AS (n + 1),
+                            k int CONSTRAINT named NOT NULL, PRIMARY KEY (id, at WITHOUT OVERLAPS));
+        INSERT INTO spans (id, at, k) VALUES ('[1,2)', '[2020-01-01,)', 1);
+        ALTER TABLE spans ADD CONSTRAINT someday NOT NULL n NOT VALID;
+        COMMENT ON CONSTRAINT named ON spans IS 'always';
+        CREATE TABLE counted (id int GENERATED ALWAYS AS IDENTITY)
+          PARTITION BY LIST (id) USING pile;
+        CREATE TABLE counted_rest PARTITION OF counted DEFAULT;
+        INSERT INTO counted DEFAULT VALUES""",
+}
 
 FAKE_ENTRY = """;
 --
@@ -175,6 +219,13 @@ def test_a_superuser_copies_the_rest(everything, pg_target, lockstep):
     assert_copied(everything, pg_target)
 
 
+def test_rare_objects(source, pg_target, lockstep):
+    source.admin.each(*(sql for version, sql in RARITIES.items()
+                        if version <= source.cluster.version))
+    lockstep("copy", source.admin, pg_target.admin)
+    assert_copied(source, pg_target)
+
+
 def test_what_takes_a_superuser_is_listed(everything, pg_target, lockstep):
     roles(pg_target)
     everything.admin.sql(SUPERUSER_ONLY + """
@@ -197,7 +248,7 @@ def test_missing_roles_are_listed_once_and_stop_nothing_else(everything, pg_targ
     assert text.count('grants: role "reader" does not exist') == 1
     assert_same(everything, pg_target)
     assert pg_target.sql("""SELECT has_function_privilege('writer', 'touch()', 'EXECUTE'),
-        has_sequence_privilege('writer', 'shop.orders_id_seq', 'USAGE')""") == [(False, True)]
+        has_sequence_privilege('writer', 'shop.customer_id_seq', 'USAGE')""") == [(False, True)]
     assert dict(pg_target.sql("SELECT policyname, roles::text FROM pg_policies")) == {
         "everyone": "{public}", "two": "{writer}"}
 
@@ -378,15 +429,6 @@ def test_objects_that_exist_are_left_as_they_are(everything, pg_target, lockstep
     assert not pg_target.value("SELECT has_schema_privilege('reader', 'shop', 'USAGE')")
 
 
-def test_a_new_partition_joins_a_table_that_exists(source, pg_target, lockstep):
-    source.sql("CREATE TABLE part (a int PRIMARY KEY, b int) PARTITION BY LIST (a);"
-               "CREATE INDEX ON part (b); CREATE TABLE part_1 PARTITION OF part FOR VALUES IN (1)")
-    lockstep("copy", source, pg_target)
-    source.sql("CREATE TABLE part_2 PARTITION OF part DEFAULT; INSERT INTO part VALUES (2)")
-    lockstep("copy", source, pg_target)
-    assert_copied(source, pg_target)
-
-
 def test_sequences_in_every_state(source, pg_target, lockstep):
     source.sql("""
         CREATE TABLE t (id int GENERATED BY DEFAULT AS IDENTITY); ALTER TABLE t ALTER id RESTART 70;
@@ -425,3 +467,17 @@ def test_pg_dump_gets_the_password_and_the_options(items, pg_target, lockstep):
     url = items.as_user("guarded:it%27s").url + "?options=-crole%3Dapp"
     lockstep("copy", url, pg_target, env={"PGPORT": str(pg_target.cluster.port)})
     assert_copied(items, pg_target)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_pg_dump_ends_with_lockstep(items, lockstep, how):
+    with items.admin.connect(autocommit=False) as session:
+        session.execute("LOCK pg_transform")  # Only pg_dump reads it.
+        ddl = lockstep.start("ddl", items, "--dialect", "postgres")
+        ddl.until(lambda: items.admin.sql(
+            "SELECT 1 FROM pg_locks WHERE relation = 'pg_transform'::regclass AND NOT granted"))
+        [child] = "".join(thread.read_text() for thread in
+                          Path(f"/proc/{ddl.process.pid}/task").glob("*/children")).split()
+        ddl.process.send_signal(how)
+        assert ddl.process.wait(PATIENCE) != 0
+        wait_until(lambda: not Path(f"/proc/{child}/cwd").exists())

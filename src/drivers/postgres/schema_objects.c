@@ -2,28 +2,27 @@
  * they depend on a table or a column that is not selected. */
 #include "drivers/postgres/schema_parts.h"
 
-/* Class, OID, the OID of its relation, kind, schema, name, column, inherited. */
+/* Class, OID, the OID of its relation, kind, schema, name, column. */
 static const char OBJECTS[] =
     "SELECT * FROM ("
     " SELECT c.tableoid, c.oid, coalesce(i.indrelid, d.refobjid, c.oid), c.relkind::text,"
     "  n.nspname, c.relname,"
-    "  (SELECT attname FROM pg_attribute WHERE attrelid = d.refobjid AND attnum = d.refobjsubid),"
-    "  c.relispartition AND i.indrelid IS NOT NULL"
+    "  (SELECT attname FROM pg_attribute WHERE attrelid = d.refobjid AND attnum = d.refobjsubid)"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " LEFT JOIN pg_index i ON i.indexrelid = c.oid"
     " LEFT JOIN LATERAL (SELECT refobjid, refobjsubid FROM pg_depend"
     "  WHERE c.relkind = 'S' AND classid = c.tableoid AND objid = c.oid"
     "   AND refclassid = c.tableoid AND deptype IN ('a', 'i') LIMIT 1) d ON true"
     " WHERE " PG_USER_SCHEMA
-    " UNION ALL SELECT tableoid, oid, conrelid, contype::text, '', conname, '', conparentid <> 0"
+    " UNION ALL SELECT tableoid, oid, conrelid, contype::text, '', conname, ''"
     "  FROM pg_constraint"
-    " UNION ALL SELECT s.tableoid, s.oid, stxrelid, '', nspname, stxname, '', false"
+    " UNION ALL SELECT s.tableoid, s.oid, stxrelid, '', nspname, stxname, ''"
     "  FROM pg_statistic_ext s JOIN pg_namespace n ON n.oid = stxnamespace"
     " UNION ALL SELECT tableoid, oid, polrelid, CASE WHEN NOT polpermissive THEN 'r' END, '',"
-    "  polname, '', false FROM pg_policy"
-    " UNION ALL SELECT tableoid, oid, adrelid, '', '', '', '', false FROM pg_attrdef"
-    " UNION ALL SELECT tableoid, oid, ev_class, '', '', '', '', false FROM pg_rewrite"
-    " UNION ALL SELECT tableoid, oid, tgrelid, '', '', '', '', false FROM pg_trigger"
+    "  polname, '' FROM pg_policy"
+    " UNION ALL SELECT tableoid, oid, adrelid, '', '', '', '' FROM pg_attrdef"
+    " UNION ALL SELECT tableoid, oid, ev_class, '', '', '', '' FROM pg_rewrite"
+    " UNION ALL SELECT tableoid, oid, tgrelid, '', '', '', '' FROM pg_trigger"
     ") o WHERE oid >= 16384 ORDER BY tableoid <> 'pg_class'::regclass, oid";
 
 /* $1: tables without a route; $2 and $3: excluded columns; $4: tables that come without their rows;
@@ -115,7 +114,6 @@ static bool read_objects(Objects *objects, PgConnection *pg, GError **error)
         object->schema = g_intern_string(PQgetvalue(result, row, 4));
         object->name = g_intern_string(PQgetvalue(result, row, 5));
         object->column = g_intern_string(PQgetvalue(result, row, 6));
-        object->inherited = pg_bool(result, row, 7);
         if (*object->schema)
             g_hash_table_insert(objects->by_name,
                                 object_name_key(object->class, object->schema, object->name),

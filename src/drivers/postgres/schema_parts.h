@@ -46,7 +46,6 @@ typedef struct Object {
     char kind; /* a relation's relkind, a constraint's contype, 'r' for a restrictive policy */
     const char *schema, *name; /* relations, constraints and statistics; interned */
     const char *column;        /* a sequence's owner, or "" */
-    bool inherited;            /* a partition's share of its parent's index or constraint */
     bool left_out;
     struct Object *relation;           /* what it belongs to: a table or a view belongs to itself */
     const Route *route;                /* that relation's, or NULL */

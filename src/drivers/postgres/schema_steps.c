@@ -46,29 +46,12 @@ static const Route *entry_route(const Builder *builder, const Entry *entry, cons
     return object ? object->route : NULL;
 }
 
-/* A partition that joins a table which the target had already gets that table's indexes. */
-static bool joins_existing_table(const Builder *builder, const Table *table)
+static bool is_left_out(const Entry *entry, const Object *object)
 {
-    for (unsigned i = 0; table->partition && i < table->parents->len; i++) {
-        const Table *parent = table->parents->pdata[i];
-        const Route *route =
-            g_hash_table_lookup(builder->objects->routes, GUINT_TO_POINTER(parent->id));
-        if (route && route->existing && !route->create)
-            return true;
-    }
-    return false;
-}
-
-static bool is_left_out(const Builder *builder, const Entry *entry, const Object *object)
-{
-    if (!object)
-        return false;
-    if (object->left_out || !object->route)
-        return object->left_out;
-    if (sql_skip(first_statement(entry), "ALTER SEQUENCE")) /* OWNED BY */
-        return table_find_column(object->route->selected, object->column) < 0;
-    return object->inherited && object_is_index(object) &&
-           joins_existing_table(builder, object->route->whole);
+    if (object && object->route && sql_skip(first_statement(entry), "ALTER SEQUENCE") &&
+        table_find_column(object->route->selected, object->column) < 0)
+        return true; /* OWNED BY an excluded column, which would take the sequence along */
+    return object && object->left_out;
 }
 
 static Phase entry_phase(Builder *builder, const Entry *entry, const Object *object)
@@ -270,7 +253,7 @@ void add_entry_steps(Script *script, const GPtrArray *entries, const Objects *ob
         Outcome *outcome = g_new0(Outcome, 1);
         outcome->object = entry_object(&builder, entry);
         Phase phase = entry_phase(&builder, entry, outcome->object);
-        if (!is_left_out(&builder, entry, outcome->object))
+        if (!is_left_out(entry, outcome->object))
             outcome->step = add_step(&builder, entry, outcome->object, phase);
         g_hash_table_insert(outcomes, GUINT_TO_POINTER(entry->number), outcome);
     }
