@@ -93,8 +93,8 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
         return NULL;
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        LedgerTable table = {g_intern_string(row[2]), parse_number(row[3]), *row[4],
-                             parse_number(row[4]), parse_number(row[5])};
+        LedgerTable table = {intern(row[2]), parse_number(row[3]), *row[4], parse_number(row[4]),
+                             parse_number(row[5])};
         g_hash_table_insert(ledger->tables, table_key(row[0], row[1]),
                             g_memdup2(&table, sizeof table));
     }
@@ -273,7 +273,7 @@ Table *ledger_position_table(const Driver *driver)
     Table *table = table_new(parts[1] ? parts[0] : NULL, parts[1] ?: parts[0], FIELD_COUNT);
     for (unsigned i = 0; i < FIELD_COUNT; i++)
         table->columns[i] = (Column){
-            .name = g_intern_static_string(names[i]),
+            .name = intern(names[i]),
             .kind = i == FIELD_PIPELINE ? KIND_TEXT : KIND_INTEGER,
             .type = i == FIELD_PIPELINE ? "varchar" : "bigint",
             .native = {.base = i == FIELD_PIPELINE ? "varchar" : "bigint", .equals = "="},

@@ -25,9 +25,9 @@ Table *table_new(const char *schema, const char *name, unsigned column_count)
 {
     g_autofree char *label = schema ? g_strconcat(schema, ".", name, NULL) : g_strdup(name);
     Table *table = g_atomic_rc_box_new0(Table);
-    table->schema = g_intern_string(schema);
-    table->name = g_intern_string(name);
-    table->label = g_intern_string(label);
+    table->schema = intern(schema);
+    table->name = intern(name);
+    table->label = intern(label);
     table->columns = g_new0(Column, column_count + 1);
     table->column_count = column_count;
     table->key = g_new0(unsigned, column_count + 1);
@@ -63,7 +63,7 @@ void table_unref(Table *table)
 Index *table_add_index(Table *table, const char *name)
 {
     Index *index = g_new0(Index, 1);
-    index->name = g_intern_string(name);
+    index->name = intern(name);
     index->columns = g_ptr_array_new();
     index->descending = g_array_new(FALSE, FALSE, sizeof(gboolean));
     g_ptr_array_add(table->indexes, index);
@@ -73,7 +73,7 @@ Index *table_add_index(Table *table, const char *name)
 ForeignKey *table_add_foreign_key(Table *table, const char *name)
 {
     ForeignKey *key = g_new0(ForeignKey, 1);
-    key->name = g_intern_string(name);
+    key->name = intern(name);
     key->columns = g_ptr_array_new();
     key->parent_columns = g_ptr_array_new();
     g_ptr_array_add(table->foreign_keys, key);

@@ -1,6 +1,7 @@
 /* Table definitions, in terms that every engine shares. */
 #pragma once
 
+#include "base/intern.h"
 #include "model/value.h"
 
 typedef enum {
@@ -11,7 +12,7 @@ typedef enum {
     DEFAULT_OTHER,    /* `default_text` is an expression in the engine's own dialect */
 } DefaultKind;
 
-/* Strings in a Column are interned (g_intern_string), so a Column is copied by assignment. */
+/* Strings in a Column are interned, so a Column is copied by assignment. */
 typedef struct {
     const char *name;
     ValueKind kind;

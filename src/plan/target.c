@@ -18,14 +18,14 @@ void target_assign(Route *route, const Pattern *target, bool keep_name, const Na
                                 ? g_strdup(table->name)
                                 : name_expand(&target->name, table->name);
     if (naming->target_default_schema) {
-        route->target_schema = g_intern_string(schema ?: naming->target_default_schema);
-        route->target_name = g_intern_string(name);
+        route->target_schema = intern(schema ?: naming->target_default_schema);
+        route->target_name = intern(name);
         return;
     }
     bool bare = !schema || g_strcmp0(schema, naming->source_default_schema) == 0;
     g_autofree char *joined = bare ? NULL : g_strconcat(schema, "_", name, NULL);
     route->target_schema = NULL;
-    route->target_name = g_intern_string(joined ?: name);
+    route->target_name = intern(joined ?: name);
 }
 
 char *target_spell(const Route *route)

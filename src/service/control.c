@@ -130,7 +130,7 @@ static bool record_skip(State *state, const Discarded *discarded, uint64_t *chan
     for (unsigned i = 0; i < state->tables->len; i++) {
         TableRecord *table = &g_array_index(state->tables, TableRecord, i);
         size_t count =
-            GPOINTER_TO_SIZE(g_hash_table_lookup(discarded->counts, g_intern_string(table->name)));
+            GPOINTER_TO_SIZE(g_hash_table_lookup(discarded->counts, intern(table->name)));
         table->counts.discards += count;
         *changes += count;
     }

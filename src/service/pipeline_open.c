@@ -8,7 +8,7 @@ const char *pipeline_new_name(void)
 {
     g_autofree char *name = g_strdup_printf("lockstep_%08x%04x", g_random_int(),
                                             (unsigned)g_random_int_range(0, 0x10000));
-    return g_intern_string(name);
+    return intern(name);
 }
 
 void pipeline_free(Pipeline *pipeline)

@@ -298,7 +298,7 @@ static GHashTable *state_baseline(const State *state)
 Job *state_job(const State *state, const Home *home, Stop *stop)
 {
     Job *job = job_new(home->source, home->target, home->plan, stop);
-    job->pipeline = g_intern_string(state->pipeline.name);
+    job->pipeline = intern(state->pipeline.name);
     job->source_identity = g_strdup(state->pipeline.source_identity);
     job->target_identity = g_strdup(state->pipeline.target_identity);
     job->baseline = state->pipeline.prepared ? state_baseline(state) : NULL;

@@ -212,7 +212,7 @@ static const char *get_string(Cursor *cursor)
 {
     Value value = get_value(cursor);
     g_autofree char *text = value.state == VALUE_SET ? g_strndup(value.data, value.size) : NULL;
-    return g_intern_string(text);
+    return intern(text);
 }
 
 static const char *get_name(Cursor *cursor)

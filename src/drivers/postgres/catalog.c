@@ -23,7 +23,7 @@ typedef struct {
 
 static const char *text_at(const PGresult *result, int row, int field)
 {
-    return g_intern_string(PQgetvalue(result, row, field));
+    return intern(PQgetvalue(result, row, field));
 }
 
 static gpointer id_at(const PGresult *result, int row, int field)
@@ -109,7 +109,7 @@ static void describe_default(Column *column, const char *expression)
     }
     g_autoptr(GMatchInfo) match = NULL;
     column->default_kind = DEFAULT_OTHER;
-    column->default_text = g_intern_string(expression);
+    column->default_text = intern(expression);
     if (g_str_has_prefix(expression, "nextval(")) {
         column->default_kind = DEFAULT_SEQUENCE;
     } else if (g_str_has_prefix(expression, "NULL::")) {
@@ -123,7 +123,7 @@ static void describe_default(Column *column, const char *expression)
         if (column->kind == KIND_INSTANT)
             g_string_replace(text, "+00", "", 1);
         column->default_kind = DEFAULT_CONSTANT;
-        column->default_text = g_intern_string(text->str);
+        column->default_text = intern(text->str);
     }
 }
 
@@ -196,11 +196,11 @@ static const char constraints_sql[] =
 
 static const char *action_name(char letter)
 {
-    return g_intern_static_string(letter == 'c'   ? "CASCADE"
-                                  : letter == 'n' ? "SET NULL"
-                                  : letter == 'd' ? "SET DEFAULT"
-                                  : letter == 'r' ? "RESTRICT"
-                                                  : "NO ACTION");
+    return intern(letter == 'c'   ? "CASCADE"
+                  : letter == 'n' ? "SET NULL"
+                  : letter == 'd' ? "SET DEFAULT"
+                  : letter == 'r' ? "RESTRICT"
+                                  : "NO ACTION");
 }
 
 static void read_constraint(Reading *reading, Table *table, const PGresult *result, int row)

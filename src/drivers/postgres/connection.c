@@ -129,7 +129,7 @@ static bool identify(PgConnection *pg, GError **error)
     pg->base.version =
         g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);
     const char *configured = PQgetvalue(result, 0, 2);
-    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : g_intern_string(configured);
+    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : intern(configured);
     return true;
 }
 

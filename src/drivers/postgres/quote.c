@@ -18,13 +18,13 @@ static char *enclose(const char *text, char quote)
 const char *pg_quote_name(const char *name)
 {
     g_autofree char *quoted = enclose(name, '"');
-    return g_intern_string(quoted);
+    return intern(quoted);
 }
 
 const char *pg_quote_qualified(const char *schema, const char *name)
 {
     g_autofree char *quoted = g_strconcat(pg_quote_name(schema), ".", pg_quote_name(name), NULL);
-    return g_intern_string(quoted);
+    return intern(quoted);
 }
 
 const char *pg_quote_table(const Table *table)

@@ -68,7 +68,7 @@ static bool read_setting(const char *sql, const char *words, const char *usual,
     if (!rest)
         return false;
     g_autofree char *value = token_text(sql_token(rest));
-    *setting = g_str_equal(value, usual) ? NULL : g_intern_string(value);
+    *setting = g_str_equal(value, usual) ? NULL : intern(value);
     return true;
 }
 

@@ -111,9 +111,9 @@ static bool read_objects(Objects *objects, PgConnection *pg, GError **error)
     for (int row = 0; row < PQntuples(result); row++) {
         Object *object = add_object(objects, result, row);
         object->kind = *PQgetvalue(result, row, 3);
-        object->schema = g_intern_string(PQgetvalue(result, row, 4));
-        object->name = g_intern_string(PQgetvalue(result, row, 5));
-        object->column = g_intern_string(PQgetvalue(result, row, 6));
+        object->schema = intern(PQgetvalue(result, row, 4));
+        object->name = intern(PQgetvalue(result, row, 5));
+        object->column = intern(PQgetvalue(result, row, 6));
         if (*object->schema)
             g_hash_table_insert(objects->by_name,
                                 object_name_key(object->class, object->schema, object->name),

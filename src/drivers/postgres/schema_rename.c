@@ -37,7 +37,7 @@ static const char *choose_name(GHashTable *taken, const Object *object)
         g_utf8_validate(wanted, (gssize)MIN(strlen(wanted), NAME_LIMIT - strlen(suffix)), &end);
         g_string_printf(name, "%.*s%s", (int)(end - wanted), wanted, suffix);
     }
-    return g_intern_string(name->str);
+    return intern(name->str);
 }
 
 void rename_objects(Objects *objects)

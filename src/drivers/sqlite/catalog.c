@@ -47,15 +47,15 @@ static Table *read_columns(SqliteConnection *sqlite, const char *name, bool stri
         Affinity affinity = any ? AFFINITY_NONE : sqlite_affinity(row[1]);
         ValueKind kind = likely_kind(row[1], affinity);
         table->columns[i] = (Column){
-            .name = g_intern_string(row[0]),
+            .name = intern(row[0]),
             .kind = kind,
             .size = kind == KIND_INTEGER || kind == KIND_FLOAT ? NUMBER_SIZE : 0,
             .scale = -1,
             .not_null = is_set(row[2]),
             .generated = is_set(row[5]),
             .default_kind = *row[3] ? DEFAULT_OTHER : DEFAULT_NONE,
-            .default_text = *row[3] ? g_intern_string(row[3]) : NULL,
-            .type = g_intern_string(row[1]),
+            .default_text = *row[3] ? intern(row[3]) : NULL,
+            .type = intern(row[1]),
             .native = {.id = affinity},
         };
         guint64 place_in_key = g_ascii_strtoull(row[4], NULL, 10);
@@ -69,7 +69,7 @@ static Table *read_columns(SqliteConnection *sqlite, const char *name, bool stri
 
 static void add_index_column(Index *index, const char *name, gboolean descending)
 {
-    g_ptr_array_add(index->columns, (char *)g_intern_string(name));
+    g_ptr_array_add(index->columns, (char *)intern(name));
     g_array_append_val(index->descending, descending);
 }
 

@@ -109,7 +109,7 @@ static inline Table *define(Fixture *f, const char *name, unsigned keys, const c
     static const char letters[] = "?bifxtndTsSvuje";
     Table *table = table_new(NULL, name, g_strv_length((char **)columns));
     for (unsigned i = 0; columns[i]; i++) {
-        table->columns[i] = (Column){.name = g_intern_string(columns[i] + 2),
+        table->columns[i] = (Column){.name = intern(columns[i] + 2),
                                      .kind = strchr(letters, columns[i][0]) - letters,
                                      .not_null = i < keys};
         table->key[i] = i;

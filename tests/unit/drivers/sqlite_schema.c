@@ -8,7 +8,7 @@ static Index *add_index(Table *table, const char *name, bool unique, const char 
     index->plain = true;
     for (; *columns; columns++) {
         gboolean descending = **columns == '-';
-        g_ptr_array_add(index->columns, (char *)g_intern_string(*columns + descending));
+        g_ptr_array_add(index->columns, (char *)intern(*columns + descending));
         g_array_append_val(index->descending, descending);
     }
     return index;

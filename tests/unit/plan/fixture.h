@@ -6,23 +6,6 @@
 
 #include "plan/plan.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#include <sanitizer/lsan_interface.h>
-
-/* Past 2,048 interned strings GLib leaks each table that it outgrows, on purpose; the first was
- * made as the library loaded. Only the slow unwinder can see that inside GLib. */
-const char *__asan_default_options(void)
-{
-    return "fast_unwind_on_malloc=0:malloc_context_size=10";
-}
-
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:g_intern_string\nleak:ld-linux";
-}
-#endif
-
 static const Naming to_postgres = {"public", "public", 63, false, true};
 static const Naming to_sqlite = {"public", NULL, 0, true, true};
 
@@ -33,7 +16,7 @@ static inline Table *add_table(Catalog *catalog, const char *schema, const char 
     g_auto(GStrv) names = g_strsplit(columns, " ", -1);
     Table *table = table_new(schema, name, g_strv_length(names));
     for (unsigned i = 0; names[i]; i++)
-        table->columns[i].name = g_intern_string(names[i]);
+        table->columns[i].name = intern(names[i]);
     table->key_count = g_strcmp0(names[0], "id") == 0;
     g_ptr_array_add(catalog->tables, table);
     return table;

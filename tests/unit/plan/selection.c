@@ -146,7 +146,7 @@ static void round_trip(GRand *random)
     /* A star or a question mark that turned wild would catch the neighbours. */
     g_autoptr(Catalog) catalog = catalog_new();
     Table *table = add_table(catalog, name[SCHEMA], name[TABLE], "id secret x");
-    table->columns[1].name = g_intern_string(name[COLUMN]);
+    table->columns[1].name = intern(name[COLUMN]);
     g_autofree char *neighbour = g_strdelimit(g_strdup(name[TABLE]), "*?\\", 'x');
     if (strcmp(neighbour, name[TABLE]) != 0)
         add_table(catalog, name[SCHEMA], neighbour, "id");
@@ -176,8 +176,8 @@ static void round_trip(GRand *random)
     g_assert_cmpuint(routes->len, ==, 1);
     const Route *route = routes->pdata[0];
     g_assert_true(route->whole == table);
-    g_assert_true(route->target_schema == g_intern_string(name[NEW_SCHEMA]));
-    g_assert_true(route->target_name == g_intern_string(name[NEW_TABLE]));
+    g_assert_true(route->target_schema == intern(name[NEW_SCHEMA]));
+    g_assert_true(route->target_name == intern(name[NEW_TABLE]));
     g_assert_cmpuint(route->selected->column_count, ==, 2);
     g_assert_cmpstr(route->selected->columns[1].name, ==, "x");
 }

@@ -263,7 +263,7 @@ static inline void set_up(Fixture *f, gconstpointer data G_GNUC_UNUSED)
     f->tables[2] = table_new("s", "t", 3);
     for (unsigned i = 0; i < 5; i++)
         f->tables[i < 2 ? 1 : 2]->columns[i < 2 ? i : i - 2] = (Column){
-            .name = g_intern_string((const char *[]){"a", "b", "é", "", "c d"}[i]),
+            .name = intern((const char *[]){"a", "b", "é", "", "c d"}[i]),
             .kind = KIND_NATIVE - 3 * i,
             .size = (int)i * 100,
             .scale = (int)i - 1,
