@@ -35,7 +35,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     g_autoptr(Job) job = job_new(invocation->source, NULL, plan, invocation->stop);
     g_autoptr(Connection) source = job_open_source(job, job->stop, error);
     g_autoptr(Script) script = source && job_resolve(job, source, dialect, error)
-                                   ? schema_script(job, source, false, error)
+                                   ? schema_script(job, source, NULL, false, error)
                                    : NULL;
     if (!script)
         return EXIT_FAILED;

@@ -1,11 +1,14 @@
 /* The drivers of this build. */
 #include "drivers/driver.h"
 
-extern const Driver postgres_driver, sqlite_driver;
+extern const Driver postgres_driver, mysql_driver, sqlite_driver;
 
 static const Driver *const drivers[] = {
 #ifdef LOCKSTEP_POSTGRES
     &postgres_driver,
+#endif
+#ifdef LOCKSTEP_MYSQL
+    &mysql_driver,
 #endif
     &sqlite_driver,
 };

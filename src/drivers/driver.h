@@ -30,6 +30,9 @@ typedef struct {
     char *instance;         /* the same for two open connections only if they reach one database */
     char *version;          /* "PostgreSQL 15.4" */
     bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
+    /* Set by the engine after connecting, if the connection serves a pipeline. */
+    const char *pipeline;
+    const char *spool; /* capture: a folder for transactions that have not committed yet */
 } Connection;
 
 /* What preflight is asked about. */
@@ -37,8 +40,10 @@ typedef struct {
     GPtrArray *routes;
     const char *pipeline; /* its name on both databases: "lockstep_" and hex digits; NULL: a copy */
     bool with_schema, with_data;
-    bool native_schema; /* the target has the same driver */
-    bool clears;        /* target tables that exist may be emptied or dropped */
+    bool native_schema;     /* the target has the same driver */
+    const Catalog *catalog; /* the source's */
+    Connection *source;
+    bool clears; /* target tables that exist may be emptied or dropped */
 } Intent;
 
 typedef enum {
@@ -103,7 +108,7 @@ typedef struct {
 
 /* A table's definition and storage, as text that only its driver reads. */
 typedef struct {
-    uint32_t id;
+    uint64_t id;
     char *label;
     char *text;
 } Fingerprint;
@@ -125,7 +130,8 @@ typedef struct {
      * The reader borrows the connection. */
     ChangeReader *(*open)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                           const LogPosition *from, GError **error);
-    /* A CSN past every commit so far. Readers will see an EVENT_BARRIER at or after it. */
+    /* A CSN past every commit so far. Readers will soon give a boundary at or after it: an
+     * EVENT_BARRIER if the log can carry one, which is acted on sooner. */
     bool (*barrier)(Connection *connection, Csn *csn, GError **error);
     /* Fails if the pipeline has lost its log, or must stop for the application's sake. */
     bool (*status)(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
@@ -145,8 +151,13 @@ typedef struct {
      * the catalog's other tables. `sequences_only` spares all but PHASE_SEQUENCES. May be NULL. */
     Script *(*extract)(Connection *source, const Catalog *catalog, const GPtrArray *routes,
                        bool sequences_only, GError **error);
-    /* The `selected` tables of another engine's routes, in this dialect. May be NULL. */
-    Script *(*convert)(const Catalog *catalog, const GPtrArray *routes, GError **error);
+    /* The `selected` tables of another engine's routes, in this dialect. `target` is NULL for
+     * `ddl`. */
+    Script *(*convert)(const Catalog *catalog, const GPtrArray *routes, const Connection *target,
+                       GError **error);
+    /* The column that `convert` would make of that one of the route's `selected`, as a catalog
+     * would describe it. Fails if the user's `target_type` is no type of this dialect. */
+    bool (*map_column)(const Route *route, unsigned column, Column *target, GError **error);
     /* What a script must be run under, for `ddl` to print first. */
     const char *preamble;
     /* Runs steps within the open transaction. A step of no table whose object exists already is
@@ -167,12 +178,19 @@ typedef struct {
     size_t count;
 } ChangeSet;
 
+/* NULL if the column holds the value, which is set and of the column's kind. Otherwise why not, as
+ * a static string, with `nearest` set to the closest value that it holds, or to NULL_VALUE. */
+typedef const char *(*ValueCheck)(const Column *target, Value value, Arena *arena, Value *nearest);
+
 typedef struct {
     /* Whether the routes can be created, loaded and followed here. */
     bool (*check)(Connection *connection, const Intent *intent, Report *report, GError **error);
     /* NULL if an existing column holds every value of the source's, or refuses it with an error;
      * otherwise how it could change one silently, as a static string. */
     const char *(*accepts)(const Column *source, const Column *target);
+
+    /* The check that values of `source` need, or NULL if `target` holds them all. */
+    ValueCheck (*value_check)(const Column *source, const Column *target);
 
     /* Empties an array of Table within the open transaction. */
     bool (*clear)(Connection *connection, const GPtrArray *tables, GError **error);
@@ -190,6 +208,10 @@ typedef struct {
      * `failed` (`count` if unknown), and the caller must roll back. */
     bool (*apply)(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
                   size_t *failed, GError **error);
+    /* Within apply's open transaction: gives the sink the rows that equal the columns present in
+     * `match`, as a cascade would find them. */
+    bool (*find)(Connection *connection, const Table *table, const Value *match, RowSink *sink,
+                 GError **error);
 } TargetOps;
 
 struct Driver {
@@ -199,7 +221,9 @@ struct Driver {
     size_t name_limit;          /* bytes; 0: none */
     bool folds_names;           /* names that differ only in ASCII case are one name */
     bool single_writer;         /* only one connection can write at a time */
-    bool native_bulk;           /* it has a bulk format that can pass through unparsed */
+    bool holds_misfits;         /* a column takes values of any kind */
+    bool ddl_commits; /* a schema step commits by itself, so `run` must bear a repeated one */
+    bool native_bulk; /* it has a bulk format that can pass through unparsed */
 
     /* Fills in all of Connection but the first three fields. */
     Connection *(*connect)(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);

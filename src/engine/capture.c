@@ -17,6 +17,7 @@ typedef struct {
     Stop *stop;
     ChangeReader *reader;
     TrailWriter *writer;
+    const char *spool;
 
     Event idle; /* the newest idle position, if it is not in the trail yet */
     Arena idle_arena;
@@ -131,6 +132,7 @@ static bool run_session(Capture *capture, GError **error)
     g_autoptr(Connection) source = job_open_source(job, capture->stop, error);
     if (!source)
         return false;
+    source->spool = capture->spool;
     g_autoptr(ChangeReader) reader = capture->reader = source->driver->source->open(
         source, job->pipeline, job->routes, trail_writer_durable(capture->writer), error);
     if (!reader)
@@ -149,11 +151,12 @@ static bool run_session(Capture *capture, GError **error)
 bool capture_run(Job *job, const char *trail, TrailLimits limits, Stop *stop, GError **error)
 {
     g_autoptr(GError) cause = NULL;
+    g_autofree char *folder = g_path_get_dirname(trail);
     Backoff backoff = {0};
     do {
         g_autoptr(TrailWriter) writer =
             trail_writer_open(trail, job->source_identity, NULL, limits, &cause);
-        Capture capture = {.job = job, .stop = stop, .writer = writer};
+        Capture capture = {.job = job, .stop = stop, .writer = writer, .spool = folder};
         if (writer)
             run_session(&capture, &cause);
         arena_clear(&capture.idle_arena);

@@ -81,6 +81,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     if (!job->catalog || (resuming && !watch_check(job, source, error)))
         return false;
 
+    job->catalog->dialect = source->driver->dialect;
     Naming naming = {
         .source_default_schema = source->driver->default_schema,
         .target_default_schema = target_driver->default_schema,
@@ -190,7 +191,10 @@ static Connection *open_same(const Endpoint *endpoint, const char *identity, Ope
 
 Connection *job_open_source(const Job *job, Stop *stop, GError **error)
 {
-    return open_same(job->source, job->source_identity, OPEN_READ, stop, error);
+    Connection *source = open_same(job->source, job->source_identity, OPEN_READ, stop, error);
+    if (source)
+        source->pipeline = job->pipeline;
+    return source;
 }
 
 Connection *job_open_target(const Job *job, Stop *stop, GError **error)

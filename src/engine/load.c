@@ -120,7 +120,8 @@ static bool load_tables(Load *load, Position start, GError **error)
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
     g_autoptr(Connection) leader = open_snapshot(load, &cut, error);
-    if (!leader || !(load->script = schema_script(job, leader, job->options.without_schema, error)))
+    if (!leader || !(load->script = schema_script(job, leader, load->target,
+                                                  job->options.without_schema, error)))
         return false;
     job_note_not_carried(job, load->script->not_carried);
     if (!resuming && !take_over(load, start, error))

@@ -244,6 +244,8 @@ bool preflight_run(Job *job, Report *report, GError **error)
         .with_schema = !job->options.without_schema,
         .with_data = !job->options.without_data,
         .native_schema = source->driver == target->driver,
+        .catalog = job->catalog,
+        .source = source,
         .clears = !ledger->claimed && job->options.if_exists != IF_EXISTS_FAIL,
     };
     if (!prepared)

@@ -5,7 +5,8 @@ enum {
     STEPS_PER_TRANSACTION = 100
 };
 
-Script *schema_script(const Job *job, Connection *source, bool sequences_only, GError **error)
+Script *schema_script(const Job *job, Connection *source, const Connection *target,
+                      bool sequences_only, GError **error)
 {
     const SchemaOps *ops = job->target_driver->schema;
     if (job->source_driver == job->target_driver && ops->extract)
@@ -13,7 +14,7 @@ Script *schema_script(const Job *job, Connection *source, bool sequences_only, G
     if (sequences_only)
         return script_new();
     if (ops->convert)
-        return ops->convert(job->catalog, job->routes, error);
+        return ops->convert(job->catalog, job->routes, target, error);
     error_set(error, ERROR_FAILED, "a %s schema cannot be converted to %s",
               job->source_driver->dialect, job->target_driver->dialect);
     return NULL;
@@ -59,7 +60,7 @@ bool schema_run_phase(Job *job, Connection *target, const Script *script, const 
 
 bool schema_update_sequences(Job *job, Connection *source, GError **error)
 {
-    g_autoptr(Script) script = schema_script(job, source, true, error);
+    g_autoptr(Script) script = schema_script(job, source, NULL, true, error);
     if (!script || !script->steps->len)
         return script != NULL;
     g_autoptr(Connection) target = job_open_target(job, source->stop, error);

@@ -5,7 +5,8 @@
 #include "engine/ledger.h"
 
 /* The script for the job's target. `source` should hold a snapshot. */
-Script *schema_script(const Job *job, Connection *source, bool sequences_only, GError **error);
+Script *schema_script(const Job *job, Connection *source, const Connection *target,
+                      bool sequences_only, GError **error);
 /* The steps of a phase that are still to run, as an array of borrowed Step. */
 GPtrArray *schema_pending(const Script *script, const Ledger *ledger, Phase phase);
 /* Runs an array of Step, in transactions of its own. */

@@ -33,7 +33,7 @@ Table *table_new(const char *schema, const char *name, unsigned column_count)
     table->key = g_new0(unsigned, column_count + 1);
     table->indexes = g_ptr_array_new_with_free_func(index_free);
     table->foreign_keys = g_ptr_array_new_with_free_func(foreign_key_free);
-    table->checks = g_ptr_array_new();
+    table->checks = g_ptr_array_new_with_free_func(g_free);
     table->parents = g_ptr_array_new();
     return table;
 }
@@ -78,6 +78,17 @@ ForeignKey *table_add_foreign_key(Table *table, const char *name)
     key->parent_columns = g_ptr_array_new();
     g_ptr_array_add(table->foreign_keys, key);
     return key;
+}
+
+void table_add_check(Table *table, const char *name, const char *text)
+{
+    Check check = {intern(name), intern(text)};
+    g_ptr_array_add(table->checks, g_memdup2(&check, sizeof check));
+}
+
+uint64_t table_name_id(const char *name)
+{
+    return value_hash(value_of(name, strlen(name)), 0) >> 1;
 }
 
 static unsigned count_stored(const Table *table)
@@ -162,7 +173,7 @@ void table_append_key(GString *out, const Table *table, const Value *row)
 
 Catalog *catalog_new(void)
 {
-    Catalog *catalog = g_new(Catalog, 1);
+    Catalog *catalog = g_new0(Catalog, 1);
     catalog->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
     catalog->unlogged_data = g_ptr_array_new_with_free_func(g_free);
     catalog->other_objects = g_ptr_array_new_with_free_func(g_free);

@@ -12,6 +12,13 @@ typedef enum {
     DEFAULT_OTHER,    /* `default_text` is an expression in the engine's own dialect */
 } DefaultKind;
 
+/* What becomes of a value that the target cannot hold. */
+typedef enum {
+    RULE_STOP,
+    RULE_NULL,
+    RULE_NEAREST, /* the closest value that it can hold */
+} MisfitRule;
+
 /* Strings in a Column are interned, so a Column is copied by assignment. */
 typedef struct {
     const char *name;
@@ -25,6 +32,22 @@ typedef struct {
     DefaultKind default_kind;
     const char *default_text;
     const char *type; /* as its own engine spells it */
+
+    /* From a catalog; not kept in trails. */
+    bool is_unsigned;      /* an integer or decimal that is never negative */
+    bool compares_loosely; /* its collation takes different texts for equal */
+    bool updates_to_now;   /* ON UPDATE CURRENT_TIMESTAMP */
+    bool may_misfit;       /* its engine does not enforce its type: see misfit.h */
+    const char *charset, *collation;
+    const char *const *labels;  /* of an enum, in order; NULL-terminated */
+    const char *enum_name;      /* in an engine where enums are types */
+    const char *generated_text; /* the expression, in the engine's own dialect */
+    int64_t next_value;         /* of DEFAULT_SEQUENCE; 0 if unknown */
+    const char *comment;
+
+    /* From the plan, in a route's `selected` and `source`. */
+    const char *target_type; /* the user's choice, in the target's dialect, or NULL */
+    MisfitRule rule;
 
     /* For the driver that read the column; not kept in trails. */
     struct {
@@ -53,6 +76,11 @@ typedef struct {
     const char *on_update, *on_delete; /* "NO ACTION", "CASCADE", ... */
 } ForeignKey;
 
+typedef struct {
+    const char *name;
+    const char *text; /* the condition, in the engine's own dialect */
+} Check;
+
 /* Reference-counted, and never changed once it is shared. Strings are interned. */
 typedef struct Table {
     const char *schema; /* NULL in an engine without schemas */
@@ -68,12 +96,13 @@ typedef struct Table {
     /* From a catalog; not kept in trails. */
     GPtrArray *indexes;      /* Index */
     GPtrArray *foreign_keys; /* ForeignKey */
-    GPtrArray *checks;       /* names */
+    GPtrArray *checks;       /* Check */
     GPtrArray *parents;      /* Table, borrowed from the same catalog */
-    uint32_t id;             /* the engine's own, if it has one */
-    uint64_t bytes, rows;    /* estimates */
-    uint64_t blocks;         /* of its main file, if it can be split by them */
-    bool partitioned;        /* its rows live in its partitions */
+    const char *comment;
+    uint64_t id;          /* the engine's own, or else table_name_id */
+    uint64_t bytes, rows; /* estimates */
+    uint64_t blocks;      /* of its main file, if it can be split by them */
+    bool partitioned;     /* its rows live in its partitions */
     bool partition;
     bool unlogged; /* its changes never reach the log */
     bool partial;  /* the real table has writable columns that this definition leaves out */
@@ -88,6 +117,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_unref)
 /* These append an empty entry to the table. */
 Index *table_add_index(Table *table, const char *name);
 ForeignKey *table_add_foreign_key(Table *table, const char *name);
+void table_add_check(Table *table, const char *name, const char *text);
+uint64_t table_name_id(const char *name);
 
 /* A copy with just the listed columns, in that order. It is keyless if it lacks a key column. It
  * shares the original's indexes, foreign keys, checks and parents. */
@@ -105,6 +136,7 @@ void table_append_key(GString *out, const Table *table, const Value *row);
 
 /* What a database holds. */
 typedef struct {
+    const char *dialect;      /* of its driver */
     GPtrArray *tables;        /* Table, ordered by schema and name; none of lockstep's own */
     GPtrArray *unlogged_data; /* descriptions of data that no log carries: "large objects", ... */
     GPtrArray *other_objects; /* descriptions of what only its own engine can hold: "view v", ... */

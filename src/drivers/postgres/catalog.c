@@ -206,7 +206,7 @@ static const char *action_name(char letter)
 static void read_constraint(Reading *reading, Table *table, const PGresult *result, int row)
 {
     if (PQgetisnull(result, row, 2)) {
-        g_ptr_array_add(table->checks, (char *)text_at(result, row, 1));
+        table_add_check(table, PQgetvalue(result, row, 1), "");
         return;
     }
     if (pg_integer(result, row, 2) == 1) {

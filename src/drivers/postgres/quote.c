@@ -59,7 +59,8 @@ char *pg_table_ids(const GPtrArray *tables)
 {
     GString *ids = g_string_new("{");
     for (unsigned i = 0; i < tables->len; i++)
-        g_string_append_printf(ids, "%s%u", i ? "," : "", ((const Table *)tables->pdata[i])->id);
+        g_string_append_printf(ids, "%s%u", i ? "," : "",
+                               (unsigned)((const Table *)tables->pdata[i])->id);
     g_string_append_c(ids, '}');
     return g_string_free(ids, FALSE);
 }

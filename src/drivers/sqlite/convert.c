@@ -223,7 +223,8 @@ static void add_table(Conversion *conversion, const Route *route)
             leave_out(conversion, "generated column %s.%s", table->label,
                       route->selected->columns[i].name);
     for (unsigned i = 0; i < table->checks->len; i++)
-        leave_out(conversion, "check %s on %s", (char *)table->checks->pdata[i], table->label);
+        leave_out(conversion, "check %s on %s", ((Check *)table->checks->pdata[i])->name,
+                  table->label);
 }
 
 static bool is_partition_of(const Table *table, const Table *ancestor)
@@ -288,7 +289,7 @@ static gint compare_phases(gconstpointer a, gconstpointer b)
 }
 
 Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes,
-                       GError **error G_GNUC_UNUSED)
+                       const Connection *target G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
     g_autoptr(GHashTable) by_source = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

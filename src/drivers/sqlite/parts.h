@@ -15,7 +15,8 @@ Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_row
 /* convert.c. The views that it makes hold this comment, so that they can be told from the user's.
  */
 #define SQLITE_VIEW_MARK "/* partitions, joined by lockstep */"
-Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes, GError **error);
+Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes,
+                       const Connection *target G_GNUC_UNUSED, GError **error);
 
 /* schema.c */
 bool sqlite_run(Connection *target, const Step *const *steps, size_t count, GPtrArray *not_carried,

@@ -49,7 +49,7 @@ static char *build(Fixture *f, Phase first, Phase last)
     g_autoptr(GPtrArray) routes = route_all(f);
     g_autoptr(Catalog) catalog = catalog_new();
     strings_add(catalog->other_objects, "view v");
-    g_autoptr(Script) script = f->driver->schema->convert(catalog, routes, &f->error);
+    g_autoptr(Script) script = f->driver->schema->convert(catalog, routes, NULL, &f->error);
     assert_ok(f->driver->sql->begin(f->connection, &f->error));
     for (unsigned i = 0; i < script->steps->len; i++) {
         const Step *step = script->steps->pdata[i];
@@ -77,7 +77,7 @@ TEST(columns_keys_and_defaults)
     p->columns[8].generated = true;
     add_index(p, "on_generated", false, STRINGS("g"));
     add_index(p, "on_expression", false, STRINGS("n"))->plain = false;
-    g_ptr_array_add(p->checks, "positive");
+    table_add_check(p, "positive", "");
     Table *c = define(f, "c\"", 2, STRINGS("t:a", "i:p"));
     add_foreign_key(c, "kept", "p", "p");
     add_foreign_key(c, "orphan", "p", "elsewhere");

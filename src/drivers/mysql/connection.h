@@ -1,0 +1,54 @@
+/* A MySQL or MariaDB session, and the SQL plumbing that the driver's parts share. Sessions speak
+ * utf8mb4, in UTC, with a pinned sql_mode and no timeouts. */
+#pragma once
+
+#include <mysql.h>
+
+#include "drivers/driver.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MYSQL_RES, mysql_free_result)
+
+#define MY_OWN_PREFIX "lockstep_"
+
+typedef struct {
+    Connection base;
+    MYSQL *handle;
+    OpenMode mode;
+    bool mariadb;
+    unsigned version;     /* 80400, 101119 */
+    const char *database; /* interned */
+    size_t max_packet;    /* the server's max_allowed_packet */
+    gint64 round_trip;    /* microseconds */
+    struct MySnapshot *snapshot;
+    struct MyTarget *target;
+} MyConnection;
+
+static inline MyConnection *my_of(Connection *connection)
+{
+    return (MyConnection *)connection;
+}
+
+/* Calls on `handle` block. A triggered Stop shuts the socket down, so they fail at once, and
+ * my_fail then gives ERROR_STOPPED. A query may hold several statements. */
+Connection *my_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
+/* Another session like `my`, to the same server. */
+MyConnection *my_connect_beside(const MyConnection *my, GError **error);
+void my_close(Connection *connection);
+void my_free(MyConnection *my);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MyConnection, my_free)
+
+/* Formats and runs one query, and returns all its rows. Quote whatever goes into it. */
+MYSQL_RES *my_select(MyConnection *my, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* The same for statements whose results do not matter. */
+bool my_run(MyConnection *my, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Sets the error from the session's last failure, and returns false. */
+bool my_fail(const MyConnection *my, GError **error);
+/* True if the error came from the server or the client library with that number. */
+bool my_error_is(const GError *error, unsigned number);
+
+/* The driver's only quoting. Names are interned. */
+const char *my_quote_name(const char *name);
+char *my_quote_literal(const char *text);
+void my_append_literal(GString *sql, const char *data, size_t size);
+/* Appends the quoted names of the table's columns, with commas. */
+void my_append_columns(GString *sql, const Table *table);
