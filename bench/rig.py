@@ -119,8 +119,17 @@ class Rig:
         self.options, self.source, self.target, self.folder = options, source, target, folder
         self.row = ""
         self.numbers = itertools.count(1)
-        # A trial enters this; what it has made is removed when it leaves.
         self.scratch = ExitStack()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Removes the databases and folders that are made inside it."""
+        with self.scratch:
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.scratch.pop_all()  # Ctrl-C has stopped the servers too; they go whole.
+                raise
 
     def scaled(self, size: int) -> int:
         return max(1, round(size * self.options.scale))

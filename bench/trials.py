@@ -22,7 +22,7 @@ INSERT INTO pings (sent) VALUES (date_part('epoch', clock_timestamp()))
 def load(workload: Workload, rig: Rig, names: list[str]) -> Outcome:
     outcome = {}
     for name in names:
-        with rig.scratch:
+        with rig.trial():
             contender = LOADERS[name](rig, name, fresh_source(rig, workload))
             outcome[name] = contender.load()
             contender.check()
@@ -32,7 +32,7 @@ def load(workload: Workload, rig: Rig, names: list[str]) -> Outcome:
 def catch_up(workload: Workload, backlog: Workload, rig: Rig, names: list[str]) -> Outcome:
     """All contenders are set up and stopped; then each in turn applies the same backlog."""
     outcome = {}
-    with rig.scratch:
+    with rig.trial():
         source = fresh_source(rig, workload)
         source.sql("CREATE TABLE finish (id integer PRIMARY KEY)")
         followers = [FOLLOWERS[name](rig, name, source) for name in names]
@@ -84,7 +84,7 @@ def watch_pings(rig: Rig, source: Database, target: Database) -> Figures:
 def delay(rig: Rig, names: list[str]) -> Outcome:
     outcome: Outcome = {}
     for name in names:
-        with rig.scratch:
+        with rig.trial():
             source = fresh_source(rig, workloads.pings)
             follower = Sync(rig, name, source) if name == SYNC else Subscription(rig, name, source)
             follower.set_up()
@@ -102,7 +102,7 @@ def delay(rig: Rig, names: list[str]) -> Outcome:
 
 
 def idle(rig: Rig, names: list[str]) -> Outcome:
-    with rig.scratch:
+    with rig.trial():
         sync = Sync(rig, SYNC, fresh_source(rig, workloads.pings))
         sync.set_up()
         usage: Figures = {}
@@ -117,7 +117,7 @@ def idle(rig: Rig, names: list[str]) -> Outcome:
 
 
 def verify(rig: Rig, names: list[str]) -> Outcome:
-    with rig.scratch:
+    with rig.trial():
         source, target = fresh_source(rig, workloads.mixed), rig.database(rig.target)
         rig.run(dump_command(source, target))
         target.sql("VACUUM (FREEZE, ANALYZE)")
