@@ -72,7 +72,7 @@ static void describe_load(Display *display, const Totals *totals, double seconds
         g_string_append_printf(out, "%s: %d%%, ", display->verb, (int)(totals->fraction * 100));
     g_string_append_printf(out, "%u/%u tables, %s/s", totals->finished, totals->tables,
                            short_size((uint64_t)((double)totals->bytes / seconds)).text);
-    if (gained > 0 && totals->fraction < 1)
+    if (gained > 0 && totals->fraction < 0.99) /* past that, the size was underestimated */
         g_string_append_printf(out, ", %s left",
                                short_duration(seconds * (1 - totals->fraction) / gained).text);
 

@@ -71,7 +71,7 @@ static void print_json(const Status *status, bool one_line)
         {"target", output_json_text(status->home->target->url)},
         {"captured_csn", count_json(MAX(record->captured, record->counted_csn))},
         {"applied_csn", count_json(record->counted_csn)},
-        {"flushed_csn", count_json(record->flushed_csn)},
+        {"flushed_csn", count_json(record->settled)},
         {"retained_bytes", count_json(status->retained)},
         {"trail_bytes", count_json(trail_size(status->home->trail))},
         {"tables", tables},

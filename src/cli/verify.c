@@ -137,11 +137,6 @@ static void print_samples(const Comparison *table)
     }
 }
 
-static bool is_equal(const Comparison *table)
-{
-    return table->target && comparison_equal(table);
-}
-
 static void print_text(const GPtrArray *comparisons, unsigned differing)
 {
     g_autoptr(GPtrArray) grid = grid_new();
@@ -156,7 +151,7 @@ static void print_text(const GPtrArray *comparisons, unsigned differing)
     }
     grid_print(grid, 1);
     for (unsigned i = 0; i < comparisons->len; i++)
-        if (!is_equal(comparisons->pdata[i]))
+        if (!comparison_equal(comparisons->pdata[i]))
             print_samples(comparisons->pdata[i]);
     const char *plural = comparisons->len == 1 ? "" : "s";
     if (differing)
@@ -214,7 +209,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
 
     unsigned differing = 0;
     for (unsigned i = 0; i < comparisons->len; i++)
-        differing += !is_equal(comparisons->pdata[i]);
+        differing += !comparison_equal(comparisons->pdata[i]);
     if (invocation->json)
         print_json(comparisons, !differing);
     else

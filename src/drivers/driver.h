@@ -29,6 +29,7 @@ typedef struct {
     char *identity;         /* the same for this database across restarts and changes of address */
     char *instance;         /* the same for two open connections only if they reach one database */
     char *version;          /* "PostgreSQL 15.4" */
+    uint64_t session;       /* the server's number for this connection, if it has `blockers` */
     bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
 } Connection;
 
@@ -93,6 +94,15 @@ typedef struct {
      * not fill, comes as bytes that equal no value of that kind. */
     bool (*read)(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
                  GError **error);
+
+    /* A snapshot with a cut need not lock its tables for as long as it lasts, since a table can be
+     * loaded under a later one. Then `hold` comes before each `read`, and sets `held` unless the
+     * table has been rewritten since the cut or is locked; and `release` follows. May be NULL. */
+    bool (*hold)(Connection *connection, const Table *table, bool *held, GError **error);
+    bool (*release)(Connection *connection, GError **error);
+    /* On a connection without a snapshot: appends to a GArray of uint64_t the sessions for whose
+     * locks another has waited for about a second. May be NULL. */
+    bool (*blockers)(Connection *connection, GArray *sessions, GError **error);
 } SnapshotOps;
 
 /* A source's state of health. */

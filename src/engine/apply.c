@@ -11,9 +11,10 @@
 
 enum {
     FLUSH_MICROSECONDS = 1000000,
+    LULL_MICROSECONDS = 100000, /* this long without a change, flush sooner */
     /* Saving an idle position makes another when source and target share a server. */
     IDLE_SAVE_MICROSECONDS = 10000000,
-    WAIT_MS = 200,
+    WAIT_MS = 110,
 };
 
 typedef enum {
@@ -69,6 +70,8 @@ static void publish(Applier *applier, const Batch *batch, bool flushed)
     progress->applied_time = MAX(progress->applied_time, batch->time);
     if (flushed)
         progress->flushed = applier->saved;
+    if (!applier->unflushed)
+        progress->settled = MAX(applier->saved.csn, batch->end.csn);
 }
 
 /* Keeps the tallies of a large transaction as small as its set of tables. */
@@ -84,12 +87,29 @@ static void carry_tallies(Applier *applier, const Batch *batch)
     }
 }
 
-static bool describe_failure(const Batch *batch, size_t failed, const Table *positions,
+/* A server that finds a value too large does not always say whose it is. */
+static void name_narrow_columns(const Job *job, const Table *target, GError **error)
+{
+    g_autoptr(GPtrArray) columns = strings_new();
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        for (unsigned j = 0; route->target == target && j < target->column_count; j++) {
+            const Column *from = &route->source->columns[j], *to = &target->columns[j];
+            if (to->size && (!from->size || to->size < from->size))
+                strings_add(columns, "%s (%s, from %s)", to->name, to->type, from->type);
+        }
+    }
+    g_autofree char *list = strings_summary(columns, columns->len);
+    if (columns->len)
+        error_hint(error, "these columns are narrower on the target: %s", list);
+}
+
+static bool describe_failure(const Applier *applier, const Batch *batch, size_t failed,
                              GError **error)
 {
     const ChangeSet *set =
         failed < batch->sets->len ? &g_array_index(batch->sets, ChangeSet, failed) : NULL;
-    if (!set || set->table == positions)
+    if (!set || set->table == applier->positions)
         return error_context(error, "cannot commit the transaction with CSN %" G_GUINT64_FORMAT,
                              batch->last_csn);
     const Change *change = set->changes[0];
@@ -99,6 +119,8 @@ static bool describe_failure(const Batch *batch, size_t failed, const Table *pos
         table_append_key(key, set->table, change->before ?: change->after);
         g_string_append_c(key, ')');
     }
+    if (change->after)
+        name_narrow_columns(applier->job, set->table, error);
     return error_context(error, "cannot apply the %s on %s%s at CSN %" G_GUINT64_FORMAT,
                          change_kind_name(change->kind), set->table->label, key->str,
                          batch->last_csn);
@@ -113,8 +135,8 @@ static CommitMode choose_commit(const Applier *applier, const Batch *batch, gint
     bool idle_is_due = position_before(applier->saved, batch->end) &&
                        (batch->end.file != applier->saved.file ||
                         now - applier->saved_at >= IDLE_SAVE_MICROSECONDS);
-    bool flush_is_due =
-        (writes || applier->unflushed) && now - applier->flushed_at >= FLUSH_MICROSECONDS;
+    bool flush_is_due = writes ? now - applier->flushed_at >= FLUSH_MICROSECONDS
+                               : applier->unflushed && now - applier->saved_at >= LULL_MICROSECONDS;
     if (batch->barrier || batch->reaches_goal || flush_is_due || (idle_is_due && !writes))
         return COMMIT_DURABLE;
     return writes ? COMMIT_LAZY : COMMIT_NOT;
@@ -142,7 +164,7 @@ static bool send_batch(Applier *applier, Batch *batch, GError **error)
                                        batch->sets->len, mode, &failed, error)) {
         applier->failed_at = batch->last_csn;
         return !error_is(*error, ERROR_RETRY) && !error_is(*error, ERROR_STOPPED) &&
-               describe_failure(batch, failed, applier->positions, error);
+               describe_failure(applier, batch, failed, error);
     }
     if (!batch->whole) {
         applier->in_transaction |= batch->sets->len != 0;

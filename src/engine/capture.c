@@ -92,7 +92,8 @@ static bool settle(Capture *capture, bool drained, GError **error)
 {
     gint64 now = g_get_monotonic_time();
     if (capture->idle.kind &&
-        now - MAX(capture->idle_at, capture->synced_at) >= IDLE_MICROSECONDS) {
+        (capture->boundary_unsynced ||
+         now - MAX(capture->idle_at, capture->synced_at) >= IDLE_MICROSECONDS)) {
         if (!trail_writer_append(capture->writer, &capture->idle, error))
             return false;
         capture->idle.kind = EVENT_NONE;

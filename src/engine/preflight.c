@@ -189,7 +189,7 @@ static void note_limits(const Preflight *preflight, bool native)
         {unlogged, job->pipeline != NULL, "unlogged tables are loaded once and not followed"},
         {generated, !native, "generated columns are left out"},
         {job->catalog->unlogged_data, !job->options.without_data,
-         "the contents of these are not replicated"},
+         "the contents of these are not read from the source"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
         g_autofree char *names = strings_summary(lists[i].names, NAMES_SHOWN);

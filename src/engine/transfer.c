@@ -5,6 +5,7 @@
 enum {
     DEFAULT_CHUNK_SIZE = 16 << 20,
     CHUNKS_PER_JOB = 4,
+    GUARD_MICROSECONDS = 500000,
     ANALYZE_ROWS = 1000, /* the planner does well enough on smaller tables without */
 };
 
@@ -13,6 +14,7 @@ typedef struct {
     TableProgress *progress;
     GPtrArray *index_steps;
     unsigned chunk_count, chunks_left;
+    atomic_bool given_up; /* for the application's sake; it must be loaded under a later snapshot */
 } TableWork;
 
 typedef struct {
@@ -31,8 +33,10 @@ typedef struct {
     GMutex lock;
     GCond changed;
     GQueue tasks;
-    unsigned copies_left; /* queued or running */
-    gint64 rate_clock;    /* when the bytes so far will have been paid for */
+    unsigned working;
+    const TableWork *given_up; /* one of them */
+    unsigned copies_left;      /* queued or running */
+    gint64 rate_clock;         /* when the bytes so far will have been paid for */
     GError *failure;
 } Transfer;
 
@@ -44,6 +48,8 @@ typedef struct Worker {
     Transfer *transfer;
     Connection *source, *target;
     GThread *thread;
+    Stop *stop;       /* its connections'; triggered alone when it blocks the application */
+    uint64_t reading; /* its source's session while it copies, under the lock */
 } Worker;
 
 static bool account(Worker *worker, size_t rows, size_t bytes, GError **error)
@@ -53,14 +59,14 @@ static bool account(Worker *worker, size_t rows, size_t bytes, GError **error)
     worker->progress->bytes += bytes;
     uint64_t rate = transfer->job->options.max_rate;
     if (!rate)
-        return stop_check(transfer->stop, error);
+        return stop_check(worker->stop, error);
     gint64 now = g_get_monotonic_time();
     g_mutex_lock(&transfer->lock);
     transfer->rate_clock = MAX(transfer->rate_clock, now - G_USEC_PER_SEC / 10) +
                            (gint64)(bytes * G_USEC_PER_SEC / rate);
     gint64 pause = (transfer->rate_clock - now) / 1000;
     g_mutex_unlock(&transfer->lock);
-    return stop_sleep(transfer->stop, (int)CLAMP(pause, 0, G_MAXINT), error);
+    return stop_sleep(worker->stop, (int)CLAMP(pause, 0, G_MAXINT), error);
 }
 
 static bool pass_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
@@ -164,15 +170,45 @@ static void release_sources(Worker *workers, unsigned count)
         g_clear_pointer(&workers[i].source, connection_close);
 }
 
+static bool copy_politely(Worker *worker, const Task *task, bool *table_done, GError **error)
+{
+    const Job *job = worker->transfer->job;
+    const SnapshotOps *ops = job->source_driver->snapshot;
+    if (!job->pipeline || !ops->hold)
+        return copy_chunk(worker, task, table_done, error);
+    bool held = false;
+    if (!task->table->given_up &&
+        !ops->hold(worker->source, task->table->route->source, &held, error))
+        return false;
+    if (!held)
+        task->table->given_up = true;
+    return !held ||
+           (copy_chunk(worker, task, table_done, error) && ops->release(worker->source, error));
+}
+
 static bool run_task(Worker *worker, const Task *task, GError **error)
 {
     Transfer *transfer = worker->transfer;
     if (task->indexes)
         return build_indexes(worker, task->table, error);
-    bool table_done;
-    if (!copy_chunk(worker, task, &table_done, error))
-        return false;
+    bool table_done = false;
+    g_mutex_lock(&transfer->lock);
+    worker->reading = worker->source->session;
+    g_mutex_unlock(&transfer->lock);
+    bool ok = copy_politely(worker, task, &table_done, error);
+
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    worker->reading = 0;
+    if (stop_triggered(worker->stop) && !stop_triggered(transfer->stop)) {
+        g_clear_error(error);
+        g_clear_pointer(&worker->source, connection_close);
+        g_clear_pointer(&worker->target, connection_close);
+        task->table->given_up = true;
+    } else if (!ok) {
+        return false;
+    }
+    if (task->table->given_up)
+        transfer->given_up = task->table;
     if (table_done)
         g_queue_push_head(&transfer->tasks, task_new(task->table, true, (Chunk){0}));
     if (--transfer->copies_left == 0)
@@ -186,17 +222,46 @@ static gpointer work(gpointer data)
     Worker *worker = data;
     Transfer *transfer = worker->transfer;
     g_autoptr(GError) error = NULL;
-    for (Task *task; !error && (task = next_task(transfer)); g_free(task))
+    for (Task *task; !error && worker->target && (task = next_task(transfer)); g_free(task))
         if (!run_task(worker, task, &error))
             error_context(&error, "loading %s", task->table->route->whole->label);
-    if (error) {
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
-        if (!transfer->failure)
-            transfer->failure = g_steal_pointer(&error);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    if (error && !transfer->failure) {
+        transfer->failure = g_steal_pointer(&error);
         stop_trigger(transfer->stop);
-        g_cond_broadcast(&transfer->changed);
     }
+    transfer->working--;
+    g_cond_broadcast(&transfer->changed);
     return NULL;
+}
+
+/* Until the workers are done, stops any whose lock the application's DDL is waiting for, since all
+ * its other queries queue behind that. A failure to look is left for the workers to notice. */
+static void guard_application(Transfer *transfer)
+{
+    const Job *job = transfer->job;
+    const SnapshotOps *ops = job->source_driver->snapshot;
+    g_autoptr(Connection) lookout = NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
+    gint64 next_look = g_get_monotonic_time() + GUARD_MICROSECONDS;
+    while (transfer->working && transfer->copies_left && job->pipeline && ops->blockers) {
+        if (g_get_monotonic_time() < next_look) {
+            g_cond_wait_until(&transfer->changed, &transfer->lock, next_look);
+            continue;
+        }
+        g_mutex_unlock(&transfer->lock);
+        g_autoptr(GArray) sessions = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        lookout = lookout ?: job_open_source(job, transfer->stop, NULL);
+        if (lookout && !ops->blockers(lookout, sessions, NULL))
+            g_clear_pointer(&lookout, connection_close);
+        next_look = g_get_monotonic_time() + GUARD_MICROSECONDS;
+        g_mutex_lock(&transfer->lock);
+        for (unsigned i = 0; i < sessions->len; i++)
+            for (unsigned j = 0; j < transfer->worker_count; j++)
+                if (transfer->workers[j].reading &&
+                    transfer->workers[j].reading == g_array_index(sessions, uint64_t, i))
+                    stop_trigger(transfer->workers[j].stop);
+    }
 }
 
 /* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
@@ -241,7 +306,7 @@ static GPtrArray *list_work(const Job *job, const Script *script, const Ledger *
         if (!route->source)
             continue;
         TableWork *table = g_new(TableWork, 1);
-        *table = (TableWork){route, &job->progress->tables[i], g_ptr_array_new(), 0, 0};
+        *table = (TableWork){route, &job->progress->tables[i], g_ptr_array_new(), 0, 0, false};
         g_ptr_array_add(tables, table);
         g_hash_table_insert(by_route, route, table);
     }
@@ -282,10 +347,13 @@ static bool connect_workers(Transfer *transfer, GError **error)
     for (unsigned i = 0; i < transfer->worker_count; i++) {
         Worker *worker = &transfer->workers[i];
         worker->transfer = transfer;
-        if (!(worker->target = job_open_target(job, transfer->stop, error)))
+        worker->stop = stop_new(transfer->stop);
+        if (worker->source)
+            worker->source->stop = worker->stop;
+        if (!(worker->target = job_open_target(job, worker->stop, error)))
             return false;
         if (i && transfer->copies_left &&
-            (!(worker->source = job_open_source(job, transfer->stop, error)) ||
+            (!(worker->source = job_open_source(job, worker->stop, error)) ||
              !job->source_driver->snapshot->join(worker->source, transfer->workers[0].source,
                                                  error)))
             return false;
@@ -308,14 +376,23 @@ bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, c
     g_autofree Worker *workers = transfer.workers = g_new0(Worker, count);
     workers[0].source = leader;
     if (connect_workers(&transfer, &transfer.failure)) {
+        transfer.working = count;
         for (unsigned i = 0; i < count; i++)
             workers[i].thread = g_thread_new("load", work, &workers[i]);
+        guard_application(&transfer);
         for (unsigned i = 0; i < count; i++)
             g_thread_join(workers[i].thread);
     }
     release_sources(workers, count);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
         connection_close(workers[i].target);
+        g_clear_pointer(&workers[i].stop, stop_free);
+    }
+    if (!transfer.failure && transfer.given_up)
+        error_set(
+            &transfer.failure, ERROR_RETRY,
+            "the application locked or rewrote table %s during its load, which must start again",
+            transfer.given_up->route->whole->label);
     g_queue_clear_full(&transfer.tasks, g_free);
     return !transfer.failure || error_pass(error, &transfer.failure);
 }

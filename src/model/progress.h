@@ -51,6 +51,7 @@ typedef struct {
     Csn captured;
     Position counted;     /* the counts include all up to here, and the target has it */
     Position flushed;     /* the target has all up to here on disk */
+    Csn settled;          /* the same or further, by stretches of log that changed nothing */
     int64_t applied_time; /* when the last applied transaction committed on the source */
     int64_t behind_since; /* the target may lack what committed after this time; 0: nothing */
     uint64_t retained;    /* bytes of log that the source keeps for the pipeline */

@@ -56,7 +56,7 @@ static bool wait_for_state(Wait *wait, Csn goal, GError **error)
             return false;
         const PipelineRecord *record = wait->state ? &wait->state->pipeline : NULL;
         if (record && record->prepared &&
-            (goal ? record->flushed_csn >= goal && record->loaded : running))
+            (goal ? record->settled >= goal && record->loaded : running))
             return true;
         if (running)
             wait->patient_until = 0;

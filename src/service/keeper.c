@@ -14,6 +14,7 @@ void keeper_restore(const State *state, Job *job)
     Progress *progress = job->progress;
     PROGRESS_LOCKED(progress);
     progress->captured = record->captured;
+    progress->settled = record->settled;
     progress->counted = (Position){record->counted_csn, record->counted_file, record->counted_rba};
     progress->flushed = (Position){record->flushed_csn, record->flushed_file, record->flushed_rba};
     progress->behind_since = (int64_t)(record->behind_since ?: record->saved_at);
@@ -60,6 +61,7 @@ static bool update_pipeline(PipelineRecord *record, const Progress *progress)
     record->loaded = progress->streaming;
     record->refused_after = progress->refused_after;
     record->captured = progress->captured;
+    record->settled = progress->settled;
     record->retained = progress->retained;
     record->counted_csn = progress->counted.csn;
     record->counted_file = progress->counted.file;

@@ -43,6 +43,7 @@ static const Field pipeline_fields[] = {
     TEXT(PipelineRecord, warnings),
     NUMBER(PipelineRecord, refused_after),
     NUMBER(PipelineRecord, captured),
+    NUMBER(PipelineRecord, settled),
     NUMBER(PipelineRecord, retained),
     NUMBER(PipelineRecord, counted_csn),
     NUMBER(PipelineRecord, counted_file),

@@ -23,9 +23,9 @@ typedef struct {
 
     uint64_t loaded; /* this run has found the load complete */
     uint64_t run_state;
-    char *error;                                /* why it failed, or NULL */
-    char *warnings;                             /* what holds it up, or NULL */
-    uint64_t refused_after, captured, retained; /* as in Progress */
+    char *error;                                         /* why it failed, or NULL */
+    char *warnings;                                      /* what holds it up, or NULL */
+    uint64_t refused_after, captured, settled, retained; /* as in Progress */
     uint64_t counted_csn, counted_file, counted_rba;
     uint64_t flushed_csn, flushed_file, flushed_rba;
     uint64_t behind_since, saved_at; /* microseconds since 1970 */

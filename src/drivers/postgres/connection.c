@@ -125,6 +125,7 @@ static bool identify(PgConnection *pg, GError **error)
     if (!result)
         return false;
     pg->base.identity = g_strdup(PQgetvalue(result, 0, 0));
+    pg->base.session = PQbackendPID(pg->handle);
     pg->base.instance = g_strconcat(pg->base.identity, "/", PQgetvalue(result, 0, 1), NULL);
     pg->base.version =
         g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);

@@ -49,6 +49,8 @@ bool pg_fail(const PgConnection *pg, const PGresult *result, GError **error)
         g_string_append_printf(text, " (%s)", context);
     error_set(error, classes[entry].code, "%s" SQLSTATE_MARK "%s]", text->str, sqlstate);
     const char *hint = classes[entry].hint ?: PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+    if (strstr(text->str, "row-level security"))
+        hint = "give the role BYPASSRLS, so that it sees every row";
     return hint && error_hint(error, "%s", hint);
 }
 

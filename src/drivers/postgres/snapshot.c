@@ -23,35 +23,54 @@ static bool open_at_cut(PgConnection *pg, Csn *cut, GError **error)
            open_transaction(pg, snapshot, error);
 }
 
-/* A table that is rewritten or truncated after the snapshot reads as empty. The locks prevent that
- * from now on, and the file numbers show whether it has happened already. */
-static bool hold_tables(PgConnection *pg, const GPtrArray *tables, GError **error)
-{
-    g_autoptr(GString) list = g_string_new(NULL);
-    pg_append_tables(list, (const Table *const *)tables->pdata, tables->len);
-    if (tables->len && !pg_run(pg, error, "LOCK TABLE %s IN ACCESS SHARE MODE", list->str))
-        return false;
-    g_autofree char *ids = pg_table_ids(tables);
-    g_autoptr(PGresult) result =
-        pg_query(pg,
-                 "SELECT pg_export_snapshot(), (SELECT oid::regclass FROM pg_class WHERE oid = ANY"
-                 " ($1::oid[]) AND nullif(relfilenode, 0) IS DISTINCT FROM "
-                 "pg_relation_filenode(oid) LIMIT 1)",
-                 PG_PARAMETERS(ids), error);
-    if (!result)
-        return false;
-    pg->snapshot = g_strdup(PQgetvalue(result, 0, 0));
-    return PQgetisnull(result, 0, 1) ||
-           error_set(error, ERROR_RETRY, "table %s was rewritten just after the snapshot was taken",
-                     PQgetvalue(result, 0, 1));
-}
-
+/* A table that is rewritten or truncated after the snapshot reads as empty. Locks prevent that, and
+ * so come before a plain snapshot is taken, which its first query does. */
 static bool snapshot_begin(Connection *connection, const GPtrArray *tables, Csn *cut,
                            GError **error)
 {
     PgConnection *pg = pg_of(connection);
-    return (cut ? open_at_cut(pg, cut, error) : open_transaction(pg, NULL, error)) &&
-           hold_tables(pg, tables, error);
+    if (!(cut ? open_at_cut(pg, cut, error) : open_transaction(pg, NULL, error)))
+        return false;
+    g_autoptr(GString) list = g_string_new(NULL);
+    pg_append_tables(list, (const Table *const *)tables->pdata, cut ? 0 : tables->len);
+    if (list->len && !pg_run(pg, error, "LOCK TABLE %s IN ACCESS SHARE MODE", list->str))
+        return false;
+    g_autoptr(PGresult) result = pg_query(pg, "SELECT pg_export_snapshot()", NULL, error);
+    pg->snapshot = result ? g_strdup(PQgetvalue(result, 0, 0)) : NULL;
+    return result != NULL;
+}
+
+static bool snapshot_release(Connection *connection, GError **error)
+{
+    return pg_run(pg_of(connection), error, "ROLLBACK TO held; RELEASE held");
+}
+
+/* The snapshot's pg_class has the file as it was, and the function gives the present one. */
+static bool snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *name = pg_quote_literal(pg_quote_table(table));
+    g_autofree char *sql = g_strdup_printf(
+        "SAVEPOINT held; LOCK TABLE ONLY %s IN ACCESS SHARE MODE; SELECT FROM pg_class"
+        " WHERE oid = %u AND relfilenode = pg_relation_filenode(oid) AND oid = to_regclass(%s)",
+        pg_quote_table(table), (unsigned)table->id, name);
+    g_autoptr(PGresult) result = pg_query(pg_of(connection), sql, NULL, &cause);
+    if (!result && !pg_error_is(cause, "55P03") && !pg_error_is(cause, "42P01"))
+        return error_pass(error, &cause);
+    *held = result && PQntuples(result);
+    return *held || snapshot_release(connection, error);
+}
+
+static bool snapshot_blockers(Connection *connection, GArray *sessions, GError **error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg_of(connection),
+                 "SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted"
+                 " AND mode = 'AccessExclusiveLock' AND waitstart < now() - interval '0.5s'",
+                 NULL, error);
+    for (int row = 0; result && row < PQntuples(result); row++)
+        g_array_append_vals(sessions, &(uint64_t){pg_integer(result, row, 0)}, 1);
+    return result != NULL;
 }
 
 static bool snapshot_join(Connection *connection, const Connection *leader, GError **error)
@@ -169,4 +188,12 @@ static bool snapshot_read(Connection *connection, const Table *table, Chunk chun
     return result && (!count || deliver(table, sink, batch, count - binary, &arena, error));
 }
 
-const SnapshotOps pg_snapshot_ops = {snapshot_begin, snapshot_join, snapshot_split, snapshot_read};
+const SnapshotOps pg_snapshot_ops = {
+    .begin = snapshot_begin,
+    .join = snapshot_join,
+    .split = snapshot_split,
+    .read = snapshot_read,
+    .hold = snapshot_hold,
+    .release = snapshot_release,
+    .blockers = snapshot_blockers,
+};
