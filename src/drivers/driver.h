@@ -231,6 +231,7 @@ struct Driver {
     size_t name_limit;          /* bytes; 0: none */
     bool folds_names;           /* names that differ only in ASCII case are one name */
     bool single_writer;         /* only one connection can write at a time */
+    bool omits_cascades;        /* its log may lack what foreign keys do: see Change.cascade */
     bool holds_misfits;         /* a column takes values of any kind */
     bool ddl_commits; /* a schema step commits by itself, so `run` must bear a repeated one */
     bool native_bulk; /* it has a bulk format that can pass through unparsed */

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "engine/batch.h"
+#include "engine/cascade.h"
 #include "engine/fold.h"
 
 enum {
@@ -29,6 +30,7 @@ typedef struct {
     Csn goal;
     Stop *stop;
     Table *positions;
+    Cascades *cascades;
 
     Care care; /* until `careful_until` is passed */
     Csn careful_until;
@@ -160,8 +162,8 @@ static bool send_batch(Applier *applier, Batch *batch, GError **error)
     }
     size_t failed = batch->sets->len;
     if (batch->sets->len &&
-        !target->driver->target->apply(target, (const ChangeSet *)batch->sets->data,
-                                       batch->sets->len, mode, &failed, error)) {
+        !cascades_apply(applier->cascades, target, (const ChangeSet *)batch->sets->data,
+                        batch->sets->len, mode, &failed, error)) {
         applier->failed_at = batch->last_csn;
         return !error_is(*error, ERROR_RETRY) && !error_is(*error, ERROR_STOPPED) &&
                describe_failure(applier, batch, failed, error);
@@ -340,7 +342,8 @@ bool apply_run(Job *job, ChangeReader *trail, Csn goal, Stop *stop, GError **err
 {
     g_autoptr(Table) positions = ledger_position_table(job->target_driver);
     g_autoptr(GArray) tallies = g_array_new(FALSE, TRUE, sizeof(Tally));
-    Applier applier = {job, trail, goal, stop, positions, .tallies = tallies};
+    g_autoptr(Cascades) cascades = cascades_new(job);
+    Applier applier = {job, trail, goal, stop, positions, cascades, .tallies = tallies};
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
     do {

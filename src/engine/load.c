@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/apply.h"
+#include "engine/cascade.h"
 #include "engine/schema.h"
 #include "engine/transfer.h"
 #include "engine/watch.h"
@@ -29,6 +30,7 @@ static bool read_ledger(Load *load, GError **error)
     ledger_free(load->ledger);
     if (!(load->ledger = ledger_read(load->target, job->pipeline, error)))
         return false;
+    cascades_unload_tied(job, load->ledger);
     for (unsigned i = 0; i < job->routes->len; i++) {
         const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
         TableProgress *table = &job->progress->tables[i];
