@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("databases", "product", "workloads")
 
 from databases import PostgresDatabase, SqliteDatabase, quote  # noqa: E402
+from mysql_fixtures import *  # noqa: E402,F401,F403
 from product import CHECKOUT, Lockstep, wait_until  # noqa: E402
 from servers import Postgres  # noqa: E402
 from workloads import ITEMS  # noqa: E402

@@ -10,6 +10,7 @@ from contextlib import closing
 
 import psycopg
 
+from across import both_sides
 from servers import client_environment
 
 SESSION = ("-c DateStyle=ISO,MDY -c TimeZone=UTC -c IntervalStyle=postgres -c extra_float_digits=3"
@@ -198,10 +199,13 @@ def assert_same(source, target, *tables):
     tables = tables or source.tables()
     assert tables, "the source has no table to compare"
     for table in tables:
-        columns, expected = target.expected_rows(source, table)
+        if source.engine == "postgres" and target.engine != "mysql":
+            columns, expected = target.expected_rows(source, table)
+            sides = expected, target.rows(table, columns)
+        else:
+            sides = both_sides(source, target, table)
         # By repr, because 1 == 1.0 in Python.
-        wanted, found = (Counter(map(repr, rows))
-                         for rows in (expected, target.rows(table, columns)))
+        wanted, found = (Counter(map(repr, rows)) for rows in sides)
         missing, extra = wanted - found, found - wanted
         if missing or extra:
             raise AssertionError(f"{table} differs: " + "; ".join(
