@@ -103,8 +103,8 @@ static bool clear_unfinished(Load *load, GError **error)
         g_autoptr(GPtrArray) one = g_ptr_array_new();
         g_ptr_array_add(one, route->target);
         if (!driver->sql->begin(load->target, error) ||
-            !driver->target->clear(load->target, one, error) ||
             !ledger_forget_cut(load->target, route, error) ||
+            !driver->target->clear(load->target, one, error) ||
             !driver->sql->commit(load->target, COMMIT_LAZY, error))
             return false;
     }
