@@ -1,8 +1,10 @@
 #include "base/stop.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -17,7 +19,7 @@ struct Stop {
     atomic_bool triggered;
     int fd;
     Stop *parent;
-    GSList *children;
+    GSList *children, *sockets;
 };
 
 static GRecMutex family_lock;
@@ -51,6 +53,29 @@ void stop_trigger(Stop *stop)
     eventfd_write(stop->fd, 1);
     for (GSList *child = stop->children; child; child = child->next)
         stop_trigger(child->data);
+    for (GSList *watched = stop->sockets; watched; watched = watched->next)
+        shutdown(GPOINTER_TO_INT(watched->data), SHUT_RDWR);
+}
+
+int stop_watch_socket(Stop *stop, int fd)
+{
+    int watched = stop ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (watched < 0)
+        return -1;
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
+    stop->sockets = g_slist_prepend(stop->sockets, GINT_TO_POINTER(watched));
+    if (stop->triggered)
+        shutdown(watched, SHUT_RDWR);
+    return watched;
+}
+
+void stop_forget_socket(Stop *stop, int watched)
+{
+    if (watched < 0)
+        return;
+    g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
+    stop->sockets = g_slist_remove(stop->sockets, GINT_TO_POINTER(watched));
+    close(watched);
 }
 
 bool stop_triggered(const Stop *stop)

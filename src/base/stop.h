@@ -22,6 +22,11 @@ bool stop_sleep(const Stop *stop, int milliseconds, GError **error);
 bool stop_poll(const Stop *stop, int fd, short events, int milliseconds, bool *ready,
                GError **error);
 
+/* For libraries that block: the trigger shuts the socket down. Returns a descriptor of its own,
+ * so that the library may close `fd` at any time. Give it to stop_forget_socket in the end. */
+int stop_watch_socket(Stop *stop, int fd);
+void stop_forget_socket(Stop *stop, int watched);
+
 /* The pause between attempts at something that failed with ERROR_RETRY. Start it zeroed. */
 typedef struct {
     int milliseconds;

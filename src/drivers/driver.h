@@ -9,6 +9,7 @@
 #include "base/endpoint.h"
 #include "base/stop.h"
 #include "model/change.h"
+#include "model/fit.h"
 #include "model/report.h"
 #include "model/script.h"
 #include "model/sink.h"
@@ -31,6 +32,9 @@ typedef struct {
     char *version;          /* "PostgreSQL 15.4" */
     uint64_t session;       /* the server's number for this connection, if it has `blockers` */
     bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
+    /* How many connections may read its snapshot, itself included. The engine sets it before
+     * `begin`, which lowers it if no more can be made to agree. */
+    unsigned readers;
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
     const char *spool; /* capture: a folder for transactions that have not committed yet */
@@ -82,7 +86,8 @@ typedef struct {
 
 /* A part of a table. Its bounds mean something only to the driver that split it. */
 typedef struct {
-    uint64_t start, end; /* both 0: the whole table */
+    uint64_t start, end;   /* all zero: the whole table */
+    const char *condition; /* interned */
 } Chunk;
 
 typedef struct {
@@ -93,7 +98,7 @@ typedef struct {
     bool (*join)(Connection *connection, const Connection *leader, GError **error);
     /* Fills in at most `count` chunks that hold each row once, and returns how many. May be NULL.
      */
-    unsigned (*split)(const Table *table, Chunk *chunks, unsigned count);
+    unsigned (*split)(Connection *connection, const Table *table, Chunk *chunks, unsigned count);
     /* Gives the sink the table's own rows (with its partitions', without its heirs'), as values
      * of the kinds in `table`. A stored value that is not of its kind, in a table that lockstep did
      * not fill, comes as bytes that equal no value of that kind. */
@@ -161,6 +166,8 @@ typedef struct {
      * the catalog's other tables. `sequences_only` spares all but PHASE_SEQUENCES. May be NULL. */
     Script *(*extract)(Connection *source, const Catalog *catalog, const GPtrArray *routes,
                        bool sequences_only, GError **error);
+    /* False if that target needs `convert` although it has the source's driver. May be NULL. */
+    bool (*takes_extract)(const Connection *source, const Connection *target);
     /* The `selected` tables of another engine's routes, in this dialect. `target` is NULL for
      * `ddl`. */
     Script *(*convert)(const Catalog *catalog, const GPtrArray *routes, const Connection *target,
@@ -168,6 +175,9 @@ typedef struct {
     /* The column that `convert` would make of that one of the route's `selected`, as a catalog
      * would describe it. Fails if the user's `target_type` is no type of this dialect. */
     bool (*map_column)(const Route *route, unsigned column, Column *target, GError **error);
+    /* Appends statements that give a column of the route's target table the nullability and the
+     * default of `new`, and its `target_type` if that is set. May be NULL. */
+    void (*alter_column)(GString *sql, const Route *route, const Column *old, const Column *new);
     /* What a script must be run under, for `ddl` to print first. */
     const char *preamble;
     /* Runs steps within the open transaction. A step of no table whose object exists already is
@@ -188,10 +198,6 @@ typedef struct {
     size_t count;
 } ChangeSet;
 
-/* NULL if the column holds the value, which is set and of the column's kind. Otherwise why not, as
- * a static string, with `nearest` set to the closest value that it holds, or to NULL_VALUE. */
-typedef const char *(*ValueCheck)(const Column *target, Value value, Arena *arena, Value *nearest);
-
 typedef struct {
     /* Whether the routes can be created, loaded and followed here. */
     bool (*check)(Connection *connection, const Intent *intent, Report *report, GError **error);
@@ -199,10 +205,12 @@ typedef struct {
      * otherwise how it could change one silently, as a static string. */
     const char *(*accepts)(const Column *source, const Column *target);
 
-    /* The check that values of `source` need, or NULL if `target` holds them all. */
+    /* The check that values of `source` need once they have the kind of `target`, or NULL if that
+     * holds them all as they are. `source->native` is zeroed unless it is this driver's. */
     ValueCheck (*value_check)(const Column *source, const Column *target);
 
-    /* Empties an array of Table within the open transaction. */
+    /* Empties an array of Table within the open transaction. With `ddl_commits` it may commit what
+     * came before, and each table on its own, so record first that their rows are void. */
     bool (*clear)(Connection *connection, const GPtrArray *tables, GError **error);
     /* Loads rows within the open transaction: feed the sink, which the connection owns, then call
      * load_end. `whole` promises that lockstep made the table, that it is empty, and that this

@@ -44,7 +44,7 @@ static char *table_key(const char *schema, const char *name)
 
 static char *step_key(const Step *step)
 {
-    XXH128_hash_t hash = XXH3_128bits_withSeed(step->sql, strlen(step->sql),
+    XXH128_hash_t hash = XXH3_128bits_withSeed(step->sql, step->makes_table ? 0 : strlen(step->sql),
                                                XXH3_64bits(step->label, strlen(step->label)));
     return g_strdup_printf("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", hash.high64,
                            hash.low64);
@@ -129,9 +129,10 @@ static bool create_tables(Connection *target, GError **error)
     if (!sql->has_own_table(target, "pipelines", &exists, error) ||
         (!exists && sql->create_own_space && !sql->create_own_space(target, error)))
         return false;
-    for (size_t i = 0; !exists && i < G_N_ELEMENTS(definitions); i++) {
-        g_autofree char *text =
-            g_strdup_printf("CREATE TABLE @%s (%s)", definitions[i][0], definitions[i][1]);
+    /* Where DDL commits by itself, the table that stands for them all must come last. */
+    for (size_t i = G_N_ELEMENTS(definitions); !exists && i-- > 0;) {
+        g_autofree char *text = g_strdup_printf("CREATE TABLE IF NOT EXISTS @%s (%s)",
+                                                definitions[i][0], definitions[i][1]);
         if (!query(target, text, NULL, NULL, error))
             return false;
     }

@@ -9,6 +9,11 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MYSQL_RES, mysql_free_result)
 
 #define MY_OWN_PREFIX "lockstep_"
+/* How long a reader waits for a lock, while the application may be waiting behind it. */
+#define MY_LOCK_SECONDS "2"
+/* Strict, yet it keeps zero and invalid dates, and a zero in an auto-increment column. */
+#define MY_SQL_MODE                                                                                \
+    "STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 
 typedef struct {
     Connection base;
@@ -19,6 +24,9 @@ typedef struct {
     const char *database; /* interned */
     size_t max_packet;    /* the server's max_allowed_packet */
     gint64 round_trip;    /* microseconds */
+    bool syncs_commits;   /* the server's settings put every commit on disk */
+    Stop *watcher;
+    int watched_socket;
     struct MySnapshot *snapshot;
     struct MyTarget *target;
 } MyConnection;
@@ -33,6 +41,8 @@ static inline MyConnection *my_of(Connection *connection)
 Connection *my_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 /* Another session like `my`, to the same server. */
 MyConnection *my_connect_beside(const MyConnection *my, GError **error);
+/* Call it after changing `handle` or the Stop. */
+void my_watch(MyConnection *my);
 void my_close(Connection *connection);
 void my_free(MyConnection *my);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MyConnection, my_free)
@@ -41,6 +51,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(MyConnection, my_free)
 MYSQL_RES *my_select(MyConnection *my, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* The same for statements whose results do not matter. */
 bool my_run(MyConnection *my, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Reads and drops the results of the query that are still to come. */
+bool my_drain(MyConnection *my, GError **error);
+bool my_in_transaction(const MyConnection *my);
+/* The SqlOps commit. */
+bool my_commit(Connection *connection, CommitMode mode, GError **error);
+/* Writers may use LOAD DATA LOCAL, under a handler of their own. This puts back the one that every
+ * session starts with, which gives the server nothing. */
+void my_refuse_local_files(MYSQL *handle);
+/* A field as a number; 0 for NULL. */
+uint64_t my_number(const char *field);
+
 /* Sets the error from the session's last failure, and returns false. */
 bool my_fail(const MyConnection *my, GError **error);
 /* True if the error came from the server or the client library with that number. */
@@ -50,5 +71,7 @@ bool my_error_is(const GError *error, unsigned number);
 const char *my_quote_name(const char *name);
 char *my_quote_literal(const char *text);
 void my_append_literal(GString *sql, const char *data, size_t size);
+/* Appends the names of an array of Table, each followed by `suffix`, with commas. */
+void my_append_tables(GString *sql, const GPtrArray *tables, const char *suffix);
 /* Appends the quoted names of the table's columns, with commas. */
 void my_append_columns(GString *sql, const Table *table);

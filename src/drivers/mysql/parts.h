@@ -6,11 +6,23 @@
 /* catalog.c. A Column's `native.base` is its DATA_TYPE in lower case ("mediumint", "set"), and
  * `native.modifier` the length of a BINARY(n) in bytes or of a BIT(n) in bits. `labels` is set for
  * SET too. A Table's columns are in the server's order, invisible and generated ones included, and
- * its id is table_name_id of its name. */
+ * its id is table_name_id of its name. Its `blocks` is 0 if its engine has no transactions. */
 Catalog *my_catalog_read(Connection *connection, GError **error);
+
+/* rights.c */
+/* The account's rights on the whole database, its active roles' included, as a set of names such
+ * as "TRIGGER". Ask it with my_rights_have. */
+GHashTable *my_rights_read(MyConnection *my, GError **error);
+bool my_rights_have(GHashTable *rights, const char *right);
+/* Notes it if a commit on this target cannot be made durable. */
+bool my_check_durability(MyConnection *target, Report *report, GError **error);
 
 /* snapshot*.c */
 extern const SnapshotOps my_snapshot_ops;
+/* Gives the sink the rows that meet `condition`, or with NULL all, in the open transaction. After a
+ * failure of the sink, the connection is good only for closing. */
+bool my_read_where(MyConnection *my, const Table *table, const char *condition, RowSink *sink,
+                   GError **error);
 void my_snapshot_free(struct MySnapshot *snapshot);
 /* Adds what would keep the tables from being read, or their schema from being extracted. */
 bool my_check_readable(MyConnection *my, const Intent *intent, Report *report, GError **error);
@@ -36,6 +48,9 @@ bool my_map_column(const Route *route, unsigned column, Column *target, GError *
 /* target*.c */
 extern const TargetOps my_target_ops;
 void my_target_free(struct MyTarget *target);
+
+/* alter.c */
+void my_alter_column(GString *sql, const Route *route, const Column *old, const Column *new);
 
 /* fit.c */
 ValueCheck my_value_check(const Column *source, const Column *target);

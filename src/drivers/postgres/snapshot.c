@@ -79,12 +79,13 @@ static bool snapshot_join(Connection *connection, const Connection *leader, GErr
 }
 
 /* Chunks are ranges of blocks. The last has no end, since the table may have grown. */
-static unsigned snapshot_split(const Table *table, Chunk *chunks, unsigned count)
+static unsigned snapshot_split(Connection *connection G_GNUC_UNUSED, const Table *table,
+                               Chunk *chunks, unsigned count)
 {
     count = CLAMP(table->blocks, 1, count);
     for (unsigned i = 0; i < count; i++)
-        chunks[i] =
-            (Chunk){table->blocks * i / count, i + 1 < count ? table->blocks * (i + 1) / count : 0};
+        chunks[i] = (Chunk){.start = table->blocks * i / count,
+                            .end = i + 1 < count ? table->blocks * (i + 1) / count : 0};
     return count;
 }
 
@@ -155,13 +156,8 @@ static bool deliver(const Table *table, RowSink *sink, GString *batch, size_t co
     return sink->rows(sink, values, count, bytes, error);
 }
 
-static bool snapshot_read(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
-                          GError **error)
+bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *sink, GError **error)
 {
-    PgConnection *pg = pg_of(connection);
-    bool binary = sink->native && pg_binary_is_portable(table);
-    if (!start_copy(pg, table, chunk, binary, error))
-        return false;
     g_auto(Arena) arena = {0};
     g_autoptr(GString) batch = g_string_new(NULL);
     size_t count = 0;
@@ -186,6 +182,15 @@ static bool snapshot_read(Connection *connection, const Table *table, Chunk chun
     g_autoptr(PGresult) result = pg_finish(pg, error);
     /* The binary format's trailer is a message too, but no row. */
     return result && (!count || deliver(table, sink, batch, count - binary, &arena, error));
+}
+
+static bool snapshot_read(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
+                          GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    bool binary = sink->native && pg_binary_is_portable(table);
+    return start_copy(pg, table, chunk, binary, error) &&
+           pg_read_copy(pg, table, binary, sink, error);
 }
 
 const SnapshotOps pg_snapshot_ops = {

@@ -1,0 +1,278 @@
+/* Preflight for reading a source, and for making its views and stored programs on a target. */
+#include "drivers/mysql/schema.h"
+
+enum {
+    NAMES_SHOWN = 10
+};
+
+typedef struct {
+    MyConnection *my;
+    GHashTable *rights;
+    char *account; /* as GRANT takes it */
+    Report *report;
+} Audit;
+
+static void audit_clear(Audit *audit)
+{
+    g_clear_pointer(&audit->rights, g_hash_table_unref);
+    g_free(audit->account);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Audit, audit_clear)
+
+static bool audit_open(Audit *audit, MyConnection *my, Report *report, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(my, error, "SELECT CURRENT_USER()");
+    if (!result)
+        return false;
+    char *user = mysql_fetch_row(result)[0], *at = strrchr(user, '@');
+    if (at)
+        *at = '\0';
+    *audit = (Audit){
+        my, my_rights_read(my, error),
+        g_strdup_printf("%s@%s", my_quote_name(user), my_quote_name(at ? at + 1 : "%")), report};
+    return audit->rights != NULL;
+}
+
+static bool has(const Audit *audit, const char *right)
+{
+    return my_rights_have(audit->rights, right);
+}
+
+static char *grant(const Audit *audit, const char *rights, bool everywhere)
+{
+    return g_strdup_printf("GRANT %s ON %s.* TO %s", rights,
+                           everywhere ? "*" : my_quote_name(audit->my->database), audit->account);
+}
+
+/* The catalog shows only the tables and columns on which the account has some right. */
+static bool check_select(const Audit *audit, const Intent *intent, GError **error)
+{
+    if (has(audit, "SELECT"))
+        return true;
+    g_autofree char *fix = grant(audit, "SELECT", false);
+    strings_add(audit->report->notes,
+                "tables on which the source's account has no right are not seen; to see all: %s",
+                fix);
+    g_autoptr(GPtrArray) denied = strings_new();
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const char *name = ((const Route *)intent->routes->pdata[i])->whole->name;
+        g_autoptr(GError) cause = NULL;
+        if (my_run(audit->my, &cause, "SELECT * FROM %s LIMIT 0", my_quote_name(name)))
+            continue;
+        if (!error_is(cause, ERROR_FAILED))
+            return error_pass(error, &cause);
+        strings_add(denied, "%s", name);
+    }
+    g_autofree char *names = strings_summary(denied, NAMES_SHOWN);
+    if (denied->len)
+        problem_fix(
+            report_problem(audit->report, "the source's account may not read all of %s", names),
+            "%s", fix);
+    return true;
+}
+
+static void check_engines(const Intent *intent, Report *report)
+{
+    g_autoptr(GPtrArray) tables = strings_new();
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const Table *table = ((const Route *)intent->routes->pdata[i])->whole;
+        if (!table->blocks)
+            strings_add(tables, "%s", table->name);
+    }
+    g_autofree char *names = strings_summary(tables, NAMES_SHOWN);
+    if (tables->len && intent->pipeline)
+        problem_fix(
+            report_problem(report,
+                           "these tables have a storage engine without transactions, "
+                           "so no snapshot holds them: %s",
+                           names),
+            "run ALTER TABLE ... ENGINE = InnoDB on each, or leave them out with --exclude");
+    else if (tables->len)
+        strings_add(report->notes,
+                    "these tables have a storage engine without transactions, so each is "
+                    "locked while it is read, at a moment of its own: %s",
+                    names);
+}
+
+/* The server hides these objects altogether from an account that lacks the right. */
+static void note_hidden_objects(const Audit *audit)
+{
+    static const struct {
+        const char *right, *objects;
+    } kinds[] = {{"TRIGGER", "triggers"}, {"EVENT", "events"}, {"EXECUTE", "routines"}};
+    g_autoptr(GPtrArray) rights = strings_new(), objects = strings_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        if (!has(audit, kinds[i].right)) {
+            strings_add(rights, "%s", kinds[i].right);
+            strings_add(objects, "%s", kinds[i].objects);
+        }
+    }
+    g_autofree char *listed = strings_summary(rights, rights->len),
+                    *fix = grant(audit, listed, false);
+    g_autofree char *hidden = strings_summary(objects, objects->len);
+    if (rights->len)
+        strings_add(audit->report->notes,
+                    "the source's account may not see its %s, so any that it has are left out: %s",
+                    hidden, fix);
+}
+
+static bool note_unreadable_objects(const Audit *audit, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(
+        audit->my, error,
+        "SELECT (SELECT COUNT(*) FROM information_schema.routines WHERE routine_schema = DATABASE()"
+        " AND routine_definition IS NULL), (SELECT COUNT(*) FROM information_schema.tables"
+        " WHERE table_schema = DATABASE() AND table_type = 'VIEW')");
+    if (!result)
+        return false;
+    MYSQL_ROW row = mysql_fetch_row(result);
+    g_autofree char *show_view = grant(audit, "SHOW VIEW", false);
+    if (my_number(row[0]))
+        strings_add(audit->report->notes,
+                    "the source's account may not read others' routines, so they are left out: "
+                    "GRANT %s TO %s",
+                    audit->my->mariadb ? "SELECT ON mysql.proc" : "SHOW_ROUTINE ON *.*",
+                    audit->account);
+    if (my_number(row[1]) && !has(audit, "SHOW VIEW"))
+        strings_add(audit->report->notes,
+                    "the source's account may not read its views, so they are left out: %s",
+                    show_view);
+    return true;
+}
+
+bool my_check_readable(MyConnection *my, const Intent *intent, Report *report, GError **error)
+{
+    g_auto(Audit) audit = {0};
+    if (!audit_open(&audit, my, report, error) || !check_select(&audit, intent, error))
+        return false;
+    if (intent->with_data)
+        check_engines(intent, report);
+    g_autofree char *fix = grant(&audit, "LOCK TABLES", false);
+    if (intent->pipeline && intent->with_data && !my->mariadb && !has(&audit, "LOCK TABLES"))
+        problem_fix(report_problem(report, "the source's account may not lock tables, which a "
+                                           "snapshot of a busy MySQL server needs for a moment"),
+                    "%s", fix);
+    if (!intent->with_schema || !intent->native_schema)
+        return true;
+    note_hidden_objects(&audit);
+    return note_unreadable_objects(&audit, error);
+}
+
+/* What the objects that will be made need. Each list holds their labels. */
+typedef enum {
+    NEED_CREATE_VIEW,
+    NEED_CREATE_ROUTINE,
+    NEED_TRIGGER,
+    NEED_EVENT,
+    NEED_DEFINER,
+    NEED_SUPER_OR_TRUST,
+    NEED_TRUST,
+    NEED_COUNT,
+} Need;
+
+static const char OBJECTS[] =
+    "SELECT 'view', table_name, definer, 0, NULL FROM information_schema.views"
+    " WHERE table_schema = DATABASE() AND view_definition <> '' UNION ALL"
+    " SELECT LOWER(routine_type), routine_name, definer, is_deterministic = 'NO'"
+    "  AND sql_data_access NOT IN ('NO SQL', 'READS SQL DATA'), NULL FROM "
+    "information_schema.routines"
+    " WHERE routine_schema = DATABASE() AND routine_definition IS NOT NULL UNION ALL"
+    " SELECT 'trigger', trigger_name, definer, 0, event_object_table FROM "
+    "information_schema.triggers"
+    " WHERE event_object_schema = DATABASE() UNION ALL"
+    " SELECT 'event', event_name, definer, 0, NULL FROM information_schema.events"
+    " WHERE event_schema = DATABASE() ORDER BY 1, 2";
+
+static bool is_created(const Intent *intent, const char *table)
+{
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const Route *route = intent->routes->pdata[i];
+        if (strcmp(route->whole->name, table) == 0)
+            return route->create;
+    }
+    return false;
+}
+
+static void sort_object(MYSQL_ROW row, const char *user, GPtrArray **needs)
+{
+    bool function = strcmp(row[0], "function") == 0;
+    Need own = strcmp(row[0], "view") == 0    ? NEED_CREATE_VIEW
+               : strcmp(row[0], "event") == 0 ? NEED_EVENT
+               : row[4]                       ? NEED_TRIGGER
+                                              : NEED_CREATE_ROUTINE;
+    const bool needed[NEED_COUNT] = {
+        [NEED_DEFINER] = g_strcmp0(row[2], user) != 0,
+        [NEED_SUPER_OR_TRUST] = (function && !my_number(row[3])) || own == NEED_TRIGGER,
+        [NEED_TRUST] = function && my_number(row[3]),
+    };
+    for (Need need = 0; need < NEED_COUNT; need++)
+        if (need == own || needed[need])
+            strings_add(needs[need], "%s %s", row[0], row[1]);
+}
+
+/* NULL if the target's account has what it takes. */
+static char *fix_for(const Audit *audit, Need need, bool trusts)
+{
+    static const char *const rights[] = {"CREATE VIEW", "CREATE ROUTINE", "TRIGGER", "EVENT"};
+    if (need < NEED_DEFINER)
+        return has(audit, rights[need]) ? NULL : grant(audit, rights[need], false);
+    if (need != NEED_DEFINER)
+        return trusts || (need == NEED_SUPER_OR_TRUST && has(audit, "SUPER"))
+                   ? NULL
+                   : g_strdup("SET GLOBAL log_bin_trust_function_creators = 1");
+    const MyConnection *my = audit->my;
+    bool split = !my->mariadb && my->version >= 80200;
+    const char *right = my->mariadb ? "SET USER" : split ? "SET_ANY_DEFINER" : "SET_USER_ID";
+    if (has(audit, "SUPER") || has(audit, right))
+        return NULL;
+    return grant(audit, split ? "SET_ANY_DEFINER, ALLOW_NONEXISTENT_DEFINER" : right, true);
+}
+
+bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *report,
+                            GError **error)
+{
+    if (!intent->with_schema || !intent->native_schema ||
+        !my_takes_extract(intent->source, &target->base))
+        return true;
+    g_autoptr(MYSQL_RES) objects = my_select(my_of(intent->source), error, "%s", OBJECTS);
+    if (!objects || !mysql_num_rows(objects))
+        return objects != NULL;
+    g_autoptr(MYSQL_RES) result = my_select(
+        target, error, "SELECT CURRENT_USER(), NOT @@log_bin OR @@log_bin_trust_function_creators");
+    g_auto(Audit) audit = {0};
+    if (!result || !audit_open(&audit, target, report, error))
+        return false;
+    MYSQL_ROW facts = mysql_fetch_row(result);
+
+    /* A pipeline makes triggers and events only at its end, so it may start without their rights.
+     */
+    for (int late = 0; late < 2; late++) {
+        GPtrArray *needs[NEED_COUNT];
+        for (Need need = 0; need < NEED_COUNT; need++)
+            needs[need] = strings_new();
+        mysql_data_seek(objects, 0);
+        for (MYSQL_ROW row; (row = mysql_fetch_row(objects));)
+            if ((!row[4] || is_created(intent, row[4])) &&
+                late == (intent->pipeline && (row[4] || strcmp(row[0], "event") == 0)))
+                sort_object(row, facts[0], needs);
+        for (Need need = 0; need < NEED_COUNT; need++) {
+            g_autofree char *fix =
+                needs[need]->len ? fix_for(&audit, need, my_number(facts[1])) : NULL;
+            g_autofree char *names = strings_summary(needs[need], NAMES_SHOWN);
+            const char *why = need == NEED_DEFINER  ? " with their definers"
+                              : need > NEED_DEFINER ? " while the target keeps a binlog"
+                                                    : "";
+            if (fix && late)
+                strings_add(report->notes, "before %s can be made on the target%s: %s", names, why,
+                            fix);
+            else if (fix)
+                problem_fix(
+                    report_problem(report, "the target's account may not create %s%s", names, why),
+                    "%s; or have someone who may run the output of `lockstep ddl`, and use "
+                    "--data-only",
+                    fix);
+            g_ptr_array_unref(needs[need]);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,82 @@
+/* What an account may do, from SHOW GRANTS: information_schema leaves out what roles give. */
+#include "drivers/mysql/parts.h"
+
+#define ALL_HERE "ALL PRIVILEGES"
+#define ALL_EVERYWHERE "ALL PRIVILEGES ON *.*"
+
+static const char *const server_rights[] = {"RELOAD",
+                                            "SUPER",
+                                            "PROCESS",
+                                            "SET USER",
+                                            "SET_USER_ID",
+                                            "SET_ANY_DEFINER",
+                                            "SHOW_ROUTINE",
+                                            "ALLOW_NONEXISTENT_DEFINER",
+                                            "XA_RECOVER_ADMIN",
+                                            "REPLICATION SLAVE",
+                                            "REPLICATION CLIENT",
+                                            "BINLOG MONITOR",
+                                            NULL};
+
+/* A grant names its databases as LIKE would. */
+static bool pattern_matches(const char *pattern, const char *name)
+{
+    for (; *pattern; pattern++) {
+        if (*pattern == '%')
+            return pattern_matches(pattern + 1, name) ||
+                   (*name && pattern_matches(pattern, name + 1));
+        if (*name && *pattern == '_') {
+            name = g_utf8_next_char(name);
+            continue;
+        }
+        pattern += (*pattern == '\\' || *pattern == '`') && pattern[1];
+        if (*pattern != *name++)
+            return false;
+    }
+    return !*name;
+}
+
+GHashTable *my_rights_read(MyConnection *my, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(my, error, "SHOW GRANTS");
+    if (!result)
+        return NULL;
+    GHashTable *rights = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GRegex) grant = g_regex_new(
+        "^GRANT ([A-Z_, ]+) ON (?:\\*|`((?:[^`]|``)+)`)\\.\\* TO ", G_REGEX_RAW, 0, NULL);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(result));) {
+        g_autoptr(GMatchInfo) match = NULL;
+        if (!g_regex_match(grant, row[0], 0, &match))
+            continue;
+        g_autofree char *list = g_match_info_fetch(match, 1), *place = g_match_info_fetch(match, 2);
+        bool everywhere = !place || !*place;
+        if (!everywhere && !pattern_matches(place, my->database))
+            continue;
+        g_auto(GStrv) names = g_strsplit(list, ",", -1);
+        for (char **name = names; *name; name++) {
+            g_hash_table_add(rights, g_strdup(g_strstrip(*name)));
+            if (everywhere)
+                g_hash_table_add(rights, g_strconcat(*name, " ON *.*", NULL));
+        }
+    }
+    return rights;
+}
+
+bool my_rights_have(GHashTable *rights, const char *right)
+{
+    bool of_server = g_strv_contains(server_rights, right) || g_str_has_suffix(right, "*.*");
+    return g_hash_table_contains(rights, right) ||
+           g_hash_table_contains(rights, of_server ? ALL_EVERYWHERE : ALL_HERE);
+}
+
+bool my_check_durability(MyConnection *target, Report *report, GError **error)
+{
+    if (target->syncs_commits)
+        return true;
+    g_autoptr(GHashTable) rights = my_rights_read(target, error);
+    if (rights && !my_rights_have(rights, "RELOAD"))
+        strings_add(report->notes,
+                    "a crash of the target may lose commits that lockstep took for safe: grant "
+                    "RELOAD, or set innodb_flush_log_at_trx_commit and sync_binlog to 1");
+    return rights != NULL;
+}

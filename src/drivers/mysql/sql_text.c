@@ -1,0 +1,98 @@
+#include "drivers/mysql/sql_text.h"
+
+#include <string.h>
+
+#include "base/intern.h"
+
+static bool in_word(char character)
+{
+    return g_ascii_isalnum(character) || character == '_' || character == '$' || character & 0x80;
+}
+
+const char *my_token_end(const char *text)
+{
+    if (*text == '#' || (text[0] == '-' && text[1] == '-' && g_ascii_isspace(text[2])))
+        return strchrnul(text, '\n');
+    if (*text == '/' && text[1] == '*' && text[2] != '!' && text[2] != 'M' && strstr(text, "*/"))
+        return strstr(text, "*/") + 2;
+    char first = *text++;
+    if (first == '\'' || first == '"' || first == '`') {
+        for (; *text; text++) {
+            if (*text == first && text[1] != first)
+                return text + 1;
+            text += *text == first || (*text == '\\' && first != '`' && text[1]);
+        }
+    }
+    while (in_word(first) && in_word(*text))
+        text++;
+    return first ? text : text - 1;
+}
+
+GString *my_unquote(const char **text)
+{
+    static const char letters[] = "0bnrtZ", characters[] = "\0\b\n\r\t\032";
+    const char *from = *text, *end = *text = my_token_end(from);
+    char quote = *from++;
+    GString *content = g_string_new(NULL);
+    for (; from < end - 1; from++) {
+        bool escape = *from == '\\' && quote != '`';
+        from += escape || *from == quote;
+        const char *letter = escape ? strchr(letters, *from) : NULL;
+        g_string_append_c(content, *(letter ? &characters[letter - letters] : from));
+    }
+    return content;
+}
+
+const char *my_take_name(const char **text)
+{
+    g_autoptr(GString) name = my_unquote(text);
+    return intern(name->str);
+}
+
+const char *my_find_words(const char *text, const char *words)
+{
+    size_t size = strlen(words);
+    for (int depth = 0; *text; text = my_token_end(text)) {
+        if (!depth && strncmp(text, words, size) == 0)
+            return text;
+        depth += (*text == '(') - (*text == ')');
+    }
+    return NULL;
+}
+
+char *my_token_name(const char *text)
+{
+    if (*text == '`')
+        return g_string_free(my_unquote(&text), FALSE);
+    return in_word(*text) ? g_strndup(text, my_token_end(text) - text) : NULL;
+}
+
+bool my_mentions(const char *text, const char *name)
+{
+    for (; *text; text = my_token_end(text)) {
+        g_autofree char *found = my_token_name(text);
+        if (found && g_ascii_strcasecmp(found, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+void my_definition_parse(MyDefinition *definition, const char *text)
+{
+    definition->items = g_ptr_array_new_with_free_func(g_free);
+    const char *at = my_find_words(text, "(") ?: "";
+    const char *end = *at ? my_find_words(at + 1, ")") : NULL;
+    while (end && at < end) {
+        const char *start = at + 1;
+        at = my_find_words(start, ",");
+        at = at && at < end ? at : end;
+        g_ptr_array_add(definition->items, g_strstrip(g_strndup(start, at - start)));
+    }
+    definition->options = g_strdup(end ? end + 1 : "");
+}
+
+void my_definition_clear(MyDefinition *definition)
+{
+    g_clear_pointer(&definition->items, g_ptr_array_unref);
+    g_free(definition->options);
+}
