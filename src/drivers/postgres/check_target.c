@@ -110,8 +110,36 @@ bool pg_check_target(Connection *connection, const Intent *intent, Report *repor
     return true;
 }
 
+/* Other engines have fewer types, and use one for another. What does not fit stops the pipeline. */
+static bool stands_for(const Column *source, const Column *target)
+{
+    ValueKind from = source->kind;
+    bool whole = from == KIND_INTEGER || (from == KIND_DECIMAL && source->scale == 0);
+    bool as_fine = target->scale >= source->scale && source->scale >= 0;
+    switch (target->kind) {
+    case KIND_BOOLEAN:
+    case KIND_INTEGER:
+        return whole;
+    case KIND_TEXT:
+        return g_strcmp0(source->native.base, "char") == 0 && source->size == target->size;
+    case KIND_ENUM:
+        return from == KIND_TEXT;
+    case KIND_TIME:
+        return from == KIND_INTERVAL && as_fine;
+    case KIND_TIMESTAMP:
+    case KIND_INSTANT:
+        return (from == KIND_TIMESTAMP || from == KIND_INSTANT) && as_fine;
+    case KIND_INTERVAL:
+        return from == KIND_INTERVAL && target->native.modifier < 0;
+    default:
+        return false;
+    }
+}
+
 const char *pg_accepts(const Column *source, const Column *target)
 {
+    if (!source->native.equals && stands_for(source, target))
+        return NULL;
     bool same_base = g_strcmp0(source->native.base, target->native.base) == 0;
     if (target->kind == KIND_TEXT) {
         if (!kind_is_text(source->kind))
@@ -134,7 +162,9 @@ const char *pg_accepts(const Column *source, const Column *target)
     case KIND_TIME:
     case KIND_TIMESTAMP:
     case KIND_INSTANT:
-        return target->scale < source->scale ? "it would round values" : NULL;
+        return target->scale < (source->scale < 0 ? MICROSECOND_DIGITS : source->scale)
+                   ? "it would round values"
+                   : NULL;
     case KIND_JSON:
         return same_base || target->native.id == OID_JSON ? NULL : "it would rewrite values";
     case KIND_INTERVAL:

@@ -1,4 +1,6 @@
-/* Bulk loading with COPY. */
+/* Bulk loading with COPY. Rows go in binary, unless a column's type has no encoder. From the first
+ * value that an encoder declines, a second COPY takes the rest as text. */
+#include "drivers/postgres/binary.h"
 #include "drivers/postgres/parts.h"
 #include "drivers/postgres/types.h"
 
@@ -11,6 +13,8 @@ typedef struct PgLoader {
     PgConnection *pg;
     const Table *table;
     GString *buffer;
+    PgEncoder *encoders; /* for each column, while rows go in binary */
+    bool freeze;
 } PgLoader;
 
 static bool send_data(PgConnection *pg, const char *data, size_t size, GError **error)
@@ -45,30 +49,77 @@ static void append_escaped(GString *out, Value value)
     bytes_put(out, run, end - run);
 }
 
+static void append_text_row(GString *out, const Table *table, const Value *row)
+{
+    for (unsigned i = 0; i < table->column_count; i++) {
+        ValueKind kind = table->columns[i].kind;
+        if (i)
+            bytes_put(out, "\t", 1);
+        if (row[i].state != VALUE_SET) {
+            bytes_put(out, "\\N", 2);
+        } else if (kind_is_text(kind)) {
+            append_escaped(out, row[i]);
+        } else {
+            if (kind == KIND_BYTES)
+                bytes_put(out, "\\", 1);
+            value_append_text(out, kind, row[i]);
+        }
+    }
+    bytes_put(out, "\n", 1);
+}
+
+static bool append_binary_row(PgLoader *loader, const Value *row)
+{
+    GString *out = loader->buffer;
+    size_t start = out->len;
+    bytes_put_be(out, loader->table->column_count, 2);
+    for (unsigned i = 0; i < loader->table->column_count; i++) {
+        if (row[i].state != VALUE_SET) {
+            bytes_put_be(out, UINT32_MAX, 4);
+        } else if (!loader->encoders[i](out, row[i])) {
+            g_string_truncate(out, start);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool start_copy(PgLoader *loader, const char *before, bool binary, GError **error)
+{
+    const Table *table = loader->table;
+    g_autoptr(GString) columns = g_string_new(NULL);
+    pg_append_columns(columns, table);
+    return pg_run(loader->pg, error, "%sCOPY %s %s%s%s FROM STDIN (FORMAT %s%s)", before,
+                  pg_quote_table(table), columns->len ? "(" : "", columns->str,
+                  columns->len ? ")" : "", binary ? "binary" : "text",
+                  loader->freeze ? ", FREEZE" : "");
+}
+
+static bool end_copy(PgLoader *loader, GError **error)
+{
+    if (loader->encoders)
+        bytes_put_be(loader->buffer, UINT16_MAX, 2);
+    g_clear_pointer(&loader->encoders, g_free);
+    if (!send_buffer(loader, error))
+        return false;
+    if (PQputCopyEnd(loader->pg->handle, NULL) != 1)
+        return pg_fail(loader->pg, NULL, error);
+    g_autoptr(PGresult) result = pg_finish(loader->pg, error);
+    return result != NULL;
+}
+
 static bool load_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
                       GError **error)
 {
     (void)bytes;
     PgLoader *loader = (PgLoader *)sink;
-    const Table *table = loader->table;
-    GString *out = loader->buffer;
-    for (size_t row = 0; row < count; row++) {
-        for (unsigned i = 0; i < table->column_count; i++, values++) {
-            ValueKind kind = table->columns[i].kind;
-            if (i)
-                bytes_put(out, "\t", 1);
-            if (values->state != VALUE_SET) {
-                bytes_put(out, "\\N", 2);
-            } else if (kind_is_text(kind)) {
-                append_escaped(out, *values);
-            } else {
-                if (kind == KIND_BYTES)
-                    bytes_put(out, "\\", 1);
-                value_append_text(out, kind, *values);
-            }
-        }
-        bytes_put(out, "\n", 1);
-        if (out->len >= SEND_BYTES && !send_buffer(loader, error))
+    for (size_t i = 0; i < count; i++, values += loader->table->column_count) {
+        if (loader->encoders && !append_binary_row(loader, values) &&
+            (!end_copy(loader, error) || !start_copy(loader, "", false, error)))
+            return false;
+        if (!loader->encoders)
+            append_text_row(loader->buffer, loader->table, values);
+        if (loader->buffer->len >= SEND_BYTES && !send_buffer(loader, error))
             return false;
     }
     return true;
@@ -80,46 +131,54 @@ static bool load_native(RowSink *sink, const char *data, size_t count, size_t by
     return send_data(((PgLoader *)sink)->pg, data, bytes, error);
 }
 
+static PgEncoder *find_encoders(const Table *table)
+{
+    g_autofree PgEncoder *encoders = g_new(PgEncoder, table->column_count);
+    for (unsigned i = 0; i < table->column_count; i++)
+        if (!(encoders[i] = pg_binary_encoder(&table->columns[i])))
+            return NULL;
+    return g_steal_pointer(&encoders);
+}
+
 /* FREEZE spares the index build, and later vacuum, from writing every page again. It is allowed
  * only after a truncation in the same transaction, and not worth a new file for a small table. */
 RowSink *pg_load_begin(Connection *connection, const Table *table, bool whole, bool native,
                        GError **error)
 {
+    /* A signature, flags, and the length of an extension. */
+    static const char header[19] = "PGCOPY\n\377\r\n";
     PgConnection *pg = pg_of(connection);
-    bool freeze = whole && !table->partitioned && table->bytes > SEND_BYTES;
-    g_autoptr(GString) sql = g_string_new(NULL);
-    if (freeze)
-        g_string_printf(sql, "TRUNCATE ONLY %s;", pg_quote_table(table));
-    g_string_append_printf(sql, "COPY %s %s", pg_quote_table(table),
-                           table->column_count ? "(" : "");
-    pg_append_columns(sql, table);
-    if (!pg_run(
-            pg, error, "%s%s FROM STDIN (FORMAT %s%s)", sql->str, table->column_count ? ")" : "",
-            native && pg_binary_is_portable(table) ? "binary" : "text", freeze ? ", FREEZE" : ""))
-        return NULL;
     pg_loader_free(pg->loader);
-    pg->loader = g_new(PgLoader, 1);
-    *pg->loader =
-        (PgLoader){{load_rows, native ? load_native : NULL}, pg, table, g_string_new(NULL)};
-    return &pg->loader->sink;
+    PgLoader *loader = pg->loader = g_new(PgLoader, 1);
+    *loader = (PgLoader){
+        .sink = {load_rows, native ? load_native : NULL},
+        .pg = pg,
+        .table = table,
+        .buffer = g_string_new(NULL),
+        .encoders = native ? NULL : find_encoders(table),
+        .freeze = whole && !table->partitioned && table->bytes > SEND_BYTES,
+    };
+    if (loader->encoders)
+        bytes_put(loader->buffer, header, sizeof header);
+    g_autofree char *truncate = g_strdup_printf("TRUNCATE ONLY %s;", pg_quote_table(table));
+    bool binary = native ? pg_binary_is_portable(table) : loader->encoders != NULL;
+    return start_copy(loader, loader->freeze ? truncate : "", binary, error) ? &loader->sink : NULL;
 }
 
 bool pg_load_end(Connection *connection, GError **error)
 {
     PgConnection *pg = pg_of(connection);
-    if (!send_buffer(pg->loader, error))
-        return false;
+    bool ok = end_copy(pg->loader, error);
     g_clear_pointer(&pg->loader, pg_loader_free);
-    if (PQputCopyEnd(pg->handle, NULL) != 1)
-        return pg_fail(pg, NULL, error);
-    g_autoptr(PGresult) result = pg_finish(pg, error);
-    return result != NULL;
+    return ok;
 }
 
 void pg_loader_free(PgLoader *loader)
 {
-    if (loader)
-        g_string_free(loader->buffer, TRUE);
+    if (!loader)
+        return;
+    g_string_free(loader->buffer, TRUE);
+    g_free(loader->encoders);
     g_free(loader);
 }
 

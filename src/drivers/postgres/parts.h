@@ -18,6 +18,12 @@ bool pg_schema_check(PgConnection *source, const Intent *intent, Report *report,
 
 /* snapshot.c */
 extern const SnapshotOps pg_snapshot_ops;
+/* Gives the sink the rows of a COPY TO STDOUT that has begun. */
+bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *sink, GError **error);
+
+/* find.c */
+bool pg_find(Connection *connection, const Table *table, const Value *match, RowSink *sink,
+             GError **error);
 
 /* check_source.c, check_target.c */
 bool pg_check_source(Connection *connection, const Intent *intent, Report *report, GError **error);
@@ -90,6 +96,12 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "(c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid "      \
     "AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident) "  \
     "AND " PG_USABLE_KEY "))"
+
+/* fit.c */
+ValueCheck pg_value_check(const Column *source, const Column *target);
+
+/* alter.c */
+void pg_alter_column(GString *sql, const Route *route, const Column *old, const Column *new);
 
 /* load.c */
 RowSink *pg_load_begin(Connection *connection, const Table *table, bool whole, bool native,

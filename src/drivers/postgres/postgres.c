@@ -98,11 +98,13 @@ static const SourceOps source_ops = {
 static const TargetOps target_ops = {
     .check = pg_check_target,
     .accepts = pg_accepts,
+    .value_check = pg_value_check,
     .clear = pg_clear,
     .load_begin = pg_load_begin,
     .load_end = pg_load_end,
     .analyze = pg_analyze,
     .apply = pg_apply,
+    .find = pg_find,
 };
 
 const Driver postgres_driver = {

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    VARIABLE_HEADER = 4,
-    MICROSECOND_DIGITS = 6
+    VARIABLE_HEADER = 4
 };
 
 static const struct {

@@ -27,6 +27,8 @@ enum {
     OID_JSONB = 3802,
 };
 
+#define MICROSECOND_DIGITS 6
+
 /* Sets kind, size, scale and padding from `native.id` and the base type's modifier. */
 void pg_type_describe(Column *column, int32_t modifier, bool is_enum);
 

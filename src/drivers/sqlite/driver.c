@@ -1,8 +1,22 @@
-/* SQLite, as a target and as either side of a comparison. */
-#include "drivers/sqlite/parts.h"
+/* The SQLite driver's function tables. */
+#include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
 
+static const SourceOps source_ops = {
+    .check = sqlite_check_source,
+    .prepare = sqlite_prepare_source,
+    .teardown = sqlite_teardown,
+    .list = sqlite_list,
+    .open = sqlite_open_reader,
+    .barrier = sqlite_barrier,
+    .status = sqlite_status,
+    .fingerprints = sqlite_fingerprints,
+    .compare = sqlite_compare_fingerprints,
+    .protect = sqlite_protect,
+};
+
 static const SchemaOps schema_ops = {
+    .extract = sqlite_extract,
     .convert = sqlite_convert,
     .preamble = "",
     .run = sqlite_run,
@@ -12,11 +26,13 @@ static const SchemaOps schema_ops = {
 static const TargetOps target_ops = {
     .check = sqlite_check,
     .accepts = sqlite_accepts,
+    .value_check = sqlite_value_check,
     .clear = sqlite_clear,
     .load_begin = sqlite_load_begin,
     .load_end = sqlite_load_end,
     .analyze = sqlite_analyze,
     .apply = sqlite_apply,
+    .find = sqlite_find,
 };
 
 const Driver sqlite_driver = {
@@ -24,11 +40,13 @@ const Driver sqlite_driver = {
     .schemes = (const char *const[]){"sqlite", NULL},
     .folds_names = true,
     .single_writer = true,
+    .holds_misfits = true,
     .connect = sqlite_connect,
     .close = sqlite_close,
     .sql = &sqlite_sql_ops,
     .catalog = &sqlite_catalog_ops,
     .snapshot = &sqlite_snapshot_ops,
     .schema = &schema_ops,
+    .source = &source_ops,
     .target = &target_ops,
 };

@@ -18,7 +18,20 @@ Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_row
 Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes,
                        const Connection *target G_GNUC_UNUSED, GError **error);
 
+/* extract.c. Its steps that move a sequence begin with these words. */
+#define SQLITE_MOVE_SEQUENCE "DELETE FROM sqlite_sequence WHERE"
+Script *sqlite_extract(Connection *source, const Catalog *catalog, const GPtrArray *routes,
+                       bool sequences_only, GError **error);
+
+/* syntax.c: appends the expression of each of an index's terms; returns its predicate or NULL. */
+char *sqlite_parse_index(const char *sql, const Table *table, GPtrArray *terms);
+ChangeKind sqlite_trigger_event(const char *sql);
+bool sqlite_trigger_is_before(const char *sql);
+/* True if it can end a row's triggers without undoing the row's change. */
+bool sqlite_trigger_stops_others(const char *sql);
+
 /* schema.c */
+bool sqlite_has_sequences(SqliteConnection *sqlite, bool *has, GError **error);
 bool sqlite_run(Connection *target, const Step *const *steps, size_t count, GPtrArray *not_carried,
                 GError **error);
 bool sqlite_drop(Connection *target, const GPtrArray *tables, GError **error);
@@ -33,6 +46,10 @@ RowSink *sqlite_load_begin(Connection *connection, const Table *table, bool whol
                            GError **error);
 bool sqlite_load_end(Connection *connection, GError **error);
 void sqlite_load_forget(SqliteConnection *sqlite);
+
+/* find.c */
+bool sqlite_find(Connection *connection, const Table *table, const Value *match, RowSink *sink,
+                 GError **error);
 
 /* apply.c */
 bool sqlite_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
