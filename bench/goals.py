@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Optional
 
+import engine_trials
 import trials
 import workloads
 from contenders import (COPY, DELAYED, DUMP, MD5, PGCOPYDB, SQLITE, STREAMING, SUBSCRIPTION, SYNC,
                         VERIFY)
+from engine_trials import (CLIENTS, MARIADB_DUMP, MYDUMPER, OWN_ENGINE, PARALLEL_REPLICA, PGLOADER,
+                           REPLICA)
+from engines import MARIADB, MYSQL, POSTGRES
 from rig import Rig
 
 FOLLOWING_MB, LOADING_MB = 64, 256
@@ -70,4 +74,21 @@ ROWS = [
     Row("sqlite-pgbench", "Catch up 200k pgbench transactions into SQLite",
         partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB, [Goal(SQLITE)]),
     Row("verify", "Verify 5M rows", trials.verify, LOADING_MB, [Goal(VERIFY, MD5, 2)]),
+    Row("maria-pg-load", "Load 2M rows, MariaDB to PostgreSQL",
+        partial(engine_trials.load, MARIADB, POSTGRES), LOADING_MB,
+        [Goal(ours, PGLOADER, 3.5) for ours in (SYNC, COPY)]),
+    Row("maria-load", "Load 2M rows, MariaDB to MariaDB",
+        partial(engine_trials.load, MARIADB, MARIADB), LOADING_MB,
+        [Goal(ours, peer, bound) for ours in (SYNC, COPY)
+         for peer, bound in ((MARIADB_DUMP, 2), (MYDUMPER, 1.4))]),
+    Row("maria-pg-verify", "Verify 2M rows, MariaDB against PostgreSQL",
+        partial(engine_trials.verify, MARIADB, POSTGRES), LOADING_MB, [Goal(VERIFY, CLIENTS, 1)]),
+    *(Row(name, f"Catch up 200k oltp_write_only transactions, {source} to {target}",
+          partial(engine_trials.catch_up, source, target), FOLLOWING_MB,
+          [Goal(SYNC, peer, bound) for peer in peers])
+      for name, source, target, peers, bound in (
+          ("maria-sysbench", MARIADB, MARIADB, (REPLICA, PARALLEL_REPLICA), 2.5),
+          ("mysql-sysbench", MYSQL, MYSQL, (PARALLEL_REPLICA,), 3),
+          ("maria-pg-sysbench", MARIADB, POSTGRES, (OWN_ENGINE,), 1),
+          ("pg-maria-sysbench", POSTGRES, MARIADB, (OWN_ENGINE,), 1))),
 ]

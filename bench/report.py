@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from contenders import PGCOPYDB
+from engine_trials import MYDUMPER, PGLOADER
 from goals import Goal, Row, is_lockstep
 from rig import Figures, Rig
 from trials import Outcome
@@ -87,10 +88,12 @@ def print_report(rig: Rig, results: Results) -> None:
                  "Goal", "Verdict"], cost_lines(results))
     versions = [rig.run([rig.options.binary, "--version"]), rig.run(["postgres", "--version"]),
                 f"SQLite {sqlite3.sqlite_version}", rig.run(["sysbench", "--version"])]
-    if any(PGCOPYDB in outcome for outcomes in results.values() for outcome in outcomes):
-        versions.append(rig.run(["pgcopydb", "--version"]))
+    versions += rig.versions.values()
+    for peer in PGCOPYDB, PGLOADER, MYDUMPER:
+        if any(peer in outcome for outcomes in results.values() for outcome in outcomes):
+            versions.append(rig.run([peer.split()[0], "--version"]))
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    repeats = max(map(len, results.values()))
+    repeats = max(map(len, results.values()), default=0)
     print("; ".join(version.splitlines()[0] for version in versions) + ".")
     print(f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else os.uname().machine}),",
           "shared by source, tool and target. A ratio is the peer's result over lockstep's.")

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -13,10 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 
 import psycopg
 
+from mysql_servers import Mysql
 from servers import Postgres, client_environment
 
 # Seconds: `seconds`, and the CPU of the tool (`cpu`), `source` and `target`. MB: the tool's `rss`.
@@ -36,6 +38,10 @@ STARTED = time.monotonic()
 
 class Failure(Exception):
     """A contender failed, or its result was wrong."""
+
+
+class Unavailable(Exception):
+    """A row needs a server that this machine lacks."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +126,18 @@ class Rig:
         self.row = ""
         self.numbers = itertools.count(1)
         self.scratch = ExitStack()
+        self.lasting = ExitStack()  # Servers that several rows use.
+        self.versions: dict[str, str] = {}
+        self.measure(source, target)
+
+    def measure(self, source: Union[Postgres, Mysql], target: Union[Postgres, Mysql]) -> None:
+        """Names the servers whose CPU time counts, until the end of the trial."""
+        self.measured = {"source": source, "target": target}
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Removes the databases and folders that are made inside it."""
+        self.measure(self.source, self.target)
         with self.scratch:
             try:
                 yield
@@ -173,7 +187,7 @@ class Rig:
     def metered(self, name: str, command: Sequence[str],
                 figures: Figures) -> Iterator[subprocess.Popen[str]]:
         """Like `spawn`, and notes the command's CPU time and peak memory."""
-        label = "-".join([self.row, *name.replace(",", "").split()[1:]])
+        label = "-".join([self.row, *re.sub("[,']", "", name).split()[1:]])
         wrap = [word.replace("{}", label) for word in self.options.wrap
                 if command[0] == self.options.binary]
         usage = self.folder / "usage"
@@ -185,8 +199,8 @@ class Rig:
         figures.update(rss=kilobytes / 1024, cpu=user + system)
 
     def server_cpu(self) -> Figures:
-        servers = {"source": self.source.process, "target": self.target.process}
-        return {name: cpu_seconds(process.pid) for name, process in servers.items() if process}
+        return {name: cpu_seconds(server.process.pid)
+                for name, server in self.measured.items() if server.process}
 
     @contextmanager
     def timed(self, name: str, begin: Callable[[], object] = lambda: None) -> Iterator[Figures]:
@@ -218,4 +232,5 @@ def open_rig(options: Options) -> Iterator[Rig]:
         # A server in use recycles its WAL files. Else the first contender would pay to make them.
         Database(target).sql(*["SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()"]
                              * min(rig.scaled(100), 250))
-        yield rig
+        with rig.lasting:
+            yield rig

@@ -127,7 +127,7 @@ class Mysql:
 
     def destroy(self) -> None:
         self.crash()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def __enter__(self) -> "Mysql":
         try:
