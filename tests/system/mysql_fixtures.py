@@ -1,12 +1,14 @@
 """MySQL or MariaDB at either end, and SQLite as a source. A server starts when a test needs it."""
 
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from databases import SqliteDatabase
 from mysql_databases import MysqlDatabase, empty, global_variables
-from mysql_servers import Mysql
+from mysql_servers import Mysql, mysql_bin, program
+from servers import postgres_bin
 
 # Crashes here end processes, not the machine, so the servers need no fsync.
 SETTINGS = {"innodb_flush_method": "nosync", "innodb_doublewrite": 0, "sync_binlog": 0,
@@ -60,6 +62,11 @@ def any_source(request):
 @pytest.fixture(params=TARGETS)
 def any_target(request):
     return request.getfixturevalue(TARGETS[request.param])
+
+
+def pytest_report_header():
+    servers = postgres_bin() / "postgres", program(mysql_bin(), "mariadbd", "mysqld")
+    return [subprocess.check_output([server, "--version"], text=True).strip() for server in servers]
 
 
 @pytest.hookimpl(tryfirst=True)
