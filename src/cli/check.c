@@ -1,6 +1,8 @@
 #include "cli/command.h"
+#include "cli/display.h"
 #include "cli/output.h"
 #include "engine/preflight.h"
+#include "engine/survey.h"
 #include "service/pipeline.h"
 
 static void print_list(const char *title, const GPtrArray *lines, const char *ending)
@@ -12,6 +14,30 @@ static void print_list(const char *title, const GPtrArray *lines, const char *en
                       i + 1 == lines->len ? "\n" : "");
 }
 
+/* Values that no rule deals with are problems, and the rest notes. */
+static bool check_data(Job *job, Report *report, GError **error)
+{
+    Display *display = display_start(job, "reading");
+    g_autoptr(GPtrArray) findings = survey_run(job, error);
+    display_stop(display);
+    for (unsigned i = 0; findings && i < findings->len; i++) {
+        const Finding *finding = findings->pdata[i];
+        uint64_t count = finding->stopping ?: finding->coerced;
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_string_printf(text, "%s.%s (%s on the target): %s value%s would %s",
+                        finding->table->label, finding->column->name, finding->target_type,
+                        short_count(count).text, count == 1 ? "" : "s",
+                        finding->stopping ? "stop the load" : "be coerced");
+        for (unsigned j = 0; j < finding->samples->len; j++)
+            g_string_append_printf(text, "\n      %s", (const char *)finding->samples->pdata[j]);
+        if (finding->stopping)
+            problem_fix(report_problem(report, "%s", text->str), "%s", finding->advice);
+        else
+            strings_add(report->notes, "%s", text->str);
+    }
+    return findings != NULL;
+}
+
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
     g_autoptr(Plan) plan = plan_from_selection(&invocation->selection, error);
@@ -21,7 +47,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     job->pipeline = pipeline_new_name();
     job->options = invocation->options;
     g_autoptr(Report) report = report_new();
-    if (!preflight_run(job, report, error))
+    if (!preflight_run(job, report, error) || (invocation->data && !check_data(job, report, error)))
         return EXIT_FAILED;
 
     uint64_t tables = 0, bytes = 0;
@@ -53,10 +79,11 @@ const Command check_command = {
     .name = "check",
     .arguments = "SOURCE TARGET",
     .endpoints = TAKES(2),
-    .flags = FLAG_SELECTION | FLAG_IF_EXISTS,
+    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_DATA | FLAG_JOBS,
     .summary = "say whether sync can run, changing nothing",
     .description = "Lists every problem that would stop `sync`, each with its fix, and the "
-                   "statements\nthat `sync` would run on the source. Changes nothing.",
+                   "statements\nthat `sync` would run on the source. With --data it also finds the "
+                   "values that the\ntarget cannot hold. Changes nothing.",
     .example = "lockstep check postgres://app@old-host/shop postgres://app@new-host/shop",
     .run = run,
 };

@@ -23,6 +23,7 @@ typedef enum {
     FLAG_WATCH = 1 << 9,
     FLAG_YES = 1 << 10,
     FLAG_DIALECT = 1 << 11,
+    FLAG_DATA = 1 << 12,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -32,7 +33,7 @@ typedef struct {
     JobOptions options;
     uint64_t trail_file_size;
     double timeout; /* negative: none */
-    bool until_caught_up, json, watch, yes, help, version;
+    bool until_caught_up, data, json, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
     Stop *stop;                /* triggered by SIGINT and SIGTERM */

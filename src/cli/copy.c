@@ -21,6 +21,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         return EXIT_FAILED;
     g_autoptr(Job) job = job_new(invocation->source, invocation->target, plan, invocation->stop);
     job->options = invocation->options;
+    job->discard_path = "lockstep-copy.dsc";
     gint64 start = g_get_monotonic_time();
     g_autoptr(Report) report = report_new();
     if (!preflight_run(job, report, error) || !preflight_passed(report, error))

@@ -176,6 +176,18 @@ static void list_not_carried(const Job *job)
         output_styled(stdout, STYLE_PLAIN, "  %s\n", (const char *)item->data);
 }
 
+static void list_coerced(const Job *job)
+{
+    for (unsigned i = 0; i < job->progress->table_count; i++) {
+        const TableProgress *table = &job->progress->tables[i];
+        uint64_t count = table->counts.coerced;
+        if (count && table->state >= TABLE_INDEXING)
+            output_styled(stdout, STYLE_YELLOW, "Coerced %s value%s in %s: see %s\n",
+                          short_count(count).text, count == 1 ? "" : "s", table->name,
+                          job->discard_path);
+    }
+}
+
 void display_summary(const Job *job)
 {
     g_autoptr(GPtrArray) grid = grid_new();
@@ -193,5 +205,6 @@ void display_summary(const Job *job)
     }
     if (!job->options.without_data)
         grid_print(grid, 1);
+    list_coerced(job);
     list_not_carried(job);
 }

@@ -93,6 +93,13 @@ static const Flag flags[] = {
      "TABLE.COLUMN", parse_list, NULL},
     {"rename", FLAG_SELECTION, AT(selection.renames),
      "rename a table, or a schema as 'old.*=new.*'", "SOURCE=TARGET", parse_list, NULL},
+    {"column-type", FLAG_SELECTION, AT(selection.column_types),
+     "give a column this type on the target", "TABLE.COLUMN=TYPE", parse_list, NULL},
+    {"on-bad-value", FLAG_SELECTION, AT(selection.value_rules),
+     "for values that the target cannot hold: stop (default), null, nearest", "[TABLE.COLUMN=]RULE",
+     parse_list, NULL},
+    {"data", FLAG_DATA, AT(data), "also read the rows, for values that the target cannot hold",
+     SWITCH},
     {"if-exists", FLAG_IF_EXISTS, AT(options.if_exists),
      "for target tables with rows: fail (default), truncate, replace", "ACTION", parse_if_exists,
      "fail, truncate or replace"},
@@ -186,6 +193,6 @@ void flags_print(const Command *command)
     for (const Flag *flag = flags; flag < flags + G_N_ELEMENTS(flags); flag++) {
         g_autofree char *left = g_strjoin(" ", flag->name, flag->placeholder, NULL);
         if (flag->help && !(flag->group & ~command->flags))
-            printf("  --%-28s %s\n", left, flag->help);
+            printf("  --%-32s %s\n", left, flag->help);
     }
 }

@@ -46,17 +46,17 @@ static void print_json(const Status *status, bool one_line)
         const TableRecord *table = &g_array_index(status->state->tables, TableRecord, i);
         const uint64_t *changes = table->counts.changes;
         if (table->has_rows)
-            json_array_append_new(tables,
-                                  json_pack("{so ss sf so so so so so so}", "name",
-                                            output_json_text(table->name), "state",
-                                            table_state_name(table->state), "load_progress",
-                                            (double)table->permille / 1000, "rows_loaded",
-                                            count_json(table->rows_loaded), "inserts",
-                                            count_json(changes[CHANGE_INSERT]), "updates",
-                                            count_json(changes[CHANGE_UPDATE]), "deletes",
-                                            count_json(changes[CHANGE_DELETE]), "truncates",
-                                            count_json(changes[CHANGE_TRUNCATE]), "discards",
-                                            count_json(table->counts.discards)));
+            json_array_append_new(tables, json_pack("{so ss sf so so so so so so so}", "name",
+                                                    output_json_text(table->name), "state",
+                                                    table_state_name(table->state), "load_progress",
+                                                    (double)table->permille / 1000, "rows_loaded",
+                                                    count_json(table->rows_loaded), "inserts",
+                                                    count_json(changes[CHANGE_INSERT]), "updates",
+                                                    count_json(changes[CHANGE_UPDATE]), "deletes",
+                                                    count_json(changes[CHANGE_DELETE]), "truncates",
+                                                    count_json(changes[CHANGE_TRUNCATE]),
+                                                    "discards", count_json(table->counts.discards),
+                                                    "coerced", count_json(table->counts.coerced)));
     }
     const struct {
         const char *key;
@@ -86,7 +86,7 @@ static void print_tables(const State *state)
 {
     g_autoptr(GPtrArray) grid = grid_new();
     grid_add(grid, "Table", "State", "Rows loaded", "Inserts", "Updates", "Deletes", "Discards",
-             NULL);
+             "Coerced", NULL);
     for (unsigned i = 0; i < state->tables->len; i++) {
         const TableRecord *table = &g_array_index(state->tables, TableRecord, i);
         const uint64_t *changes = table->counts.changes;
@@ -94,11 +94,11 @@ static void print_tables(const State *state)
             g_strdup_printf(table->state == TABLE_LOADING ? "%s %d%%" : "%s",
                             table_state_name(table->state), (int)(table->permille / 10));
         if (table->has_rows)
-            grid_add(grid, table->name, stage, short_count(table->rows_loaded).text,
-                     short_count(changes[CHANGE_INSERT]).text,
-                     short_count(changes[CHANGE_UPDATE]).text,
-                     short_count(changes[CHANGE_DELETE]).text,
-                     short_count(table->counts.discards).text, NULL);
+            grid_add(
+                grid, table->name, stage, short_count(table->rows_loaded).text,
+                short_count(changes[CHANGE_INSERT]).text, short_count(changes[CHANGE_UPDATE]).text,
+                short_count(changes[CHANGE_DELETE]).text, short_count(table->counts.discards).text,
+                short_count(table->counts.coerced).text, NULL);
     }
     grid_print(grid, 2);
 }

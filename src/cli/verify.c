@@ -27,9 +27,13 @@ static Comparison *compare_route(const Job *job, const Route *route, GError **er
             columns[count++] = i;
     g_autoptr(Table) source = table_project(selected, columns, count);
     g_autoptr(Table) target = job_match_columns(job, source, route->existing, error);
-    if (!target)
+    if (!target) {
         error_hint(error, "add it there, or leave it out with --exclude-column");
-    return target ? comparison_new(source, target) : NULL;
+        return NULL;
+    }
+    Comparison *comparison = comparison_new(source, target);
+    comparison->adapter = adapter_new(job->source_driver, job->target_driver, source, target);
+    return comparison;
 }
 
 /* With a home, the selection flags narrow the pipeline's own tables. */
@@ -162,7 +166,7 @@ static void print_text(const GPtrArray *comparisons, unsigned differing)
                       plural, short_count(rows).text);
 }
 
-static Job *job_of_home(const Invocation *invocation, Home *home, GError **error)
+static Job *job_of_home(const Invocation *invocation, Home *home, Plan *given, GError **error)
 {
     const Selection *selection = &invocation->selection;
     if (selection->renames || selection->excluded_columns) {
@@ -177,6 +181,7 @@ static Job *job_of_home(const Invocation *invocation, Home *home, GError **error
         return NULL;
     if (!running)
         log_warning("the pipeline is not running, so the target may be behind");
+    plan_take_choices(home->plan, given);
     g_autoptr(State) state = state_open(home, error);
     return state ? state_job(state, home, invocation->stop) : NULL;
 }
@@ -188,7 +193,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     g_autoptr(Job) job = !plan                ? NULL
                          : invocation->source ? job_new(invocation->source, invocation->target,
                                                         plan, invocation->stop)
-                                              : job_of_home(invocation, home, error);
+                                              : job_of_home(invocation, home, plan, error);
     g_autoptr(GPtrArray) comparisons =
         g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
     g_autoptr(GPtrArray) progress = g_ptr_array_new();

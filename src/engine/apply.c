@@ -64,6 +64,7 @@ static void publish(Applier *applier, const Batch *batch, bool flushed)
         for (unsigned i = 0; i < lists[list]->len; i++) {
             const Tally *tally = &g_array_index(lists[list], Tally, i);
             progress->tables[tally->route].counts.changes[tally->kind] += tally->count;
+            progress->tables[tally->route].counts.coerced += tally->coerced;
         }
     }
     g_array_set_size(applier->tallies, 0);
@@ -85,6 +86,7 @@ static void carry_tallies(Applier *applier, const Batch *batch)
         unsigned at = tally.route * (CHANGE_TRUNCATE + 1) + tally.kind;
         g_array_set_size(totals, MAX(totals->len, at + 1));
         tally.count += g_array_index(totals, Tally, at).count;
+        tally.coerced += g_array_index(totals, Tally, at).coerced;
         g_array_index(totals, Tally, at) = tally;
     }
 }
@@ -221,13 +223,25 @@ static bool tend_timers(Applier *applier, GError **error)
     return ok;
 }
 
+/* If the reader has refused a value, no care will get past it. */
+static bool fill_batch(Applier *applier, BatchReader *reader, Batch *batch, Care care,
+                       GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    if (batch_fill(reader, batch, care == CARE_SINGLE, &cause))
+        return true;
+    if (!wait_for_sender(applier, error))
+        return false;
+    applier->sending_care = CARE_SINGLE;
+    return error_pass(error, &cause);
+}
+
 static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GError **error)
 {
     Csn passed = applier->reached.csn;
     for (Batch *batch = &batches[0];;) {
         Care care = care_after(applier, passed);
-        if (!stop_check(applier->stop, error) ||
-            !batch_fill(reader, batch, care == CARE_SINGLE, error))
+        if (!stop_check(applier->stop, error) || !fill_batch(applier, reader, batch, care, error))
             return false;
         if (!batch->closed && applier->sender) {
             if (!wait_for_sender(applier, error))
@@ -241,7 +255,7 @@ static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GErr
             continue;
         }
 
-        (care == CARE_FOLDED ? fold_changes : fold_nothing)(
+        (care == CARE_FOLDED && !batch->ordered ? fold_changes : fold_nothing)(
             (const Change *)batch->changes->data, batch->changes->len, &batch->arena, batch->sets);
         if (!wait_for_sender(applier, error))
             return false;

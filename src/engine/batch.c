@@ -1,5 +1,7 @@
 #include "engine/batch.h"
 
+#include "engine/adapt_log.h"
+
 /* With the folding of one batch and the sending of another, this keeps apply under 64 MB. */
 enum {
     BATCH_BYTES = 14 << 20,
@@ -11,6 +13,7 @@ typedef struct {
     const Table *target;
     unsigned route;
     Csn cut;
+    Adapter *adapter; /* NULL if rows go as they are */
 } Destination;
 
 struct BatchReader {
@@ -27,6 +30,11 @@ struct BatchReader {
     bool in_transaction; /* since then */
     bool in_pieces;      /* and part of that transaction has left in an earlier batch */
     unsigned whole_changes, whole_tallies; /* of the batch being filled, up to the boundary */
+
+    uint64_t changes_read; /* of the open transaction */
+    GArray *bad;           /* BadValue, of the last change */
+    ApplyLog coerced;
+    GError *refusal; /* of the transaction after the boundary */
 };
 
 void batch_init(Batch *batch)
@@ -79,13 +87,17 @@ BatchReader *batch_reader_new(const Job *job, const Ledger *ledger, ChangeReader
     reader->destinations = g_new0(Destination, job->routes->len + 1);
     reader->by_name = g_hash_table_new(hash_name, same_name);
     reader->by_definition = g_hash_table_new(NULL, NULL);
+    reader->bad = g_array_new(FALSE, FALSE, sizeof(BadValue));
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_table(ledger, route);
         /* A table without a cut takes every change. */
-        reader->destinations[i] = (Destination){route->target, i, entry ? entry->cut : 0};
-        if (route->source)
-            g_hash_table_insert(reader->by_name, route->source, &reader->destinations[i]);
+        reader->destinations[i] = (Destination){route->target, i, entry ? entry->cut : 0, NULL};
+        if (!route->source)
+            continue;
+        reader->destinations[i].adapter =
+            adapter_new(job->source_driver, job->target_driver, route->source, route->target);
+        g_hash_table_insert(reader->by_name, route->source, &reader->destinations[i]);
     }
     return reader;
 }
@@ -94,6 +106,11 @@ void batch_reader_free(BatchReader *reader)
 {
     g_hash_table_unref(reader->by_name);
     g_hash_table_unref(reader->by_definition);
+    for (unsigned i = 0; i < reader->job->routes->len; i++)
+        adapter_free(reader->destinations[i].adapter);
+    g_array_unref(reader->bad);
+    apply_log_clear(&reader->coerced);
+    g_clear_error(&reader->refusal);
     g_free(reader->destinations);
     g_free(reader);
 }
@@ -116,16 +133,34 @@ static const Destination *find_destination(BatchReader *reader, const Table *def
     return destination;
 }
 
-static void count_change(const BatchReader *reader, Batch *batch, unsigned route, ChangeKind kind)
+static void count_change(const BatchReader *reader, Batch *batch, unsigned route, ChangeKind kind,
+                         unsigned coerced)
 {
     GArray *tallies = batch->tallies;
     Tally *last = tallies->len > reader->whole_tallies
                       ? &g_array_index(tallies, Tally, tallies->len - 1)
                       : NULL;
-    if (last && last->route == route && last->kind == kind)
+    if (last && last->route == route && last->kind == kind) {
         last->count++;
+        last->coerced += coerced;
+    } else {
+        g_array_append_vals(tallies, &(Tally){route, kind, 1, coerced}, 1);
+    }
+}
+
+/* Sets the reader's `refusal` if the change cannot be applied. */
+static void adapt_change(BatchReader *reader, Batch *batch, const Adapter *adapter, Event *event)
+{
+    Csn csn = event->log.csn;
+    batch->ordered |= adapter_change(adapter, &event->change, &batch->arena, reader->bad);
+    if (!reader->bad->len || csn <= reader->bounds.applied)
+        return;
+    if (adapter_passes(adapter, reader->bad, true, &reader->refusal))
+        apply_log_add(&reader->coerced, reader->job, adapter, reader->bad, csn,
+                      reader->changes_read);
     else
-        g_array_append_vals(tallies, &(Tally){route, kind, 1}, 1);
+        error_context(&reader->refusal, "cannot apply the %s at CSN %" G_GUINT64_FORMAT,
+                      change_kind_name(event->change.kind), csn);
 }
 
 static bool add_change(BatchReader *reader, Batch *batch, Event *event, GError **error)
@@ -139,8 +174,11 @@ static bool add_change(BatchReader *reader, Batch *batch, Event *event, GError *
     Csn csn = event->log.csn;
     if (csn <= destination->cut)
         return true;
+    if (destination->adapter)
+        adapt_change(reader, batch, destination->adapter, event);
     if (csn > reader->bounds.counted)
-        count_change(reader, batch, destination->route, event->change.kind);
+        count_change(reader, batch, destination->route, event->change.kind,
+                     destination->adapter ? reader->bad->len : 0);
     if (csn > reader->bounds.applied) {
         event->change.table = destination->target;
         g_array_append_val(batch->changes, event->change);
@@ -175,14 +213,28 @@ static bool put_back(BatchReader *reader, Batch *batch, GError **error)
     return reader->trail->rewind(reader->trail, reader->boundary, error);
 }
 
+/* The barrier makes the target record that it is just before the refused transaction. */
+static bool stop_before_refusal(BatchReader *reader, Batch *batch, GError **error)
+{
+    if (reader->in_pieces)
+        return error_pass(error, &reader->refusal);
+    drop_open_transaction(reader, batch);
+    end_at(reader, batch, reader->boundary);
+    batch->barrier = batch->closed = true;
+    return true;
+}
+
 static bool take_event(BatchReader *reader, Batch *batch, Event *event, GError **error)
 {
     switch (event->kind) {
     case EVENT_CHANGE:
         batch->last_csn = event->log.csn;
-        return add_change(reader, batch, event, error);
+        reader->changes_read++;
+        return add_change(reader, batch, event, error) &&
+               (!reader->refusal || stop_before_refusal(reader, batch, error));
     case EVENT_BEGIN:
         reader->in_transaction = true;
+        reader->changes_read = 0;
         if (event->log.csn <= reader->bounds.goal)
             return true;
         if (!put_back(reader, batch, error))
@@ -206,6 +258,8 @@ static bool take_event(BatchReader *reader, Batch *batch, Event *event, GError *
 
 bool batch_fill(BatchReader *reader, Batch *batch, bool single, GError **error)
 {
+    if (reader->refusal)
+        return error_pass(error, &reader->refusal);
     if (!batch->whole)
         reader->whole_changes = reader->whole_tallies = 0;
     while (!batch->closed) {
@@ -220,6 +274,8 @@ bool batch_fill(BatchReader *reader, Batch *batch, bool single, GError **error)
             (single && event.kind == EVENT_COMMIT) ||
             batch->arena.size + (size_t)batch->changes->len * BYTES_PER_CHANGE >= BATCH_BYTES;
     }
+    if (!apply_log_flush(&reader->coerced, reader->job, error))
+        return false;
     if (reader->in_transaction && batch->whole)
         return put_back(reader, batch, error);
     reader->in_pieces |= reader->in_transaction && batch->closed;

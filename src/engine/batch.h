@@ -9,6 +9,7 @@ typedef struct {
     unsigned route;
     ChangeKind kind;
     uint64_t count;
+    uint64_t coerced; /* values in them */
 } Tally;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     bool closed;   /* nothing can be added */
     bool abandons; /* the pieces before it are void */
     bool reaches_goal;
+    bool ordered; /* two source rows may share a key on the target, which folding would hide */
 } Batch;
 
 void batch_init(Batch *batch);
@@ -45,5 +47,7 @@ BatchReader *batch_reader_new(const Job *job, const Ledger *ledger, ChangeReader
 void batch_reader_free(BatchReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BatchReader, batch_reader_free)
 
-/* Adds what the trail has now, or with `single` up to the end of one transaction. */
+/* Adds what the trail has now, or with `single` up to the end of one transaction. A value that
+ * the target cannot hold ends the batch before its transaction, and the next call then fails with
+ * ERROR_REJECTED. */
 bool batch_fill(BatchReader *reader, Batch *batch, bool single, GError **error);

@@ -1,5 +1,7 @@
 #include "engine/job.h"
 
+#include "engine/adapt.h"
+#include "engine/adapt_schema.h"
 #include "engine/watch.h"
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop)
@@ -96,6 +98,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
         watch_take_baseline(job, fingerprints);
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
+        adapt_allow_nulls(job, route);
         route->source = route->structure_only ? NULL : table_stored(route->selected);
     }
     list_tables(job);
@@ -151,7 +154,10 @@ Table *job_match_columns(const Job *job, const Table *source, const Table *exist
     }
     Table *target = table_project(existing, positions, source->column_count);
     for (unsigned i = 0; i < source->column_count; i++)
-        target->columns[i].kind = source->columns[i].kind;
+        target->columns[i].kind =
+            adapter_kind(job->target_driver, &source->columns[i], &target->columns[i]);
+    for (unsigned i = 0; job->target_driver->holds_misfits && i < source->column_count; i++)
+        target->columns[i].may_misfit = source->columns[i].may_misfit; /* only then do any come */
     target->key_count = source->key_count;
     memcpy(target->key, source->key, source->key_count * sizeof *source->key);
     target->bytes = source->bytes;

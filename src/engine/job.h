@@ -25,7 +25,8 @@ typedef struct {
     /* Borrowed, and set by whoever starts the job. */
     const Endpoint *source, *target;
     const Plan *plan;
-    const char *pipeline; /* NULL for a single copy */
+    const char *pipeline;     /* NULL for a single copy */
+    const char *discard_path; /* where coerced values are written */
     JobOptions options;
     Stop *stop;
 

@@ -1,6 +1,7 @@
 #include "engine/load.h"
 
 #include "base/log.h"
+#include "engine/adapt_schema.h"
 #include "engine/apply.h"
 #include "engine/cascade.h"
 #include "engine/schema.h"
@@ -63,6 +64,8 @@ static Connection *open_snapshot(const Load *load, Csn *cut, GError **error)
         if (needs_rows(load, job->routes->pdata[i]))
             g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
     g_autoptr(Connection) leader = job_open_source(job, load->stop, error);
+    if (leader)
+        leader->readers = job->target_driver->single_writer ? 1 : job->options.jobs;
     if (!leader || !leader->driver->snapshot->begin(
                        leader, tables, job->pipeline && tables->len ? cut : NULL, error))
         return NULL;
@@ -134,9 +137,12 @@ static bool load_tables(Load *load, Position start, GError **error)
     if (!run_phase(load, PHASE_TABLES, error))
         return false;
     if (job->options.without_data)
-        return run_phase(load, PHASE_INDEXES, error);
+        return job_find_targets(job, load->target, error) &&
+               adapt_targets(job, load->target, load->ledger, error) &&
+               run_phase(load, PHASE_INDEXES, error);
     return job_bind_targets(job, load->target, error) &&
            (!resuming || clear_unfinished(load, error)) &&
+           adapt_targets(job, load->target, load->ledger, error) &&
            transfer_run(job, g_steal_pointer(&leader), cut, load->script, load->ledger, load->stop,
                         error);
 }
@@ -205,7 +211,8 @@ bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GE
         return false;
     progress_set_trouble(job->progress, TROUBLE_TARGET, NULL);
     if (load.ledger->loaded)
-        return job_bind_targets(job, load.target, error);
+        return job_bind_targets(job, load.target, error) &&
+               adapt_targets(job, load.target, load.ledger, error);
     if (!load_tables(&load, start, error) || !join_tables(&load, trail, error) ||
         !run_phase(&load, PHASE_FINISH, error) ||
         (job->bypasses_triggers && !run_phase(&load, PHASE_TRIGGERS, error)) ||

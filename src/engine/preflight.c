@@ -1,6 +1,8 @@
 #include "engine/preflight.h"
 
-#include "engine/ledger.h"
+#include "engine/adapt.h"
+#include "engine/adapt_schema.h"
+#include "model/cast.h"
 
 enum {
     NAMES_SHOWN = 10
@@ -11,6 +13,69 @@ typedef struct {
     Connection *source, *target;
     Report *report;
 } Preflight;
+
+static void report_error(Report *report, const GError *error)
+{
+    g_auto(GStrv) parts = g_strsplit(error->message, "\nhint: ", 2);
+    problem_fix(report_problem(report, "%s", parts[0]), "%s", parts[1] ?: "correct --column-type");
+}
+
+/* Of a table that lockstep makes. */
+static void check_new_columns(const Preflight *preflight, const Route *route)
+{
+    for (unsigned i = 0; i < route->selected->column_count; i++) {
+        const Column *from = &route->selected->columns[i];
+        g_autoptr(GError) error = NULL;
+        Column planned;
+        if (!adapt_plan_column(preflight->job, route, i, &planned, &error))
+            report_error(preflight->report, error);
+        else if (from->target_type && !cast_exists(from->kind, planned.kind))
+            problem_fix(report_problem(preflight->report,
+                                       "column %s.%s (%s) cannot be converted to %s",
+                                       route->whole->label, from->name, from->type, planned.type),
+                        "give --column-type another type; text holds any value");
+    }
+}
+
+/* A table that has its rows keeps its types. */
+static void check_new_types(const Preflight *preflight, const Route *route)
+{
+    const Job *job = preflight->job;
+    for (unsigned i = 0; route->existing && i < route->selected->column_count; i++) {
+        const Column *from = &route->selected->columns[i];
+        int position = from->target_type ? job_find_column(job, route->existing, from->name) : -1;
+        Column planned;
+        if (position >= 0 && adapt_plan_column(job, route, i, &planned, NULL) &&
+            !adapt_same_type(&planned, &route->existing->columns[position]))
+            problem_fix(
+                report_problem(preflight->report,
+                               "column %s.%s is %s on the target, and it is too late to make it %s",
+                               route->existing->label, from->name,
+                               route->existing->columns[position].type, from->target_type),
+                "alter it there yourself and run this again, or run `lockstep teardown` and start "
+                "again with --if-exists replace");
+    }
+}
+
+/* NULL if the column, which exists, can take the source's. The adapter checks each value, so this
+ * only keeps it from rewriting them unasked. */
+static const char *column_fault(const Job *job, const Route *route, unsigned column,
+                                const Column *to)
+{
+    const Column *from = &route->selected->columns[column];
+    const char *fault = job->target_driver->target->accepts(from, to);
+    bool lossless = cast_is_lossless(from, to) &&
+                    (from->kind != to->kind || !job->target_driver->holds_misfits);
+    if (!from->target_type && (!fault || lossless))
+        return NULL;
+    Column planned;
+    bool as_planned = (from->target_type || job->source_driver != job->target_driver) &&
+                      adapt_plan_column(job, route, column, &planned, NULL) &&
+                      adapt_same_type(&planned, to);
+    if (as_planned && cast_exists(from->kind, to->kind))
+        return NULL;
+    return from->target_type && !as_planned ? "--column-type asks for another type" : fault;
+}
 
 static void check_columns(const Preflight *preflight, const Route *route)
 {
@@ -24,7 +89,7 @@ static void check_columns(const Preflight *preflight, const Route *route)
         const char *fault = !to ? (from->generated ? NULL : "the target has no such column")
                             : from->generated != to->generated ? "it is generated on one side only"
                             : from->generated                  ? NULL
-                                              : job->target_driver->target->accepts(from, to);
+                                                               : column_fault(job, route, i, to);
         if (to)
             fed[position] = true;
         if (fault)
@@ -32,8 +97,11 @@ static void check_columns(const Preflight *preflight, const Route *route)
                                        "column %s.%s (%s) cannot go to %s%s%s: %s", selected->label,
                                        from->name, from->type, existing->label, to ? " as " : "",
                                        to ? to->type : "", fault),
-                        "alter the target's table, leave the column out with --exclude-column, or "
-                        "use --if-exists replace");
+                        "alter the target's table, leave the column out with --exclude-column, "
+                        "use --if-exists replace%s",
+                        to ? ", or name the target's type in --column-type to have each value "
+                             "converted or reported"
+                           : "");
     }
     for (unsigned i = 0; i < existing->column_count; i++) {
         const Column *column = &existing->columns[i];
@@ -108,6 +176,8 @@ static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *fu
     bool replace = options->if_exists == IF_EXISTS_REPLACE &&
                    (!route->structure_only || route->whole->partitioned);
     route->create = !options->without_schema && (!route->existing || replace);
+    if (route->create && !route->structure_only)
+        check_new_columns(preflight, route);
     if (route->create || route->structure_only || options->without_data)
         return true;
     if (!route->existing) {
@@ -142,6 +212,11 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
             rival = entry->pipeline;
         } else if (ledger->claimed) {
             route->create = ours && entry->created;
+            if (job->plan->replicat->amended && !route->structure_only) {
+                check_new_columns(preflight, route);
+                if (!route->create || entry->loaded || !job->target_driver->schema->alter_column)
+                    check_new_types(preflight, route);
+            }
             if (!entry && !route->structure_only)
                 problem_fix(report_problem(preflight->report,
                                            "the pipeline did not begin with a target table %s",

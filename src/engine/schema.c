@@ -1,20 +1,57 @@
 #include "engine/schema.h"
 
+#include "engine/adapt_schema.h"
+
 /* Few round trips, yet few enough locks for the server's lock table. */
 enum {
     STEPS_PER_TRANSACTION = 100
 };
 
+static Script *mark_tables(Script *script)
+{
+    g_autoptr(GHashTable) made = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; script && i < script->steps->len; i++) {
+        Step *step = script->steps->pdata[i];
+        step->makes_table = step->phase == PHASE_TABLES && step->route &&
+                            g_str_has_prefix(step->label, "table ") &&
+                            g_hash_table_add(made, (Route *)step->route);
+    }
+    return script;
+}
+
+/* The job's catalog has the counters as they were when it was read, so it is read again. */
+static Script *convert_counters(const Job *job, Connection *source, const Connection *target,
+                                GError **error)
+{
+    g_autoptr(Catalog) latest = source->driver->catalog->read(source, error);
+    if (!latest)
+        return NULL;
+    latest->dialect = job->catalog->dialect;
+    Script *script = job->target_driver->schema->convert(latest, job->routes, target, error);
+    if (!script)
+        return NULL;
+    for (unsigned i = script->steps->len; i-- > 0;)
+        if (((Step *)script->steps->pdata[i])->phase != PHASE_SEQUENCES)
+            g_ptr_array_remove_index(script->steps, i);
+    g_ptr_array_set_size(script->not_carried, 0);
+    return script;
+}
+
 Script *schema_script(const Job *job, Connection *source, const Connection *target,
                       bool sequences_only, GError **error)
 {
     const SchemaOps *ops = job->target_driver->schema;
-    if (job->source_driver == job->target_driver && ops->extract)
-        return ops->extract(source, job->catalog, job->routes, sequences_only, error);
+    if (job->source_driver == job->target_driver && ops->extract &&
+        (sequences_only || !target || !ops->takes_extract || ops->takes_extract(source, target))) {
+        g_autoptr(Script) script =
+            mark_tables(ops->extract(source, job->catalog, job->routes, sequences_only, error));
+        return script && adapt_script(job, script, !target, error) ? g_steal_pointer(&script)
+                                                                   : NULL;
+    }
     if (sequences_only)
-        return script_new();
+        return ops->convert ? convert_counters(job, source, target, error) : script_new();
     if (ops->convert)
-        return ops->convert(job->catalog, job->routes, target, error);
+        return mark_tables(ops->convert(job->catalog, job->routes, target, error));
     error_set(error, ERROR_FAILED, "a %s schema cannot be converted to %s",
               job->source_driver->dialect, job->target_driver->dialect);
     return NULL;

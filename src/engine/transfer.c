@@ -1,5 +1,6 @@
 #include "engine/transfer.h"
 
+#include "engine/adapt_log.h"
 #include "engine/schema.h"
 
 enum {
@@ -15,6 +16,8 @@ typedef struct {
     GPtrArray *index_steps;
     unsigned chunk_count, chunks_left;
     atomic_bool given_up; /* for the application's sake; it must be loaded under a later snapshot */
+    Adapter *adapter;     /* NULL if rows go as they are */
+    LoadLog coerced;
 } TableWork;
 
 typedef struct {
@@ -26,6 +29,7 @@ typedef struct {
 typedef struct {
     Job *job;
     Stop *stop;
+    Connection *leader;
     struct Worker *workers; /* the first has the leader for its source */
     unsigned worker_count;
     Csn cut;
@@ -43,7 +47,8 @@ typedef struct {
 typedef struct Worker {
     RowSink sink; /* counts and throttles on the way to `output` */
     RowSink *output;
-    TableProgress *progress;
+    TableWork *table;
+    Arena arena;
 
     Transfer *transfer;
     Connection *source, *target;
@@ -55,8 +60,8 @@ typedef struct Worker {
 static bool account(Worker *worker, size_t rows, size_t bytes, GError **error)
 {
     Transfer *transfer = worker->transfer;
-    worker->progress->rows += rows;
-    worker->progress->bytes += bytes;
+    worker->table->progress->rows += rows;
+    worker->table->progress->bytes += bytes;
     uint64_t rate = transfer->job->options.max_rate;
     if (!rate)
         return stop_check(worker->stop, error);
@@ -69,11 +74,29 @@ static bool account(Worker *worker, size_t rows, size_t bytes, GError **error)
     return stop_sleep(worker->stop, (int)CLAMP(pause, 0, G_MAXINT), error);
 }
 
+static bool adapt_rows(Worker *worker, const Value **values, size_t count, GError **error)
+{
+    Job *job = worker->transfer->job;
+    TableWork *table = worker->table;
+    g_autoptr(GArray) bad = g_array_new(FALSE, FALSE, sizeof(BadValue));
+    arena_reset(&worker->arena);
+    *values = adapter_rows(table->adapter, *values, count, &worker->arena, bad);
+    if (!bad->len)
+        return true;
+    if (!adapter_passes(table->adapter, bad, false, error) ||
+        !load_log_add(&table->coerced, job, table->adapter, bad, error))
+        return false;
+    PROGRESS_LOCKED(job->progress);
+    table->progress->counts.coerced += bad->len;
+    return true;
+}
+
 static bool pass_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
                       GError **error)
 {
     Worker *worker = (Worker *)sink;
-    return worker->output->rows(worker->output, values, count, bytes, error) &&
+    return (!worker->table->adapter || adapt_rows(worker, &values, count, error)) &&
+           worker->output->rows(worker->output, values, count, bytes, error) &&
            account(worker, count, bytes, error);
 }
 
@@ -101,9 +124,13 @@ static bool finish_chunk(Transfer *transfer, TableWork *table)
     return --table->chunks_left == 0;
 }
 
-static bool record_cut(const Worker *worker, const TableWork *table, GError **error)
+static bool record_cut(const Worker *worker, TableWork *table, GError **error)
 {
     const Transfer *transfer = worker->transfer;
+    if (table->coerced.spool)
+        progress_hurry(transfer->job->progress);
+    if (!load_log_commit(&table->coerced, transfer->job, error))
+        return false;
     return !transfer->job->pipeline ||
            ledger_record_cut(worker->target, table->route, transfer->cut, table->progress->rows,
                              error);
@@ -119,12 +146,12 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
     const SqlOps *sql = job->target_driver->sql;
     const TargetOps *ops = job->target_driver->target;
     bool whole = table->chunk_count == 1;
-    worker->progress = table->progress;
-    worker->progress->state = TABLE_LOADING;
+    worker->table = table;
+    table->progress->state = TABLE_LOADING;
     if (!sql->begin(worker->target, error))
         return false;
     worker->output = ops->load_begin(worker->target, route->target, whole && route->create,
-                                     can_pass_through(job, route), error);
+                                     !table->adapter && can_pass_through(job, route), error);
     if (!worker->output)
         return false;
     worker->sink = (RowSink){pass_rows, worker->output->native ? pass_native : NULL};
@@ -230,6 +257,7 @@ static gpointer work(gpointer data)
         transfer->failure = g_steal_pointer(&error);
         stop_trigger(transfer->stop);
     }
+    arena_clear(&worker->arena);
     transfer->working--;
     g_cond_broadcast(&transfer->changed);
     return NULL;
@@ -276,7 +304,12 @@ static void queue_copies(Transfer *transfer, TableWork *table, unsigned jobs, ui
     unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
     g_autofree Chunk *chunks = g_new0(Chunk, count);
     if (split)
-        count = job->source_driver->snapshot->split(source, chunks, count);
+        count = job->source_driver->snapshot->split(transfer->leader, source, chunks, count);
+    table->adapter =
+        adapter_new(job->source_driver, job->target_driver, source, table->route->target);
+    g_mutex_lock(&job->progress->lock);
+    table->progress->counts.coerced = 0;
+    g_mutex_unlock(&job->progress->lock);
     table->chunk_count = table->chunks_left = count;
     transfer->copies_left += count;
     for (unsigned i = 0; i < count; i++)
@@ -287,6 +320,8 @@ static void table_work_free(gpointer data)
 {
     TableWork *table = data;
     g_ptr_array_unref(table->index_steps);
+    adapter_free(table->adapter);
+    load_log_clear(&table->coerced);
     g_free(table);
 }
 
@@ -306,7 +341,7 @@ static GPtrArray *list_work(const Job *job, const Script *script, const Ledger *
         if (!route->source)
             continue;
         TableWork *table = g_new(TableWork, 1);
-        *table = (TableWork){route, &job->progress->tables[i], g_ptr_array_new(), 0, 0, false};
+        *table = (TableWork){route, &job->progress->tables[i], .index_steps = g_ptr_array_new()};
         g_ptr_array_add(tables, table);
         g_hash_table_insert(by_route, route, table);
     }
@@ -366,9 +401,8 @@ static bool connect_workers(Transfer *transfer, GError **error)
 bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, const Ledger *ledger,
                   Stop *stop, GError **error)
 {
-    bool parallel = job->source_driver->snapshot->join && !job->target_driver->single_writer;
-    unsigned jobs = parallel ? job->options.jobs : 1;
-    Transfer transfer = {.job = job, .stop = stop, .cut = cut};
+    unsigned jobs = job->source_driver->snapshot->join ? leader->readers : 1;
+    Transfer transfer = {.job = job, .stop = stop, .leader = leader, .cut = cut};
     g_autoptr(GPtrArray) tables = list_work(job, script, ledger);
     queue_tasks(&transfer, tables, ledger, jobs);
 

@@ -61,6 +61,7 @@ void comparison_free(Comparison *comparison)
     table_unref(comparison->source);
     table_unref(comparison->target);
     g_ptr_array_unref(comparison->samples);
+    adapter_free(comparison->adapter);
     g_free(comparison);
 }
 
@@ -217,7 +218,7 @@ static void take_suspect(void *context, const Suspect *suspect)
 static bool count_differences(Verification *verification, Scanner *scanner, Stop *stop,
                               GError **error)
 {
-    static const ScanPass pass = {wants_unsettled, collect};
+    static const ScanPass pass = {wants_unsettled, .visit = collect};
     g_autoptr(Sorter) sorter = verification->sorter = sorter_new(SORT_CAPACITY);
     if (!scanner_run(scanner, &pass, verification, error) ||
         !sorter_drain(sorter, take_suspect, verification, stop, error))
@@ -229,12 +230,12 @@ static bool count_differences(Verification *verification, Scanner *scanner, Stop
 bool verify_run(const Endpoint *source, const Endpoint *target, GPtrArray *comparisons,
                 unsigned jobs, VerifyProgress progress, void *context, Stop *stop, GError **error)
 {
-    static const ScanPass first_pass = {wants_all, add_up};
+    static const ScanPass first_pass = {wants_all, .visit = add_up};
     for (unsigned i = 0; i < comparisons->len; i++) {
         Comparison *comparison = comparisons->pdata[i];
         g_ptr_array_set_size(comparison->samples, 0);
-        *comparison =
-            (Comparison){comparison->source, comparison->target, .samples = comparison->samples};
+        *comparison = (Comparison){comparison->source, comparison->target, comparison->adapter,
+                                   .samples = comparison->samples};
     }
     g_autoptr(Scanner) scanner = scanner_open(source, target, comparisons, jobs, stop, error);
     if (!scanner)

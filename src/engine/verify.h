@@ -2,7 +2,7 @@
  * when their canonical bytes are, except that between two engines -0.0 equals 0. */
 #pragma once
 
-#include "drivers/driver.h"
+#include "engine/adapt.h"
 
 typedef enum {
     DIFFERENCE_MISSING, /* on the source only */
@@ -23,9 +23,10 @@ typedef struct {
 
 /* One table to compare, and the result. */
 typedef struct {
-    /* The same columns in the same order, with the same kinds and key. `target` is NULL if the
+    /* The same columns in the same order, with the same key. `target` is NULL if the
      * target has no such table: then every row is missing. */
     Table *source, *target;
+    Adapter *adapter; /* owned; for the source's rows. NULL if they are compared as they are */
 
     uint64_t source_rows, target_rows, missing, extra, different;
     GPtrArray *samples; /* Sample: a few of each kind */

@@ -167,7 +167,8 @@ static void describe(const Sampler *sampler, Wanted *wanted, Side side, const Ta
 static bool visit(void *context, const ScanBatch *batch, GError **error G_GNUC_UNUSED)
 {
     const Sampler *sampler = context;
-    const Table *table = ((Comparison *)sampler->comparisons->pdata[batch->comparison])->source;
+    const Comparison *comparison = sampler->comparisons->pdata[batch->comparison];
+    const Table *table = comparison->target ?: comparison->source;
     GArray *list = sampler->wanted[batch->comparison];
     Side side = batch->side;
     for (unsigned i = 0; i < list->len; i++) {
@@ -192,7 +193,7 @@ static gint compare_samples(gconstpointer first, gconstpointer second)
 
 bool sampler_run(Sampler *sampler, Scanner *scanner, GError **error)
 {
-    static const ScanPass pass = {wants, visit};
+    static const ScanPass pass = {wants, .visit = visit};
     sampler->scanner = scanner;
     if (!scanner_run(scanner, &pass, sampler, error))
         return false;

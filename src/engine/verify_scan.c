@@ -15,6 +15,8 @@ typedef struct {
     const Table *table;
     Chunk chunk;
     uint64_t bytes;
+    const Adapter *adapter;
+    const Table *shape; /* of the rows that are hashed */
 } Task;
 
 typedef struct {
@@ -42,7 +44,8 @@ typedef struct {
     Connection *connection;
     const Task *task;
     GString *encoded;
-    GArray *digests;
+    GArray *digests, *bad;
+    Arena arena;
     GThread *thread;
 } Worker;
 
@@ -83,7 +86,7 @@ Hash scanner_hash_value(const Scanner *scanner, ValueKind kind, Value value)
 /* Hashes the listed columns, or with NULL the first `count`. */
 static Hash hash_columns(Worker *worker, const Value *row, const unsigned *columns, unsigned count)
 {
-    const Table *table = worker->task->table;
+    const Table *table = worker->task->shape;
     worker->encoded->len = 0;
     for (unsigned i = 0; i < count; i++) {
         unsigned column = columns ? columns[i] : i;
@@ -97,15 +100,20 @@ static bool take_rows(RowSink *sink, const Value *values, size_t count, size_t b
 {
     Worker *worker = (Worker *)sink;
     const Table *table = worker->task->table;
+    Scanner *scanner = worker->scanner;
+    arena_reset(&worker->arena);
+    g_array_set_size(worker->bad, 0);
+    if (worker->task->adapter)
+        values = adapter_rows(worker->task->adapter, values, count, &worker->arena, worker->bad);
     RowDigest *digests = (RowDigest *)g_array_set_size(worker->digests, count)->data;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; !scanner->pass->without_digests && i < count; i++) {
         const Value *row = values + i * table->column_count;
         digests[i].row = hash_columns(worker, row, NULL, table->column_count);
         digests[i].key = table->key_count ? hash_columns(worker, row, table->key, table->key_count)
                                           : digests[i].row;
     }
-    Scanner *scanner = worker->scanner;
-    ScanBatch batch = {worker->task->comparison, worker->side, values, digests, count, bytes};
+    ScanBatch batch = {
+        worker->task->comparison, worker->side, values, digests, count, bytes, worker->bad};
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
     return scanner->pass->visit(scanner->context, &batch, error);
 }
@@ -124,7 +132,8 @@ static gpointer work(gpointer data)
         if (stop_check(scanner->stop, &error) &&
             snapshot->read(worker->connection, task->table, task->chunk, &worker->sink, &error))
             continue;
-        error_context(&error, "cannot compare the %s's %s", side_names[worker->side],
+        error_context(&error, "cannot %s the %s's %s",
+                      scanner->pass->without_digests ? "read" : "compare", side_names[worker->side],
                       task->table->label);
         g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
         if (!scanner->failure)
@@ -150,7 +159,8 @@ bool scanner_run(Scanner *scanner, const ScanPass *pass, void *context, GError *
                                .side = side,
                                .connection = database->connections->pdata[i],
                                .encoded = g_string_new(NULL),
-                               .digests = g_array_new(FALSE, FALSE, sizeof(RowDigest))};
+                               .digests = g_array_new(FALSE, FALSE, sizeof(RowDigest)),
+                               .bad = g_array_new(FALSE, FALSE, sizeof(BadValue))};
             worker->thread = g_thread_new("verify", work, worker);
             g_ptr_array_add(workers, worker);
         }
@@ -160,18 +170,23 @@ bool scanner_run(Scanner *scanner, const ScanPass *pass, void *context, GError *
         g_thread_join(worker->thread);
         g_string_free(worker->encoded, TRUE);
         g_array_unref(worker->digests);
+        g_array_unref(worker->bad);
+        arena_clear(&worker->arena);
     }
     return !scanner->failure || error_pass(error, &scanner->failure);
 }
 
-static void add_tasks(Database *database, const SnapshotOps *snapshot, unsigned comparison,
-                      const Table *table, unsigned jobs)
+static void add_tasks(Database *database, const SnapshotOps *snapshot, Task task, unsigned jobs)
 {
+    const Table *table = task.table;
     unsigned count = MIN(table->bytes / CHUNK_BYTES, jobs * (uint64_t)CHUNKS_A_JOB);
     g_autofree Chunk *chunks = g_new0(Chunk, count + 1);
-    count = jobs > 1 && count > 1 && snapshot->split ? snapshot->split(table, chunks, count) : 1;
+    count = jobs > 1 && count > 1 && snapshot->split
+                ? snapshot->split(database->connections->pdata[0], table, chunks, count)
+                : 1;
     for (unsigned i = 0; i < count; i++) {
-        Task task = {comparison, table, chunks[i], table->bytes / count};
+        task.chunk = chunks[i];
+        task.bytes = table->bytes / count;
         g_array_append_val(database->tasks, task);
     }
 }
@@ -200,14 +215,17 @@ static bool open_side(Scanner *scanner, Side side, const Endpoint *endpoint,
         Table *table = side == SIDE_SOURCE ? comparison->source : comparison->target;
         if (table) {
             g_ptr_array_add(tables, table);
-            add_tasks(database, snapshot, i, table, snapshot->join ? jobs : 1);
+            Task task = {i, table, .adapter = side == SIDE_SOURCE ? comparison->adapter : NULL,
+                         .shape = comparison->target ?: table};
+            add_tasks(database, snapshot, task, snapshot->join ? jobs : 1);
         }
     }
     g_array_sort(database->tasks, larger_first);
+    leader->readers = CLAMP(database->tasks->len, 1, jobs);
     if (!snapshot->begin(leader, tables, NULL, error))
         return error_context(error, "cannot take a snapshot of the %s", side_names[side]);
 
-    while (snapshot->join && database->connections->len < MIN(jobs, database->tasks->len)) {
+    while (snapshot->join && database->connections->len < leader->readers) {
         Connection *follower = connection_open(endpoint, OPEN_READ, scanner->stop, error);
         if (!follower)
             return false;
@@ -235,9 +253,10 @@ Scanner *scanner_open(const Endpoint *source, const Endpoint *target, const GPtr
             g_ptr_array_new_with_free_func((GDestroyNotify)connection_close);
     }
     if (!open_side(scanner, SIDE_SOURCE, source, comparisons, jobs, error) ||
-        !open_side(scanner, SIDE_TARGET, target, comparisons, jobs, error))
+        (target && !open_side(scanner, SIDE_TARGET, target, comparisons, jobs, error)))
         return NULL;
-    scanner->unsigned_zero = driver_of(scanner, SIDE_SOURCE) != driver_of(scanner, SIDE_TARGET);
+    scanner->unsigned_zero =
+        target && driver_of(scanner, SIDE_SOURCE) != driver_of(scanner, SIDE_TARGET);
     return g_steal_pointer(&scanner);
 }
 

@@ -22,20 +22,22 @@ typedef struct {
 typedef struct {
     unsigned comparison;
     Side side;
-    const Value *values; /* as a RowSink gets them */
+    const Value *values; /* as a RowSink gets them; the source's are adapted */
     const RowDigest *digests;
     size_t count, bytes;
+    const GArray *bad; /* BadValue */
 } ScanBatch;
 
 typedef struct {
     bool (*wants)(void *context, unsigned comparison, Side side);
     /* Called for one batch at a time, from any thread. */
     bool (*visit)(void *context, const ScanBatch *batch, GError **error);
+    bool without_digests;
 } ScanPass;
 
 typedef struct Scanner Scanner;
 
-/* Connects to both sides and takes their snapshots. */
+/* Connects to both sides and takes their snapshots. `target` may be NULL. */
 Scanner *scanner_open(const Endpoint *source, const Endpoint *target, const GPtrArray *comparisons,
                       unsigned jobs, Stop *stop, GError **error);
 void scanner_free(Scanner *scanner);

@@ -12,8 +12,8 @@ typedef struct {
     bool structure_only;
 
     /* Set when the target is inspected. `source` and `target` are what is loaded and followed: the
-     * same columns in the same order, with the source's kinds and key. The rest of `target`
-     * describes the target's own table. */
+     * same columns in the same order, with the source's key. The rest of `target` describes the
+     * target's own table, with the kinds in which values are written to it. */
     Table *source, *target;
     Table *existing; /* the target table, whole, if it is there already */
     bool create;     /* lockstep makes the target table, or has made it */

@@ -21,6 +21,9 @@ typedef struct {
     /* Owners, grants and comments, to run after `sql`. One that fails for want of a role or a
      * right is listed as not carried. */
     GPtrArray *extras;
+    /* Set by the engine for the step that creates its route's table. It counts as the same step
+     * whatever types and rules the user has chosen since it ran. */
+    bool makes_table;
 } Step;
 
 typedef struct {

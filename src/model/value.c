@@ -4,6 +4,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "model/misfit.h"
+
 Value value_of_float(Arena *arena, double number)
 {
     uint64_t bits = 0x7ff8000000000000;
@@ -79,8 +81,21 @@ void value_append_text(GString *out, ValueKind kind, Value value)
         append_hex(out, value);
 }
 
+/* Doubles quotes, and writes NUL and bytes that are not UTF-8 as \x00. */
+static void append_quotable(GString *out, Value text)
+{
+    for (const char *at = text.data, *end = at + text.size, *bad; at < end;) {
+        g_utf8_validate_len(at, end - at, &bad);
+        for (; at < bad; at++)
+            bytes_put(out, *at == '\'' ? "''" : at, *at == '\'' ? 2 : 1);
+        if (at < end)
+            g_string_append_printf(out, "\\x%02x", (uint8_t)*at++);
+    }
+}
+
 void value_append_literal(GString *out, ValueKind kind, Value value, size_t limit)
 {
+    misfit_unwrap(&kind, &value);
     if (value.state != VALUE_SET) {
         g_string_append(out, value.state == VALUE_NULL ? "NULL" : "(unchanged)");
         return;
@@ -93,11 +108,11 @@ void value_append_literal(GString *out, ValueKind kind, Value value, size_t limi
     while (kind_is_text(kind) && shown.size && shown.size < value.size &&
            (value.data[shown.size] & 0xc0) == 0x80)
         shown.size--;
-    g_autoptr(GString) text = g_string_new(NULL);
-    value_append_text(text, kind, shown);
-    g_string_replace(text, "'", "''", 0);
     g_string_append_c(out, '\'');
-    bytes_put(out, text->str, text->len);
+    if (kind == KIND_BYTES)
+        append_hex(out, shown);
+    else
+        append_quotable(out, shown);
     g_string_append(out, shown.size < value.size ? "'..." : "'");
 }
 

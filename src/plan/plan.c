@@ -1,4 +1,4 @@
-#include "plan/rule.h"
+#include "plan/choice.h"
 
 static void rule_free(gpointer data)
 {
@@ -15,6 +15,7 @@ Group *group_new(GroupKind kind)
     group->kind = kind;
     group->rules = g_ptr_array_new_with_free_func(rule_free);
     group->exclusions = patterns_new();
+    group->choices = choices_new();
     return group;
 }
 
@@ -28,6 +29,7 @@ void group_free(Group *group)
     g_free(group->trail);
     g_ptr_array_unref(group->rules);
     g_ptr_array_unref(group->exclusions);
+    g_ptr_array_unref(group->choices);
     g_free(group);
 }
 

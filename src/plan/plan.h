@@ -19,6 +19,8 @@ typedef struct {
     char *trail;      /* EXTTRAIL, relative to the home, or NULL */
     GPtrArray *rules; /* TABLE or MAP statements, in order */
     GPtrArray *exclusions; /* TABLEEXCLUDE or MAPEXCLUDE patterns */
+    GPtrArray *choices;    /* a Replicat's COLUMNTYPE and ONBADVALUE statements */
+    bool amended;          /* it has choices that its file lacks */
 } Group;
 
 typedef struct {
@@ -31,8 +33,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 /* The selection flags, each a NULL-terminated array or NULL. */
 typedef struct {
     char **tables, **excluded_tables, **excluded_columns, **renames;
+    char **column_types, **value_rules;
 } Selection;
 
+/* True if it says nothing of which tables and columns go where. */
 bool selection_is_empty(const Selection *selection);
 void selection_clear(Selection *selection);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Selection, selection_clear)
@@ -42,6 +46,10 @@ Plan *plan_from_selection(const Selection *selection, GError **error);
 /* True if both have the same rules and exclusions, in whatever order where order does not matter.
  */
 bool plan_same_selection(const Plan *a, const Plan *b);
+
+/* Moves the column types and value rules of `from` into `plan`, in place of any for the same
+ * columns. */
+void plan_take_choices(Plan *plan, Plan *from);
 
 /* Errors name the file and the line. */
 Plan *plan_read(const char *extract_path, const char *replicat_path, GError **error);

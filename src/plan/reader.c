@@ -1,8 +1,8 @@
 /* Reads a parameter file into a group. One table lists the parameters. Whatever is not in it is
  * refused, since a parameter that was passed over could change what reaches the target. Messages
  * repeat keywords and table names but no values, which may hold passwords. */
+#include "plan/choice.h"
 #include "plan/lexer.h"
-#include "plan/rule.h"
 #include "plan/suggest.h"
 
 typedef struct Parameter Parameter;
@@ -216,6 +216,22 @@ static bool read_exclusion(Reader *reader, GError **error)
     return pattern && finish_statement(reader, NULL, error);
 }
 
+static bool read_choice(Reader *reader, GError **error)
+{
+    Lexer *lexer = reader->lexer;
+    const char *keyword = reader->parameter->keyword, *word = lexer_take(lexer), *rest = word;
+    bool is_type = strcmp(keyword, "COLUMNTYPE") == 0;
+    if (!token_is_word(word))
+        return fail_on_missing(reader, "a column", error);
+    g_autoptr(GArray) names = names_parse(&rest, 0, SYNTAX_FILE, error);
+    g_autofree char *value = NULL;
+    g_autofree char *origin =
+        g_strdup_printf("%s, line %u: %s %s", lexer->path, lexer->line, keyword, word);
+    return names && take_value(reader, is_type ? "a type" : "a rule", &value, error) &&
+           finish_setting(reader, error) &&
+           group_add_choice(reader->group, names, is_type, value, origin, SYNTAX_FILE, error);
+}
+
 static bool read_include(Reader *reader, GError **error)
 {
     g_autofree char *path = NULL;
@@ -254,6 +270,9 @@ static const Parameter parameters[] = {
      "SCHEMA.TABLE (COLUMN, ...);"},
     {"MAP", IN_REPLICAT, lexer_read_to_semicolon, read_map, "SCHEMA.TABLE, TARGET SCHEMA.TABLE;"},
     {"MAPEXCLUDE", IN_REPLICAT, lexer_read_line, read_exclusion, "SCHEMA.TABLE"},
+    {"COLUMNTYPE", IN_REPLICAT, lexer_read_line, read_choice, "SCHEMA.TABLE.COLUMN, 'TYPE'"},
+    {"ONBADVALUE", IN_REPLICAT, lexer_read_line, read_choice,
+     "SCHEMA.TABLE.COLUMN, STOP | NULL | NEAREST"},
     {"OBEY", IN_BOTH, lexer_read_line, read_include, "FILE"},
     {"INCLUDE", IN_BOTH, lexer_read_line, read_include, "FILE"},
     {"MACRO", IN_BOTH, NULL, read_macro, "#NAME [PARAMS (#A, ...)] BEGIN ... END;"},

@@ -1,6 +1,7 @@
 /* Resolves a plan against a catalog. It goes over the tables three times: to find the statements
  * that match each, to choose tables and their ancestors, and to give each chosen one a route.
  * Parents are dealt with before their heirs, wherever the catalog has them. */
+#include "plan/choice.h"
 #include "plan/matcher.h"
 #include "plan/target.h"
 #include "plan/unmatched.h"
@@ -370,7 +371,8 @@ GPtrArray *plan_resolve(const Plan *plan, const Catalog *catalog, const Naming *
     if (naming->strict && (!check_all_used(&resolver, plan->extract, routes, error) ||
                            !check_all_used(&resolver, plan->replicat, routes, error)))
         return NULL;
-    if (!check_not_empty(plan, routes, error) || !target_check_names(routes, naming, error))
+    if (!check_not_empty(plan, routes, error) || !target_check_names(routes, naming, error) ||
+        !choices_resolve(plan->replicat, catalog, routes, naming->strict, error))
         return NULL;
     return g_steal_pointer(&routes);
 }

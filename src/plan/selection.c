@@ -1,5 +1,5 @@
 /* Turns the selection flags into the rules that a parameter file would hold. */
-#include "plan/rule.h"
+#include "plan/choice.h"
 
 typedef struct {
     Plan *plan;
@@ -26,6 +26,8 @@ void selection_clear(Selection *selection)
     g_strfreev(selection->excluded_tables);
     g_strfreev(selection->excluded_columns);
     g_strfreev(selection->renames);
+    g_strfreev(selection->column_types);
+    g_strfreev(selection->value_rules);
     *selection = (Selection){0};
 }
 
@@ -161,6 +163,33 @@ static bool read_rename(Builder *builder, const char *text, const char *origin, 
     return true;
 }
 
+static bool read_choice(Builder *builder, const char *text, bool is_type, const char *origin,
+                        GError **error)
+{
+    g_autoptr(GArray) names = NULL;
+    if (is_type || strpbrk(text, "=.")) {
+        if (!(names = names_parse(&text, '=', SYNTAX_FLAG, error)))
+            return false;
+        if (!*text++) {
+            error_set(error, ERROR_USAGE, "=%s is missing", is_type ? "TYPE" : "RULE");
+            return error_hint(error, "write TABLE.COLUMN=%s",
+                              is_type ? "TYPE" : "null, or =nearest");
+        }
+    }
+    return group_add_choice(builder->plan->replicat, names, is_type, text, origin, SYNTAX_FLAG,
+                            error);
+}
+
+static bool read_type(Builder *builder, const char *text, const char *origin, GError **error)
+{
+    return read_choice(builder, text, true, origin, error);
+}
+
+static bool read_value_rule(Builder *builder, const char *text, const char *origin, GError **error)
+{
+    return read_choice(builder, text, false, origin, error);
+}
+
 static bool read_flags(Builder *builder, const char *flag, char **values, FlagReader read,
                        GError **error)
 {
@@ -188,7 +217,9 @@ Plan *plan_from_selection(const Selection *selection, GError **error)
                     error) ||
         !read_flags(&builder, "--exclude-column", selection->excluded_columns, read_column,
                     error) ||
-        !read_flags(&builder, "--rename", selection->renames, read_rename, error))
+        !read_flags(&builder, "--rename", selection->renames, read_rename, error) ||
+        !read_flags(&builder, "--column-type", selection->column_types, read_type, error) ||
+        !read_flags(&builder, "--on-bad-value", selection->value_rules, read_value_rule, error))
         return NULL;
     group_add_rule(plan->replicat, RULE_MAP, pattern_new_any(), pattern_new_any());
     return g_steal_pointer(&plan);

@@ -1,5 +1,5 @@
 /* Writes a group as a parameter file. */
-#include "plan/rule.h"
+#include "plan/choice.h"
 
 static bool is_printable(const char *value)
 {
@@ -53,6 +53,16 @@ static void append_rule(GString *out, const Rule *rule)
     g_string_append(out, ";\n");
 }
 
+static void append_choice(GString *out, const Choice *choice)
+{
+    g_autoptr(GString) start = g_string_new(choice->type ? "COLUMNTYPE " : "ONBADVALUE ");
+    pattern_append(start, choice->table);
+    g_string_append_c(start, '.');
+    pattern_append(start, choice->column);
+    g_string_append_c(start, ',');
+    append_setting(out, start->str, choice->type ?: misfit_rule_name(choice->rule));
+}
+
 char *group_format(const Group *group)
 {
     bool extract = group->kind == GROUP_EXTRACT;
@@ -68,5 +78,7 @@ char *group_format(const Group *group)
     }
     for (unsigned i = 0; i < group->rules->len; i++)
         append_rule(out, group->rules->pdata[i]);
+    for (unsigned i = 0; i < group->choices->len; i++)
+        append_choice(out, group->choices->pdata[i]);
     return g_string_free(out, FALSE);
 }

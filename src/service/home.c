@@ -126,7 +126,8 @@ static bool write_group(Home *home, Group *group, const Endpoint *endpoint, GErr
 {
     bool extract = group->kind == GROUP_EXTRACT;
     bool secret = endpoint->password || endpoint->key_password;
-    bool changed = g_strcmp0(group->database, endpoint->url) != 0 || (secret && !group->alias);
+    bool changed = g_strcmp0(group->database, endpoint->url) != 0 || (secret && !group->alias) ||
+                   group->amended;
     if (!group->name)
         group->name = g_strdup(extract ? "extract" : "replicat");
     if (extract && !group->trail)

@@ -59,11 +59,12 @@ static bool read_home(Pipeline *pipeline, GError **error)
     const Selection *selection = pipeline->request->selection;
     if (!(pipeline->state = state_open(home, error)) || !home_read_plan(home, error))
         return false;
-    if (selection_is_empty(selection))
-        return true;
     g_autoptr(Plan) given = plan_from_selection(selection, error);
-    if (!given || plan_same_selection(given, home->plan))
-        return given != NULL;
+    if (!given)
+        return false;
+    plan_take_choices(home->plan, given);
+    if (selection_is_empty(selection) || plan_same_selection(given, home->plan))
+        return true;
     error_set(error, ERROR_FAILED, "the pipeline in %s began with another selection of tables",
               home->path);
     return error_hint(error, "leave out the selection flags to resume it, or use another --home");
@@ -122,6 +123,8 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
     Job *job = pipeline->job = resuming ? state_job(pipeline->state, home, stop)
                                         : job_new(home->source, home->target, home->plan, stop);
     job->pipeline = job->pipeline ?: pipeline_new_name();
+    g_autofree char *discards = home_file(home, HOME_DISCARDS);
+    job->discard_path = intern(discards);
     job->options = request->options;
     if (resuming && job->options.if_exists == IF_EXISTS_FAIL)
         job->options.if_exists = pipeline->state->pipeline.if_exists;

@@ -69,6 +69,7 @@ static const Field table_fields[] = {
     {"deletes", offsetof(TableRecord, counts.changes[CHANGE_DELETE]), false},
     {"truncates", offsetof(TableRecord, counts.changes[CHANGE_TRUNCATE]), false},
     {"discards", offsetof(TableRecord, counts.discards), false},
+    {"coerced", offsetof(TableRecord, counts.coerced), false},
     {0},
 };
 

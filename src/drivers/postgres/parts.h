@@ -7,6 +7,14 @@
 Catalog *pg_catalog_read(Connection *connection, GError **error);
 bool pg_holds_rows(Connection *connection, const Table *table, bool *holds, GError **error);
 
+/* catalog_counters.c: sets the columns' `next_value`, within a transaction. `tables` is by OID. */
+bool pg_read_counters(PgConnection *pg, const char *ids, GHashTable *tables, GError **error);
+
+/* convert*.c */
+Script *pg_convert(const Catalog *catalog, const GPtrArray *routes, const Connection *target,
+                   GError **error);
+bool pg_map_column(const Route *route, unsigned column, Column *target, GError **error);
+
 /* dependents.c */
 bool pg_dependents(Connection *connection, const GPtrArray *tables, GPtrArray *descriptions,
                    GError **error);

@@ -177,6 +177,9 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
 
 const SchemaOps pg_schema_ops = {
     .extract = extract,
+    .convert = pg_convert,
+    .map_column = pg_map_column,
+    .alter_column = pg_alter_column,
     .preamble = "SET client_encoding = 'UTF8';\n"
                 "SET standard_conforming_strings = on;\n"
                 "SET search_path = '';\n"

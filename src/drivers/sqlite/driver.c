@@ -18,6 +18,7 @@ static const SourceOps source_ops = {
 static const SchemaOps schema_ops = {
     .extract = sqlite_extract,
     .convert = sqlite_convert,
+    .map_column = sqlite_map_column,
     .preamble = "",
     .run = sqlite_run,
     .drop = sqlite_drop,

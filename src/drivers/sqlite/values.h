@@ -15,6 +15,7 @@ typedef enum {
 Affinity sqlite_affinity(const char *declared_type);
 /* The declared type under which every value of the kind is kept. */
 const char *sqlite_type_name(ValueKind kind);
+ValueCheck sqlite_value_check(const Column *source, const Column *target);
 const char *sqlite_accepts(const Column *source, const Column *target);
 
 /* SQLite has no negative zero in a REAL column, so none is ever written. */
@@ -27,8 +28,10 @@ static inline double sqlite_stored_float(Value value)
 /* The statement borrows the value's bytes. */
 bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, const Column *column,
                  Value value, GError **error);
-/* A result column as a value of `kind`, or else as a misfit, in `arena`. */
-Value sqlite_column_value(sqlite3_stmt *statement, int index, ValueKind kind, Arena *arena);
+/* A result column as a value of the column's kind, or else as a misfit, in `arena`. Binding it to a
+ * column of the same type stores exactly what was there. So a date in any but the canonical form is
+ * a misfit, which the engine converts for targets that want dates. */
+Value sqlite_column_value(sqlite3_stmt *statement, int index, const Column *column, Arena *arena);
 
 /* Orders two rows by key, much as an index does. It serves only to keep writes close together. */
 int sqlite_compare_keys(const Table *table, const Value *a, const Value *b);
