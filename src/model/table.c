@@ -80,10 +80,13 @@ ForeignKey *table_add_foreign_key(Table *table, const char *name)
     return key;
 }
 
-void table_add_check(Table *table, const char *name, const char *text)
+Check *table_add_check(Table *table, const char *name, const char *text)
 {
-    Check check = {intern(name), intern(text)};
-    g_ptr_array_add(table->checks, g_memdup2(&check, sizeof check));
+    Check *check = g_new0(Check, 1);
+    check->name = intern(name);
+    check->text = intern(text);
+    g_ptr_array_add(table->checks, check);
+    return check;
 }
 
 uint64_t table_name_id(const char *name)
@@ -178,6 +181,48 @@ Catalog *catalog_new(void)
     catalog->unlogged_data = g_ptr_array_new_with_free_func(g_free);
     catalog->other_objects = g_ptr_array_new_with_free_func(g_free);
     return catalog;
+}
+
+static char *lookup_key(const char *schema, const char *name, bool folds_names)
+{
+    g_autofree char *key = g_strdup_printf("%zu:%s%s", strlen(schema ?: ""), schema ?: "", name);
+    return folds_names ? g_ascii_strdown(key, -1) : g_steal_pointer(&key);
+}
+
+/* A key that names none of the parent's columns means its primary key. */
+static void link_foreign_key(ForeignKey *key, Table *parent, bool folds_names)
+{
+    key->parent_name = parent->name;
+    for (unsigned i = key->parent_columns->len ? parent->key_count : 0; i < parent->key_count; i++)
+        g_ptr_array_add(key->parent_columns, (char *)parent->columns[parent->key[i]].name);
+    for (unsigned i = 0; i < key->parent_columns->len; i++) {
+        for (Column *column = parent->columns; column->name; column++) {
+            if ((folds_names ? g_ascii_strcasecmp : strcmp)(column->name,
+                                                            key->parent_columns->pdata[i]) == 0) {
+                key->parent_columns->pdata[i] = (char *)column->name;
+                column->referenced = true;
+            }
+        }
+    }
+}
+
+void catalog_link(Catalog *catalog, bool folds_names)
+{
+    g_autoptr(GHashTable) tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < catalog->tables->len; i++) {
+        Table *table = catalog->tables->pdata[i];
+        g_hash_table_insert(tables, lookup_key(table->schema, table->name, folds_names), table);
+    }
+    for (unsigned i = 0; i < catalog->tables->len; i++) {
+        const GPtrArray *keys = ((Table *)catalog->tables->pdata[i])->foreign_keys;
+        for (unsigned j = 0; j < keys->len; j++) {
+            ForeignKey *key = keys->pdata[j];
+            g_autofree char *name = lookup_key(key->parent_schema, key->parent_name, folds_names);
+            Table *parent = g_hash_table_lookup(tables, name);
+            if (parent)
+                link_foreign_key(key, parent, folds_names);
+        }
+    }
 }
 
 void catalog_free(Catalog *catalog)

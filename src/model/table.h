@@ -38,6 +38,7 @@ typedef struct {
     bool compares_loosely; /* its collation takes different texts for equal */
     bool updates_to_now;   /* ON UPDATE CURRENT_TIMESTAMP */
     bool may_misfit;       /* its engine does not enforce its type: see misfit.h */
+    bool referenced;       /* by a foreign key */
     const char *charset, *collation;
     const char *const *labels;  /* of an enum, in order; NULL-terminated */
     const char *enum_name;      /* in an engine where enums are types */
@@ -74,11 +75,13 @@ typedef struct {
     GPtrArray *columns, *parent_columns;
     const char *parent_schema, *parent_name;
     const char *on_update, *on_delete; /* "NO ACTION", "CASCADE", ... */
+    bool deferred;                     /* until the commit */
 } ForeignKey;
 
 typedef struct {
     const char *name;
     const char *text; /* the condition, in the engine's own dialect */
+    bool unenforced;  /* rows may break it */
 } Check;
 
 /* Reference-counted, and never changed once it is shared. Strings are interned. */
@@ -117,7 +120,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_unref)
 /* These append an empty entry to the table. */
 Index *table_add_index(Table *table, const char *name);
 ForeignKey *table_add_foreign_key(Table *table, const char *name);
-void table_add_check(Table *table, const char *name, const char *text);
+Check *table_add_check(Table *table, const char *name, const char *text);
 uint64_t table_name_id(const char *name);
 
 /* A copy with just the listed columns, in that order. It is keyless if it lacks a key column. It
@@ -143,5 +146,8 @@ typedef struct {
 } Catalog;
 
 Catalog *catalog_new(void);
+/* Points foreign keys at their parents' names as those are spelt, which SQLite does not insist on,
+ * and marks the columns that they refer to. */
+void catalog_link(Catalog *catalog, bool folds_names);
 void catalog_free(Catalog *catalog);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Catalog, catalog_free)

@@ -1,6 +1,7 @@
 /* Reads all table definitions in a handful of queries, whatever their number. */
 #include "drivers/postgres/parts.h"
 #include "drivers/postgres/types.h"
+#include "model/sql_token.h"
 
 #define NOT_IN_EXTENSION(catalog, id)                                                              \
     "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
@@ -10,6 +11,7 @@ typedef struct {
     Catalog *catalog;
     GHashTable *tables; /* by OID */
     GHashTable *types;  /* OID to TypeFacts */
+    GHashTable *labels; /* an enum's OID to an array of them */
     unsigned next_column;
     const Table *current;
     Index *index;
@@ -17,13 +19,18 @@ typedef struct {
 } Reading;
 
 typedef struct {
-    Column column;    /* its `native` part, and whether it is an enum */
+    Column column;    /* its `native` part, and what it has as an enum or a domain */
     int32_t modifier; /* that a domain imposes */
 } TypeFacts;
 
 static const char *text_at(const PGresult *result, int row, int field)
 {
     return intern(PQgetvalue(result, row, field));
+}
+
+static const char *optional_at(const PGresult *result, int row, int field)
+{
+    return PQgetisnull(result, row, field) ? NULL : text_at(result, row, field);
 }
 
 static gpointer id_at(const PGresult *result, int row, int field)
@@ -37,7 +44,8 @@ static const char tables_sql[] =
     " pg_relation_size(c.oid) / current_setting('block_size')::int,"
     " pg_relation_size(c.oid) + coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0),"
     " (SELECT count(*) FROM pg_attribute a"
-    "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)"
+    "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),"
+    " obj_description(c.oid, 'pg_class')"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA
     " AND " NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
@@ -54,24 +62,41 @@ static void read_table(Reading *reading, Table *unused, const PGresult *result, 
     table->rows = MAX(pg_integer(result, row, 6), 0);
     table->blocks = pg_integer(result, row, 7);
     table->bytes = pg_integer(result, row, 8);
+    table->comment = optional_at(result, row, 10);
     g_ptr_array_add(reading->catalog->tables, table);
     g_hash_table_insert(reading->tables, GUINT_TO_POINTER(table->id), table);
+}
+
+static const char labels_sql[] = "SELECT enumtypid, enumlabel FROM pg_enum"
+                                 " WHERE cardinality($1::oid[]) > 0 ORDER BY enumsortorder";
+
+static void read_label(Reading *reading, Table *unused, const PGresult *result, int row)
+{
+    (void)unused;
+    GPtrArray *labels = g_hash_table_lookup(reading->labels, id_at(result, row, 0));
+    if (!labels) {
+        labels = g_ptr_array_new();
+        g_ptr_array_add(labels, NULL);
+        g_hash_table_insert(reading->labels, id_at(result, row, 0), labels);
+    }
+    g_ptr_array_insert(labels, (gint)labels->len - 1, (char *)text_at(result, row, 1));
 }
 
 /* Domains resolve to their base. Binary forms are portable for built-in types and arrays of them,
  * except those that stand for OIDs, and xml, whose binary input would obey a declared encoding. */
 static const char types_sql[] =
-    "WITH RECURSIVE chain(declared, id, modifier) AS ("
-    " SELECT DISTINCT atttypid, atttypid, -1 FROM pg_attribute"
+    "WITH RECURSIVE chain(declared, id, modifier, required) AS ("
+    " SELECT DISTINCT atttypid, atttypid, -1, false FROM pg_attribute"
     "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0"
-    " UNION ALL SELECT declared, t.typbasetype, greatest(modifier, t.typtypmod)"
+    " UNION ALL SELECT declared, t.typbasetype, greatest(modifier, t.typtypmod),"
+    "  required OR t.typnotnull"
     "  FROM chain JOIN pg_type t ON t.oid = id WHERE t.typtype = 'd')"
     "SELECT declared, t.oid, modifier, t.typtype = 'e', format_type(t.oid, -1),"
     " coalesce((SELECT format('OPERATOR(%s.=)', o.oprnamespace::regnamespace) FROM pg_operator o"
     "  WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid"
     "  AND o.oprnamespace = t.typnamespace), '='),"
     " t.oid < 10000 AND t.typsend <> 0 AND coalesce(e.typsend <> 0, true)"
-    "  AND t.typname !~ '^_?(reg|pg_|xml)'"
+    "  AND t.typname !~ '^_?(reg|pg_|xml)', required, t.typname"
     " FROM chain JOIN pg_type t ON t.oid = id LEFT JOIN pg_type e ON e.oid = t.typelem"
     " WHERE t.typtype <> 'd'";
 
@@ -86,13 +111,24 @@ static void read_type(Reading *reading, Table *unused, const PGresult *result, i
     type->column.native.base = text_at(result, row, 4);
     type->column.native.equals = text_at(result, row, 5);
     type->column.native.portable = pg_bool(result, row, 6);
+    type->column.not_null = pg_bool(result, row, 7);
+    type->column.compares_loosely = g_str_equal(PQgetvalue(result, row, 8), "citext");
+    type->column.enum_name = pg_bool(result, row, 3) ? text_at(result, row, 8) : NULL;
+    const GPtrArray *labels = g_hash_table_lookup(reading->labels, id_at(result, row, 1));
+    if (labels)
+        type->column.labels = intern_list((const char *const *)labels->pdata, labels->len - 1);
     g_hash_table_insert(reading->types, id_at(result, row, 0), type);
 }
 
 static const char columns_sql[] =
     "SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),"
-    " a.attnotnull, a.attgenerated <> '', a.attidentity, pg_get_expr(d.adbin, d.adrelid)"
+    " a.attnotnull, a.attgenerated <> '', a.attidentity,"
+    " coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)), m.description,"
+    " NOT l.collisdeterministic"
     " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
+    " JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_collation l ON l.oid = a.attcollation"
+    " LEFT JOIN pg_description m"
+    "  ON (m.objoid, m.classoid, m.objsubid) = (a.attrelid, 'pg_class'::regclass, a.attnum)"
     " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
     " ORDER BY a.attrelid, a.attnum";
 
@@ -110,7 +146,7 @@ static void describe_default(Column *column, const char *expression)
     g_autoptr(GMatchInfo) match = NULL;
     column->default_kind = DEFAULT_OTHER;
     column->default_text = intern(expression);
-    if (g_str_has_prefix(expression, "nextval(")) {
+    if (g_str_has_prefix(expression, "nextval(") && g_str_has_suffix(expression, "::regclass)")) {
         column->default_kind = DEFAULT_SEQUENCE;
     } else if (g_str_has_prefix(expression, "NULL::")) {
         column->default_kind = DEFAULT_NONE;
@@ -134,19 +170,23 @@ static void read_column(Reading *reading, Table *table, const PGresult *result, 
     reading->current = table;
     const TypeFacts *type = g_hash_table_lookup(reading->types, id_at(result, row, 2));
     Column *column = &table->columns[reading->next_column++];
-    column->native = type->column.native;
+    *column = type->column;
     column->name = text_at(result, row, 1);
     column->native.modifier = (int32_t)pg_integer(result, row, 3);
     pg_type_describe(column, MAX(column->native.modifier, type->modifier),
                      type->column.kind == KIND_ENUM);
     column->type = text_at(result, row, 4);
-    column->not_null = pg_bool(result, row, 5);
+    column->not_null |= pg_bool(result, row, 5);
+    column->comment = optional_at(result, row, 9);
+    column->compares_loosely |= pg_bool(result, row, 10);
     column->generated = pg_bool(result, row, 6);
     char identity = *PQgetvalue(result, row, 7);
     column->identity_always = identity == 'a';
     if (identity)
         column->default_kind = DEFAULT_SEQUENCE;
-    else if (!column->generated && !PQgetisnull(result, row, 8))
+    else if (column->generated)
+        column->generated_text = text_at(result, row, 8);
+    else if (!PQgetisnull(result, row, 8))
         describe_default(column, PQgetvalue(result, row, 8));
 }
 
@@ -184,7 +224,8 @@ static void read_index_column(Reading *reading, Table *table, const PGresult *re
 
 static const char constraints_sql[] =
     "SELECT o.conrelid, o.conname, k.n, a.attname, p.attname, n.nspname, c.relname,"
-    " o.confupdtype, o.confdeltype FROM pg_constraint o"
+    " o.confupdtype, o.confdeltype, o.condeferred, pg_get_expr(o.conbin, o.conrelid),"
+    " NOT o.convalidated FROM pg_constraint o"
     " LEFT JOIN LATERAL generate_subscripts(o.confkey, 1) k(n) ON true"
     " LEFT JOIN pg_attribute a ON a.attrelid = o.conrelid AND a.attnum = o.conkey[k.n]"
     " LEFT JOIN pg_attribute p ON p.attrelid = o.confrelid AND p.attnum = o.confkey[k.n]"
@@ -206,7 +247,8 @@ static const char *action_name(char letter)
 static void read_constraint(Reading *reading, Table *table, const PGresult *result, int row)
 {
     if (PQgetisnull(result, row, 2)) {
-        table_add_check(table, PQgetvalue(result, row, 1), "");
+        table_add_check(table, PQgetvalue(result, row, 1), PQgetvalue(result, row, 10))
+            ->unenforced = pg_bool(result, row, 11);
         return;
     }
     if (pg_integer(result, row, 2) == 1) {
@@ -215,10 +257,39 @@ static void read_constraint(Reading *reading, Table *table, const PGresult *resu
         key->parent_name = text_at(result, row, 6);
         key->on_update = action_name(*PQgetvalue(result, row, 7));
         key->on_delete = action_name(*PQgetvalue(result, row, 8));
+        key->deferred = pg_bool(result, row, 9);
         reading->foreign_key = key;
     }
     g_ptr_array_add(reading->foreign_key->columns, (char *)text_at(result, row, 3));
     g_ptr_array_add(reading->foreign_key->parent_columns, (char *)text_at(result, row, 4));
+}
+
+static const char domain_checks_sql[] =
+    "WITH RECURSIVE chain(relation, name, id) AS ("
+    " SELECT attrelid, attname, atttypid FROM pg_attribute JOIN pg_type t ON t.oid = atttypid"
+    "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND t.typtype = 'd'"
+    " UNION ALL SELECT relation, name, t.typbasetype"
+    "  FROM chain JOIN pg_type t ON t.oid = id WHERE t.typtype = 'd')"
+    "SELECT relation, name, conname, pg_get_expr(conbin, 0), NOT convalidated"
+    " FROM chain JOIN pg_constraint ON contypid = id AND contype = 'c' ORDER BY 1, 2, 3";
+
+/* It becomes a check of the table, with the column in place of VALUE. */
+static void read_domain_check(Reading *unused, Table *table, const PGresult *result, int row)
+{
+    (void)unused;
+    g_autoptr(GString) text = g_string_new(NULL);
+    const char *done = PQgetvalue(result, row, 3);
+    for (Lexeme at = lexeme_first(done, SYNTAX_POSTGRES); at.kind != LEXEME_END;
+         at = lexeme_next(at)) {
+        if (lexeme_is(at, "VALUE")) {
+            g_string_append_len(text, done, at.start - done);
+            g_string_append(text, pg_quote_name(PQgetvalue(result, row, 1)));
+            done = at.end;
+        }
+    }
+    g_string_append(text, done);
+    table_add_check(table, PQgetvalue(result, row, 2), text->str)->unenforced =
+        pg_bool(result, row, 4);
 }
 
 static const char parents_sql[] = "SELECT inhrelid, inhparent FROM pg_inherits"
@@ -271,9 +342,14 @@ static const struct {
     const char *sql;
     void (*read)(Reading *reading, Table *table, const PGresult *result, int row);
 } queries[] = {
-    {tables_sql, read_table},           {types_sql, read_type},
-    {columns_sql, read_column},         {indexes_sql, read_index_column},
-    {constraints_sql, read_constraint}, {parents_sql, read_parent},
+    {tables_sql, read_table},
+    {labels_sql, read_label},
+    {types_sql, read_type},
+    {columns_sql, read_column},
+    {indexes_sql, read_index_column},
+    {constraints_sql, read_constraint},
+    {domain_checks_sql, read_domain_check},
+    {parents_sql, read_parent},
     {others_sql, read_other},
 };
 
@@ -283,7 +359,9 @@ Catalog *pg_catalog_read(Connection *connection, GError **error)
     g_autoptr(Catalog) catalog = catalog_new();
     g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) types = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    Reading reading = {.catalog = catalog, .tables = tables, .types = types};
+    g_autoptr(GHashTable) labels =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    Reading reading = {.catalog = catalog, .tables = tables, .types = types, .labels = labels};
     bool own_transaction = PQtransactionStatus(pg->handle) == PQTRANS_IDLE;
     if (own_transaction && !pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
         return NULL;
@@ -298,7 +376,10 @@ Catalog *pg_catalog_read(Connection *connection, GError **error)
             queries[i].read(&reading, g_hash_table_lookup(tables, id_at(result, row, 0)), result,
                             row);
     }
-    if (own_transaction && !pg_run(pg, error, "COMMIT"))
+    catalog_link(catalog, false);
+    g_autofree char *all = pg_table_ids(catalog->tables);
+    if (!pg_read_counters(pg, all, tables, error) ||
+        (own_transaction && !pg_run(pg, error, "COMMIT")))
         return NULL;
     return g_steal_pointer(&catalog);
 }

@@ -1,5 +1,4 @@
-/* What a file holds. A declared type promises nothing in SQLite, so a column's kind is only what
- * its values most likely are. */
+/* What a file holds, from its pragmas. catalog_text.c reads the rest. */
 #include "drivers/sqlite/parts.h"
 #include "drivers/sqlite/values.h"
 
@@ -21,18 +20,6 @@ static bool is_set(const char *flag)
     return flag[0] == '1';
 }
 
-static ValueKind likely_kind(const char *type, Affinity affinity)
-{
-    if (affinity == AFFINITY_INTEGER || affinity == AFFINITY_REAL)
-        return affinity == AFFINITY_REAL ? KIND_FLOAT : KIND_INTEGER;
-    if (!sqlite3_strlike("%BLOB%", type, 0))
-        return KIND_BYTES;
-    if (!sqlite3_strlike("BOOL%", type, 0))
-        return KIND_BOOLEAN;
-    bool decimal = !sqlite3_strlike("DEC%", type, 0) || !sqlite3_strlike("NUM%", type, 0);
-    return decimal ? KIND_DECIMAL : KIND_TEXT;
-}
-
 static Table *read_columns(SqliteConnection *sqlite, const char *name, bool strict, GError **error)
 {
     const char *sql = "SELECT name, type, \"notnull\", dflt_value, pk, hidden > 1"
@@ -41,23 +28,16 @@ static Table *read_columns(SqliteConnection *sqlite, const char *name, bool stri
     if (!rows)
         return NULL;
     Table *table = table_new(NULL, name, rows->len);
+    table->id = table_name_id(name);
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        bool any = strict && !g_ascii_strcasecmp(row[1], "ANY");
-        Affinity affinity = any ? AFFINITY_NONE : sqlite_affinity(row[1]);
-        ValueKind kind = likely_kind(row[1], affinity);
-        table->columns[i] = (Column){
-            .name = intern(row[0]),
-            .kind = kind,
-            .size = kind == KIND_INTEGER || kind == KIND_FLOAT ? NUMBER_SIZE : 0,
-            .scale = -1,
-            .not_null = is_set(row[2]),
-            .generated = is_set(row[5]),
-            .default_kind = *row[3] ? DEFAULT_OTHER : DEFAULT_NONE,
-            .default_text = *row[3] ? intern(row[3]) : NULL,
-            .type = intern(row[1]),
-            .native = {.id = affinity},
-        };
+        Column *column = &table->columns[i];
+        *column = (Column){.name = intern(row[0]),
+                           .not_null = is_set(row[2]),
+                           .generated = is_set(row[5]),
+                           .type = intern(row[1])};
+        sqlite_describe_type(column, strict);
+        sqlite_describe_default(column, row[3]);
         guint64 place_in_key = g_ascii_strtoull(row[4], NULL, 10);
         if (place_in_key && place_in_key <= rows->len) {
             table->key[place_in_key - 1] = i;
@@ -98,6 +78,7 @@ static bool read_indexes(SqliteConnection *sqlite, Table *table, GError **error)
     if (table->key_count == 1 && !key_has_index) { /* then it is the rowid */
         Column *column = &table->columns[table->key[0]];
         column->not_null = true;
+        column->may_misfit = false;
         column->default_kind = DEFAULT_SEQUENCE;
         index = table_add_index(table, "PRIMARY KEY");
         index->primary = index->unique = index->plain = true;
@@ -143,13 +124,98 @@ Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_row
     return read_table(sqlite, name, is_set(row[1]), error);
 }
 
+static bool read_foreign_keys(SqliteConnection *sqlite, Table *table, GError **error)
+{
+    /* In the order of the table's definition. */
+    const char *sql = "SELECT seq = 0, \"from\", \"table\", \"to\", on_update, on_delete"
+                      " FROM pragma_foreign_key_list($1) ORDER BY id DESC, seq";
+    g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, table->name, error);
+    ForeignKey *key = NULL;
+    for (unsigned i = 0; rows && i < rows->len; i++) {
+        char **row = rows->pdata[i];
+        if (!key || is_set(row[0])) {
+            g_autofree char *name = g_strdup_printf("%s_%s_fkey", table->name, row[1]);
+            key = table_add_foreign_key(table, name);
+            key->parent_name = intern(row[2]);
+            key->on_update = intern(row[4]);
+            key->on_delete = intern(row[5]);
+        }
+        g_ptr_array_add(key->columns, (char *)intern(row[1]));
+        if (*row[3])
+            g_ptr_array_add(key->parent_columns, (char *)intern(row[3]));
+    }
+    return rows != NULL;
+}
+
+static bool read_counter(SqliteConnection *sqlite, Table *table, GError **error)
+{
+    const char *sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = $1";
+    g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, table->name, error);
+    if (!rows)
+        return false;
+    int64_t last = g_ascii_strtoll(*(char **)rows->pdata[0], NULL, 10);
+    table->columns[table->key[0]].next_value = CLAMP(last, 0, INT64_MAX - 1) + 1;
+    return true;
+}
+
+/* A table without a primary key goes by its first unique index on columns that are never NULL. */
+static void choose_key(Table *table)
+{
+    for (unsigned i = 0; !table->key_count && i < table->indexes->len; i++) {
+        const Index *index = table->indexes->pdata[i];
+        bool usable = index->unique && index->plain;
+        for (unsigned j = 0; usable && j < index->columns->len; j++) {
+            int column = table_find_column(table, index->columns->pdata[j]);
+            usable =
+                column >= 0 && table->columns[column].not_null && !table->columns[column].generated;
+            if (usable && !table_is_key(table, column))
+                table->key[table->key_count++] = column;
+        }
+        table->key_count *= usable;
+    }
+}
+
+/* A column with no type that refers to integers most likely holds integers. */
+static void infer_kinds(const Table *table, GHashTable *tables)
+{
+    for (unsigned i = 0; i < table->foreign_keys->len; i++) {
+        const ForeignKey *key = table->foreign_keys->pdata[i];
+        const Table *parent = g_hash_table_lookup(tables, key->parent_name);
+        for (unsigned j = 0; parent && j < MIN(key->columns->len, key->parent_columns->len); j++) {
+            int from = table_find_column(table, key->columns->pdata[j]);
+            int to = table_find_column(parent, key->parent_columns->pdata[j]);
+            if (from >= 0 && to >= 0 && !*table->columns[from].type &&
+                parent->columns[to].kind == KIND_INTEGER) {
+                table->columns[from].kind = KIND_INTEGER;
+                table->columns[from].size = NUMBER_SIZE;
+            }
+        }
+    }
+}
+
+static void link_tables(Catalog *catalog)
+{
+    catalog_link(catalog, true);
+    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < catalog->tables->len; i++) {
+        Table *table = catalog->tables->pdata[i];
+        g_hash_table_insert(tables, (char *)table->name, table);
+    }
+    for (unsigned i = 0; i < catalog->tables->len; i++)
+        infer_kinds(catalog->tables->pdata[i], tables);
+}
+
 static Catalog *read_catalog(Connection *connection, GError **error)
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
-    const char *sql = "SELECT name, replace(type, 'virtual', 'virtual table'), NOT wr, strict"
-                      " FROM pragma_table_list WHERE schema = 'main' AND type <> 'shadow' UNION ALL"
-                      " SELECT name, type, 0, 0 FROM sqlite_schema WHERE type = 'trigger'"
-                      " ORDER BY 1";
+    const char *sql =
+        "SELECT l.name, replace(l.type, 'virtual', 'virtual table'), NOT wr, strict, s.sql"
+        " FROM pragma_table_list l LEFT JOIN sqlite_schema s ON (s.name, s.type) = (l.name, "
+        "'table')"
+        " WHERE schema = 'main' AND l.type <> 'shadow' UNION ALL"
+        " SELECT name, replace(type, 'index', 'the collation of index'), 0, 0, '' FROM "
+        "sqlite_schema"
+        " WHERE type = 'trigger' OR (type = 'index' AND sql LIKE '% COLLATE %') ORDER BY 1";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, NULL, error);
     if (!rows)
         return NULL;
@@ -166,9 +232,13 @@ static Catalog *read_catalog(Connection *connection, GError **error)
         if (!table)
             return NULL;
         g_ptr_array_add(catalog->tables, table);
-        if (is_set(row[2]) && !estimate_rows(sqlite, table, error))
+        if (!read_foreign_keys(sqlite, table, error) ||
+            (sqlite_read_definition(table, row[4]) && !read_counter(sqlite, table, error)) ||
+            (is_set(row[2]) && !estimate_rows(sqlite, table, error)))
             return NULL;
+        choose_key(table);
     }
+    link_tables(catalog);
     return g_steal_pointer(&catalog);
 }
 

@@ -12,11 +12,19 @@ const char *sqlite_rowid_name(const Table *table);
 /* catalog.c: the definition of one table. Sets *has_rowid. */
 Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_rowid, GError **error);
 
+/* catalog_text.c: sets the kind, size, scale and affinity that go with `column->type`. */
+void sqlite_describe_type(Column *column, bool strict);
+void sqlite_describe_default(Column *column, const char *text);
+/* Adds what only CREATE TABLE says to a table that has its columns and foreign keys, and returns
+ * whether it has AUTOINCREMENT. */
+bool sqlite_read_definition(Table *table, const char *sql);
+
 /* convert.c. The views that it makes hold this comment, so that they can be told from the user's.
  */
 #define SQLITE_VIEW_MARK "/* partitions, joined by lockstep */"
-Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes,
-                       const Connection *target G_GNUC_UNUSED, GError **error);
+Script *sqlite_convert(const Catalog *catalog, const GPtrArray *routes, const Connection *target,
+                       GError **error);
+bool sqlite_map_column(const Route *route, unsigned column, Column *target, GError **error);
 
 /* extract.c. Its steps that move a sequence begin with these words. */
 #define SQLITE_MOVE_SEQUENCE "DELETE FROM sqlite_sequence WHERE"
