@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lockstep VERSION 0.1.0 LANGUAGES C)
 
 option(LOCKSTEP_POSTGRES "Build the PostgreSQL driver" ON)
-option(LOCKSTEP_MYSQL "Build the MySQL and MariaDB driver" OFF)
+option(LOCKSTEP_MYSQL "Build the MySQL and MariaDB driver" ON)
 option(LOCKSTEP_FUZZ "Build the programs in fuzz/, which needs clang" OFF)
 
 set(CMAKE_C_STANDARD 17)
