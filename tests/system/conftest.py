@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("databases", "product", "workloads")
+pytest.register_assert_rewrite("databases", "portable", "product", "workloads")
 
 from databases import PostgresDatabase, SqliteDatabase, quote  # noqa: E402
 from mysql_fixtures import *  # noqa: E402,F401,F403
