@@ -264,6 +264,8 @@ static void fold_change(Fold *fold, Pending *pending, const Change *change)
         flush_all(fold);
     } else if (change->kind == CHANGE_TRUNCATE) {
         start_run(fold, pending);
+    } else if (table->key_count && !row_has_key(table, change->before ?: change->after)) {
+        flush(fold, pending);
     } else if (!moves) {
         fold_or_emit(fold, pending, *change);
         return;

@@ -1,5 +1,13 @@
 #include "model/change.h"
 
+bool row_has_key(const Table *table, const Value *row)
+{
+    for (unsigned i = 0; i < table->key_count; i++)
+        if (row[table->key[i]].state == VALUE_NULL)
+            return false;
+    return table->key_count > 0;
+}
+
 bool change_moves_key(const Change *change)
 {
     if (change->kind != CHANGE_UPDATE || change->before == change->after)

@@ -30,6 +30,9 @@ typedef struct {
     bool cascade;
 } Change;
 
+/* False if the table is keyless, or the row's key holds a NULL, as SQLite allows. Such a row may
+ * have twins, and is found by all its columns. */
+bool row_has_key(const Table *table, const Value *row);
 /* True if an update gives its row another key. */
 bool change_moves_key(const Change *change);
 const char *change_kind_name(ChangeKind kind);

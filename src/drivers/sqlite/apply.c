@@ -15,7 +15,7 @@ bool sqlite_fail_on_count(int64_t count, GError **error)
 static void choose_uses(TableWriter *writer, const Change *change)
 {
     const Table *table = writer->table;
-    bool by_key = table->key_count && !change->cascade;
+    bool by_key = change->before && !change->cascade && row_has_key(table, change->before);
     for (unsigned i = 0; i < table->column_count; i++) {
         bool sets = change->kind == CHANGE_UPDATE && change->after[i].state != VALUE_ABSENT;
         bool matches =
@@ -89,7 +89,7 @@ static bool apply_set(SqliteConnection *sqlite, const ChangeSet *set, GError **e
     if (first->kind == CHANGE_INSERT)
         return insert_rows(writer, set, error);
     choose_uses(writer, first);
-    if (set->table->key_count || first->cascade || first->kind == CHANGE_TRUNCATE)
+    if (first->cascade || first->kind == CHANGE_TRUNCATE || row_has_key(set->table, first->before))
         return change_matches(writer, set, error);
     return sqlite_apply_keyless(writer, set, error);
 }

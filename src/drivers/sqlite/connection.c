@@ -16,8 +16,7 @@ enum {
 };
 
 static const char reader_settings[] = "PRAGMA query_only = ON";
-static const char writer_settings[] = "PRAGMA synchronous = NORMAL;"
-                                      "PRAGMA cache_size = -16000;"
+static const char writer_settings[] = "PRAGMA cache_size = -16000;"
                                       "PRAGMA temp_store = FILE;"
                                       "PRAGMA secure_delete = FAST;"
                                       "PRAGMA wal_autocheckpoint = 8000;"
@@ -80,7 +79,7 @@ static int wait_while_busy(void *data, int attempts)
     gint64 now = g_get_monotonic_time();
     if (attempts == 0)
         sqlite->busy_since = now;
-    return now - sqlite->busy_since < BUSY_SECONDS * G_TIME_SPAN_SECOND &&
+    return now - sqlite->busy_since < sqlite->busy_ms * G_TIME_SPAN_MILLISECOND &&
            stop_sleep(sqlite->base.stop, MIN(attempts + 1, BUSY_LONGEST_SLEEP_MS), NULL);
 }
 
@@ -127,7 +126,7 @@ static bool open_file(SqliteConnection *sqlite, GError **error)
            sqlite_fail(sqlite, error);
 }
 
-static bool use_write_ahead_log(SqliteConnection *sqlite, GError **error)
+bool sqlite_use_write_ahead_log(SqliteConnection *sqlite, GError **error)
 {
     /* Changing the mode can report a lock without having waited for it. */
     gint64 deadline = g_get_monotonic_time() + BUSY_SECONDS * G_TIME_SPAN_SECOND;
@@ -135,7 +134,7 @@ static bool use_write_ahead_log(SqliteConnection *sqlite, GError **error)
         g_autoptr(GError) cause = NULL;
         g_autoptr(GPtrArray) rows = sqlite_select(sqlite, "PRAGMA journal_mode=WAL", NULL, &cause);
         if (rows && g_str_equal(*(char **)rows->pdata[0], "wal"))
-            return true;
+            return sqlite_execute(sqlite, "PRAGMA synchronous = NORMAL", error);
         if (rows) {
             error_set(error, ERROR_FAILED, "SQLite cannot keep a write-ahead log there");
             return error_hint(error, "put the file on a local disk");
@@ -150,9 +149,11 @@ static bool use_write_ahead_log(SqliteConnection *sqlite, GError **error)
 static bool configure(SqliteConnection *sqlite, GError **error)
 {
     static const int switched_off[] = {SQLITE_DBCONFIG_ENABLE_FKEY, SQLITE_DBCONFIG_ENABLE_TRIGGER,
-                                       SQLITE_DBCONFIG_DQS_DML, SQLITE_DBCONFIG_DQS_DDL};
+                                       SQLITE_DBCONFIG_DQS_DML};
     for (size_t i = 0; i < G_N_ELEMENTS(switched_off); i++)
         sqlite3_db_config(sqlite->db, switched_off[i], 0, NULL);
+    /* A source's own definitions may have "strings" in double quotes. */
+    sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_DQS_DDL, 1, NULL);
     sqlite3_busy_handler(sqlite->db, wait_while_busy, sqlite);
     sqlite3_progress_handler(sqlite->db, STEPS_BETWEEN_STOP_CHECKS, watch_stop, sqlite->base.stop);
 
@@ -161,7 +162,56 @@ static bool configure(SqliteConnection *sqlite, GError **error)
         return false;
     if (sqlite->mode != OPEN_WRITE)
         return sqlite_execute(sqlite, reader_settings, error);
-    return use_write_ahead_log(sqlite, error) && sqlite_execute(sqlite, writer_settings, error);
+    return sqlite_use_write_ahead_log(sqlite, error) &&
+           sqlite_execute(sqlite, writer_settings, error);
+}
+
+static bool reopen(SqliteConnection *sqlite, const char *name, int flags, GError **error)
+{
+    sqlite3_close(sqlite->db);
+    return sqlite3_open_v2(name, &sqlite->db, flags | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK
+               ? configure(sqlite, error)
+               : sqlite_fail(sqlite, error);
+}
+
+bool sqlite_make_writable(SqliteConnection *sqlite, GError **error)
+{
+    return reopen(sqlite, sqlite->path, SQLITE_OPEN_READWRITE, error) &&
+           sqlite_execute(sqlite, "PRAGMA query_only = OFF; PRAGMA secure_delete = FAST", error);
+}
+
+/* 0 if the file has a write-ahead log, and so may be changing. */
+static gint64 last_change(const char *path)
+{
+    g_autofree char *log = g_strconcat(path, "-wal", NULL);
+    struct stat status;
+    if (g_file_test(log, G_FILE_TEST_EXISTS) || stat(path, &status) != 0)
+        return 0;
+    return status.st_ctim.tv_sec * G_GINT64_CONSTANT(1000000000) + status.st_ctim.tv_nsec;
+}
+
+bool sqlite_check_frozen(const SqliteConnection *sqlite, GError **error)
+{
+    if (!sqlite->frozen_at || sqlite->frozen_at == last_change(sqlite->path))
+        return true;
+    error_set(error, ERROR_FAILED, "another program used %s while it was read", sqlite->path);
+    return error_hint(error, "try again, or make its folder writable, where SQLite keeps locks");
+}
+
+/* A file in WAL mode cannot be locked where its log cannot be made. It is read without, then. */
+static bool configure_or_freeze(SqliteConnection *sqlite, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    if (configure(sqlite, &cause))
+        return true;
+    int code = sqlite3_extended_errcode(sqlite->db);
+    if (sqlite->mode != OPEN_READ ||
+        (code != SQLITE_READONLY_DIRECTORY && code != SQLITE_CANTOPEN) ||
+        !(sqlite->frozen_at = last_change(sqlite->path)))
+        return error_pass(error, &cause);
+    g_autofree char *escaped = g_uri_escape_string(sqlite->path, "/", FALSE);
+    g_autofree char *uri = g_strconcat("file:", escaped, "?immutable=1", NULL);
+    return reopen(sqlite, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, error);
 }
 
 Connection *sqlite_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
@@ -169,9 +219,10 @@ Connection *sqlite_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, 
     SqliteConnection *sqlite = g_new0(SqliteConnection, 1);
     sqlite->base.stop = stop;
     sqlite->mode = mode;
+    sqlite->busy_ms = BUSY_SECONDS * 1000;
     sqlite->path = resolve_path(endpoint_path(endpoint));
     sqlite->writers = sqlite_writers_new();
-    if (!open_file(sqlite, error) || !configure(sqlite, error)) {
+    if (!open_file(sqlite, error) || !configure_or_freeze(sqlite, error)) {
         sqlite_close(&sqlite->base);
         return NULL;
     }

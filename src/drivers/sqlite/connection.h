@@ -16,7 +16,9 @@ typedef struct {
     OpenMode mode;
     /* What the engine believes. After some errors SQLite has rolled back by itself. */
     bool in_transaction;
+    int busy_ms; /* how long to wait for a lock */
     gint64 busy_since;
+    gint64 frozen_at;    /* when the file last changed, if it is read without locks; else 0 */
     GHashTable *writers; /* Table to TableWriter */
     SqliteLoad *load;
 } SqliteConnection;
@@ -30,6 +32,13 @@ static inline SqliteConnection *sqlite_connection(Connection *connection)
 
 Connection *sqlite_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 void sqlite_close(Connection *connection);
+/* Lets a source's connection write. It must have no statement prepared. */
+bool sqlite_make_writable(SqliteConnection *sqlite, GError **error);
+bool sqlite_use_write_ahead_log(SqliteConnection *sqlite, GError **error);
+/* Makes all commits so far durable. */
+bool sqlite_sync_log(SqliteConnection *sqlite, GError **error);
+/* Fails if the file is read without locks and has changed. */
+bool sqlite_check_frozen(const SqliteConnection *sqlite, GError **error);
 
 /* Sets the error from the connection's last failure, and returns false. */
 bool sqlite_fail(SqliteConnection *sqlite, GError **error);

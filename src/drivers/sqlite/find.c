@@ -31,7 +31,7 @@ bool sqlite_find(Connection *connection, const Table *table, const Value *match,
     while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
         Value *row = arena_new(&arena, Value, table->column_count);
         for (unsigned i = 0; i < table->column_count; i++)
-            row[i] = sqlite_column_value(statement, (int)i, table->columns[i].kind, &arena);
+            row[i] = sqlite_column_value(statement, (int)i, &table->columns[i], &arena);
         if (!sink->rows(sink, row, 1, arena.size, error))
             return false;
         arena_reset(&arena);

@@ -98,7 +98,7 @@ static void add_doomed(GHashTable *set, const TableWriter *writer, const Value *
     for (unsigned i = 0; i < table->column_count; i++) {
         if (!(writer->uses[i] & USE_MATCH))
             continue;
-        bool is_float = table->columns[i].kind == KIND_FLOAT && row[i].state == VALUE_SET;
+        bool is_float = table->columns[i].kind == KIND_FLOAT && row[i].size == NUMBER_SIZE;
         doomed->values[doomed->width++] =
             is_float ? value_of_float(arena, sqlite_stored_float(row[i])) : row[i];
     }
@@ -136,7 +136,7 @@ static bool delete_in_one_scan(TableWriter *writer, const Change *const *changes
         for (unsigned i = 0; i < table->column_count; i++) {
             if (writer->uses[i] & USE_MATCH) {
                 row.values[row.width] =
-                    sqlite_column_value(scan, (int)row.width, table->columns[i].kind, &scratch);
+                    sqlite_column_value(scan, (int)row.width, &table->columns[i], &scratch);
                 row.width++;
             }
         }

@@ -59,9 +59,20 @@ static bool create_index(SqliteConnection *sqlite, const char *statement, GError
     }
 }
 
+bool sqlite_has_sequences(SqliteConnection *sqlite, bool *has, GError **error)
+{
+    g_autoptr(GPtrArray) found = find_object(sqlite, "sqlite_sequence", error);
+    *has = found && found->len;
+    return found != NULL;
+}
+
 static bool run_step(SqliteConnection *sqlite, const Step *step, GPtrArray *not_carried,
                      GError **error)
 {
+    bool has_sequences;
+    if (g_str_has_prefix(step->sql, SQLITE_MOVE_SEQUENCE))
+        return sqlite_has_sequences(sqlite, &has_sequences, error) &&
+               (!has_sequences || sqlite_execute(sqlite, step->sql, error));
     if (step->route && g_str_has_prefix(step->sql, "CREATE VIEW \""))
         return create_view(sqlite, step, not_carried, error);
     if (g_str_has_prefix(step->sql, "CREATE INDEX \"") ||

@@ -1,5 +1,5 @@
 /* Reading whole tables within one read transaction. */
-#include "drivers/sqlite/parts.h"
+#include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
 
 enum {
@@ -12,7 +12,7 @@ static bool begin(Connection *connection, const GPtrArray *tables G_GNUC_UNUSED,
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     if (cut)
-        return error_set(error, ERROR_FAILED, "a SQLite file has no log to follow");
+        return sqlite_log_cut(sqlite, cut, error);
     /* The snapshot is taken by the first read, not by BEGIN. */
     return sqlite_ensure_transaction(sqlite, error) &&
            sqlite_execute(sqlite, "SELECT 1 FROM sqlite_schema LIMIT 1", error);
@@ -36,7 +36,7 @@ static bool read_table(Connection *connection, const Table *table, Chunk chunk G
     while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
         Value *row = values + count++ * width;
         for (size_t i = 0; i < width; i++)
-            row[i] = sqlite_column_value(statement, (int)i, table->columns[i].kind, &arena);
+            row[i] = sqlite_column_value(statement, (int)i, &table->columns[i], &arena);
         if (count < capacity && arena.size < BATCH_BYTES)
             continue;
         if (!stop_check(connection->stop, error) ||
@@ -47,7 +47,8 @@ static bool read_table(Connection *connection, const Table *table, Chunk chunk G
     }
     if (code != SQLITE_DONE)
         return sqlite_fail(sqlite, error);
-    return !count || sink->rows(sink, values, count, arena.size, error);
+    return sqlite_check_frozen(sqlite, error) &&
+           (!count || sink->rows(sink, values, count, arena.size, error));
 }
 
 const SnapshotOps sqlite_snapshot_ops = {.begin = begin, .read = read_table};

@@ -95,7 +95,7 @@ bool sqlite_ensure_transaction(SqliteConnection *sqlite, GError **error)
 
 /* Does what synchronous = FULL would have done, which cannot be set within a transaction. Each
  * earlier commit is in this log too, or was synced by the checkpoint that took it out. */
-static bool sync_log(SqliteConnection *sqlite, GError **error)
+bool sqlite_sync_log(SqliteConnection *sqlite, GError **error)
 {
     sqlite3_file *log = NULL;
     sqlite3_file_control(sqlite->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&log);
@@ -118,7 +118,7 @@ static bool commit(Connection *connection, CommitMode mode, GError **error)
     if (sqlite->in_transaction && !sqlite_execute(sqlite, "COMMIT", error))
         return false;
     sqlite->in_transaction = false;
-    return mode == COMMIT_LAZY || sqlite->mode != OPEN_WRITE || sync_log(sqlite, error);
+    return mode == COMMIT_LAZY || sqlite->mode != OPEN_WRITE || sqlite_sync_log(sqlite, error);
 }
 
 static bool rollback(Connection *connection, GError **error)

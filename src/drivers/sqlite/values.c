@@ -1,10 +1,14 @@
 #include "drivers/sqlite/values.h"
 
+#include <errno.h>
 #include <math.h>
 
+#include "model/decimal.h"
 #include "model/misfit.h"
+#include "model/moment.h"
 
 enum {
+    INTEGER_TEXT_SIZE = 24,
     DIGITS_IN_AN_INTEGER = 18,
     DIGITS_IN_A_DOUBLE = 15
 };
@@ -36,11 +40,21 @@ const char *sqlite_type_name(ValueKind kind)
     return kind == KIND_BYTES ? "BLOB" : kind == KIND_FLOAT ? "REAL" : "INTEGER";
 }
 
+static bool converts_to_integers(Affinity affinity)
+{
+    return affinity == AFFINITY_INTEGER || affinity == AFFINITY_NUMERIC;
+}
+
 const char *sqlite_accepts(const Column *source, const Column *target)
 {
     Affinity affinity = target->native.id;
     if (target->default_kind == DEFAULT_SEQUENCE && !source->not_null)
         return "an INTEGER PRIMARY KEY turns NULL into a new number";
+    if (source->may_misfit && affinity != AFFINITY_NONE) {
+        bool same = affinity == source->native.id ||
+                    (converts_to_integers(affinity) && converts_to_integers(source->native.id));
+        return same ? NULL : "SQLite would convert some values; declare it as on the source";
+    }
     if (affinity == AFFINITY_NONE || (affinity == AFFINITY_TEXT && source->kind != KIND_FLOAT))
         return NULL;
     switch (source->kind) {
@@ -82,10 +96,36 @@ static int bind_value(sqlite3_stmt *statement, int index, ValueKind kind, Value 
     return sqlite3_bind_text64(statement, index, data, value.size, SQLITE_STATIC, SQLITE_UTF8);
 }
 
+/* SQLite's own reading of a decimal is not always the nearest double. */
+static int bind_decimal(sqlite3_stmt *statement, int index, Value value)
+{
+    g_autofree char *text = g_strndup(value.data, value.size);
+    if (!g_ascii_isdigit(text[*text == '-']))
+        return bind_value(statement, index, KIND_TEXT, value);
+    char *rest;
+    errno = 0;
+    int64_t whole = g_ascii_strtoll(text, &rest, 10);
+    return !errno && !rest[strspn(rest, ".0")]
+               ? sqlite3_bind_int64(statement, index, whole)
+               : sqlite3_bind_double(statement, index, g_ascii_strtod(text, NULL));
+}
+
+static int bind_column(sqlite3_stmt *statement, int index, const Column *column, Value value)
+{
+    ValueKind kind = column->kind;
+    if (column->may_misfit)
+        misfit_unwrap(&kind, &value);
+    if (kind == KIND_FLOAT && column->kind != KIND_FLOAT) /* -0.0 stays, where a column lets it */
+        return sqlite3_bind_double(statement, index, value_float(value));
+    if (kind == KIND_DECIMAL && value.size && column->native.id >= AFFINITY_NUMERIC)
+        return bind_decimal(statement, index, value);
+    return bind_value(statement, index, kind, value);
+}
+
 bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, const Column *column,
                  Value value, GError **error)
 {
-    int code = bind_value(statement, index, column->kind, value);
+    int code = bind_column(statement, index, column, value);
     if (G_LIKELY(code == SQLITE_OK))
         return true;
     if (code != SQLITE_TOOBIG)
@@ -94,75 +134,119 @@ bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, c
                      column->name, value.size, sqlite3_limit(sqlite->db, SQLITE_LIMIT_LENGTH, -1));
 }
 
-static Value number_as_decimal(Arena *arena, ValueKind kind, Value number)
+/* With at least the column's scale, and never rounded. */
+static Value as_decimal(Arena *arena, const Column *column, Decimal number)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    value_append_text(text, kind, number);
-    return value_copy(arena, value_of(text->str, text->len));
+    number.scale = MAX(MAX(number.count - number.point, column->scale), 0);
+    return decimal_format(number, arena);
 }
 
-static bool integer_fits(ValueKind kind, int64_t number)
+static Value from_integer(Arena *arena, const Column *column, int64_t number)
 {
-    return kind == KIND_INTEGER || (kind == KIND_BOOLEAN && (number == 0 || number == 1));
-}
-
-static Value from_integer(Arena *arena, ValueKind kind, int64_t number)
-{
+    ValueKind kind = column->kind;
     if (kind == KIND_FLOAT && (double)number < 0x1p63 && (int64_t)(double)number == number)
         return value_of_float(arena, (double)number);
+    if (kind == KIND_DECIMAL) {
+        char *text = arena_alloc(arena, INTEGER_TEXT_SIZE);
+        int size = g_snprintf(text, INTEGER_TEXT_SIZE, "%" G_GINT64_FORMAT, number);
+        Decimal decimal;
+        decimal_parse(value_of(text, size), arena, &decimal);
+        return as_decimal(arena, column, decimal);
+    }
     Value value = value_of_integer(arena, number);
-    if (integer_fits(kind, number))
-        return value;
-    return kind == KIND_DECIMAL ? number_as_decimal(arena, KIND_INTEGER, value)
-                                : misfit_wrap(arena, KIND_INTEGER, value);
+    bool fits = kind == KIND_INTEGER || (kind == KIND_BOOLEAN && (number == 0 || number == 1));
+    return fits ? value : misfit_wrap(arena, KIND_INTEGER, value);
 }
 
-static Value from_real(Arena *arena, ValueKind kind, double number)
+static Value from_real(Arena *arena, const Column *column, double number)
 {
-    if (kind < KIND_FLOAT && number >= -0x1p63 && number < 0x1p63 && number == trunc(number))
-        return from_integer(arena, kind, (int64_t)number);
+    ValueKind kind = column->kind;
+    if (kind < KIND_FLOAT && fabs(number) < 0x1p63 && number == trunc(number))
+        return from_integer(arena, column, (int64_t)number);
+    if (kind == KIND_DECIMAL && isfinite(number))
+        return as_decimal(arena, column, decimal_of_float(number, false, arena));
     Value value = value_of_float(arena, number);
-    if (kind == KIND_FLOAT)
-        return value;
-    return kind == KIND_DECIMAL ? number_as_decimal(arena, KIND_FLOAT, value)
-                                : misfit_wrap(arena, KIND_FLOAT, value);
+    return kind == KIND_FLOAT ? value : misfit_wrap(arena, KIND_FLOAT, value);
 }
 
 /* True if the text is an integer exactly as a TEXT column spells one. */
 static bool spells_integer(Value text, int64_t *number)
 {
-    char spelt[24];
+    char spelt[INTEGER_TEXT_SIZE];
     *number = g_ascii_strtoll(text.data, NULL, 10);
     int size = g_snprintf(spelt, sizeof spelt, "%" G_GINT64_FORMAT, *number);
     return value_equal(text, value_of(spelt, size));
 }
 
-Value sqlite_column_value(sqlite3_stmt *statement, int index, ValueKind kind, Arena *arena)
+static bool is_utf8(Value text)
+{
+    const char *at = text.data, *end = at + text.size;
+    while (!g_utf8_validate_len(at, end - at, &at))
+        if (*at++)
+            return false;
+    return true;
+}
+
+/* Whether text is a canonical value of the column's kind. A TEXT column has a kind other than text
+ * only on a target, where it holds what lockstep wrote. */
+static bool is_canonical(const Column *column, Value text, Arena *arena)
+{
+    Moment moment;
+    Span span;
+    switch (column->native.id < AFFINITY_NUMERIC ? KIND_TEXT : column->kind) {
+    case KIND_DECIMAL:
+        return value_equal(text, value_of(not_a_number, strlen(not_a_number)));
+    case KIND_DATE:
+    case KIND_TIMESTAMP:
+    case KIND_INSTANT:
+        return moment_parse(text, &moment) &&
+               value_equal(text, moment_format(moment, column->kind, arena));
+    case KIND_TIME:
+        return span_parse(text, &span) && !span.months && !span.days && span.time >= 0 &&
+               span.time <= MICROSECONDS_A_DAY && value_equal(text, span_format(span, arena));
+    default:
+        return !column->may_misfit || is_utf8(text);
+    }
+}
+
+static Value from_text(Arena *arena, const Column *column, Value text)
+{
+    ValueKind kind = column->kind;
+    if (kind_is_text(kind) && is_canonical(column, text, arena))
+        return value_copy(arena, text);
+    if (kind == KIND_FLOAT && value_equal(text, value_of(not_a_number, strlen(not_a_number))))
+        return value_of_float(arena, NAN);
+    int64_t number;
+    if (kind < KIND_FLOAT && column->native.id == AFFINITY_TEXT && spells_integer(text, &number))
+        return from_integer(arena, column, number);
+    return misfit_wrap(arena, KIND_TEXT, text);
+}
+
+static Value from_blob(Arena *arena, const Column *column, Value blob)
+{
+    ValueKind kind = KIND_BYTES;
+    Value content = blob;
+    if (column->may_misfit)
+        misfit_unwrap(&kind, &content);
+    return column->kind == KIND_BYTES && content.size == blob.size
+               ? value_copy(arena, blob)
+               : misfit_wrap(arena, KIND_BYTES, blob);
+}
+
+Value sqlite_column_value(sqlite3_stmt *statement, int index, const Column *column, Arena *arena)
 {
     sqlite3_value *stored = sqlite3_column_value(statement, index);
     int type = sqlite3_value_type(stored);
     if (type == SQLITE_NULL)
         return NULL_VALUE;
     if (type == SQLITE_INTEGER)
-        return from_integer(arena, kind, sqlite3_value_int64(stored));
+        return from_integer(arena, column, sqlite3_value_int64(stored));
     if (type == SQLITE_FLOAT)
-        return from_real(arena, kind, sqlite3_value_double(stored));
-
+        return from_real(arena, column, sqlite3_value_double(stored));
     const void *data =
         type == SQLITE_TEXT ? sqlite3_value_text(stored) : sqlite3_value_blob(stored);
     Value value = value_of(data ?: "", sqlite3_value_bytes(stored));
-    if (type == SQLITE_BLOB)
-        return kind == KIND_BYTES ? value_copy(arena, value)
-                                  : misfit_wrap(arena, KIND_BYTES, value);
-    if (kind_is_text(kind))
-        return value_copy(arena, value);
-    if (kind == KIND_FLOAT && value_equal(value, value_of(not_a_number, strlen(not_a_number))))
-        return value_of_float(arena, NAN);
-    int64_t number;
-    if (kind < KIND_FLOAT && spells_integer(value, &number) &&
-        sqlite_affinity(sqlite3_column_decltype(statement, index)) == AFFINITY_TEXT)
-        return from_integer(arena, kind, number);
-    return misfit_wrap(arena, KIND_TEXT, value);
+    return type == SQLITE_TEXT ? from_text(arena, column, value) : from_blob(arena, column, value);
 }
 
 int sqlite_compare_keys(const Table *table, const Value *a, const Value *b)

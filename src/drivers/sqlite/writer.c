@@ -108,6 +108,24 @@ static bool has_loose_collation(const TableWriter *writer)
     return false;
 }
 
+/* Where nothing converts them, 1 and 1.0 are equal but different. */
+static void append_same_classes(GString *sql, const TableWriter *writer, int used)
+{
+    g_autoptr(GString) stored = g_string_new(NULL), wanted = g_string_new(NULL);
+    for (unsigned i = 0; i < writer->table->column_count; i++) {
+        const Column *column = &writer->table->columns[i];
+        if (!(writer->uses[i] & USE_MATCH))
+            continue;
+        used++;
+        if (column->may_misfit && column->native.id == AFFINITY_NONE) {
+            sqlite_append(stored, ", typeof(\"%w\")", column->name);
+            sqlite_append(wanted, ", typeof(?%d)", used);
+        }
+    }
+    if (stored->len)
+        sqlite_append(sql, " AND (%s) = (%s)", stored->str + 2, wanted->str + 2);
+}
+
 /* One comparison of rows, because a chain of ANDs may be only 1,000 deep. The columns' own
  * collations let an index find the row, and the binary one makes sure of it. */
 static void append_match(GString *sql, const TableWriter *writer, int used)
@@ -115,7 +133,8 @@ static void append_match(GString *sql, const TableWriter *writer, int used)
     bool any = false, only_key = true;
     for (unsigned i = 0; i < writer->table->column_count; i++) {
         any |= writer->uses[i] & USE_MATCH;
-        only_key &= !(writer->uses[i] & USE_MATCH) || table_is_key(writer->table, i);
+        only_key &= !(writer->uses[i] & USE_MATCH) ||
+                    (table_is_key(writer->table, i) && writer->table->columns[i].not_null);
     }
     for (int exact = 0; any && exact <= has_loose_collation(writer); exact++) {
         g_string_append(sql, exact ? " AND (" : " WHERE (");
@@ -123,6 +142,7 @@ static void append_match(GString *sql, const TableWriter *writer, int used)
         g_string_append(sql, only_key ? ") = " : ") IS ");
         append_parameters(sql, used, count);
     }
+    append_same_classes(sql, writer, used);
 }
 
 static void append_insert(GString *sql, const Table *table, unsigned rows)

@@ -1,0 +1,131 @@
+/* SQLite as a source. SQLite keeps no log to read, so triggers write one: a table named after the
+ * pipeline, whose rowids are the CSNs.
+ *
+ * Triggers do not run in the order of the changes: a foreign key's action, or another trigger, may
+ * change a row again before ours hears of the first change. And REPLACE deletes rows without any
+ * trigger. So the log holds not changes but facts, each read from the table and true when it was
+ * written. The first fact on a row says how it stood before, and the reader makes a change of each
+ * later one.
+ *
+ * A fact is a locator, which tells its row from all others, and then perhaps the row's values. It
+ * takes as many rows of the log as that needs:
+ *
+ *   id INTEGER PRIMARY KEY, stamp (random), layout (its id), fact, v1, v2, ... */
+#pragma once
+
+#include "drivers/sqlite/parts.h"
+
+/* What else a pipeline has on the source is named after it, with these. */
+#define SQLITE_SLOTS "_slots"   /* for each unique index, the row that a REPLACE may be deleting */
+#define SQLITE_CANARY "_canary" /* a row whose rowid goes from 2 to 1 if VACUUM renumbers rows */
+#define SQLITE_LOCK_FILE "%s-%s.lock" /* beside the database; the reader holds it */
+
+/* The numbers are stored in logs. */
+typedef enum {
+    FACT_START = 0,   /* marks where a stream begins, or a snapshot's cut */
+    FACT_BARRIER = 1, /* marks a barrier */
+    FACT_MORE = 2,    /* continues the row before */
+    FACT_PRESENT = 3, /* before a change: the row exists. Values only if its key is not enough. */
+    FACT_VACANT = 4,  /* before a change: unless just said to exist, the row does not. Nor does
+                         any with a rowid above the number that follows the locator. */
+    FACT_WRITTEN = 5, /* after a change: the row has these values */
+    FACT_GONE = 6,    /* after a change: the row does not exist */
+    FACT_MOVED = 7,   /* the same, and it became the row that is written next */
+    FACT_RENUMBERED = 8, /* rowids that are not a column have changed */
+} Fact;
+
+enum {
+    LOG_FIRST_VALUE = 4, /* the index of v1 */
+    LOG_WIDTH_LIMIT = 64,
+    LOCATOR_LIMIT = LOG_WIDTH_LIMIT - 1,
+};
+
+/* A unique index, or the rowid. The strings are SQL. */
+typedef struct {
+    GPtrArray *terms;      /* columns or expressions */
+    GPtrArray *new_values; /* what each will be in a trigger's NEW row */
+    GPtrArray *collations;
+    char *predicate; /* NULL unless it is partial */
+} UniqueRule;
+
+/* How one table appears in the log. Its locator is its key, followed by the rowid if there is no
+ * key or that may hold NULL. */
+typedef struct {
+    int64_t id; /* differs whenever the order of a fact's values does */
+    const Table *whole, *table;
+    const char *alias; /* the table's name in triggers */
+    const char *rowid; /* a name for it; NULL if there is none */
+    bool key_is_rowid; /* INTEGER PRIMARY KEY */
+    bool by_rowid;     /* the locator ends with the rowid, or NULL if the key is enough */
+    unsigned locator_width;
+    GPtrArray *key_collations; /* of the key's index */
+    GPtrArray *new_columns;    /* for each column of `whole`: what it will be in NEW */
+    GPtrArray *rules;          /* UniqueRule: through which REPLACE may delete another row */
+} Layout;
+
+/* source_layout.c: a Layout for each route that carries rows. */
+GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GError **error);
+
+/* source_triggers.c: appends the statements that make the log and its triggers. */
+void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
+                               GPtrArray *statements);
+enum {
+    TRIGGERS_A_TABLE = 6
+};
+/* What the names of a table's triggers begin with. */
+char *sqlite_trigger_prefix(const char *pipeline, const char *table);
+
+/* source_log.c */
+/* ERROR_GAP if the file has been replaced, or has no log for the pipeline. */
+bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError **error);
+/* Within a write transaction: adds a FACT_START or FACT_BARRIER. */
+bool sqlite_log_mark(SqliteConnection *sqlite, const char *pipeline, Fact fact, Csn *csn,
+                     int64_t *stamp, GError **error);
+/* Begins the connection's read transaction exactly at a new mark. */
+bool sqlite_log_cut(SqliteConnection *sqlite, Csn *cut, GError **error);
+/* Deletes some rows below `end`, briefly. `done` stays false if there are more, or it was busy. */
+bool sqlite_log_prune(SqliteConnection *sqlite, const char *pipeline, Csn end, bool *done,
+                      GError **error);
+/* Returns a descriptor that holds the pipeline's lock file, or -1; ERROR_RETRY if it is held. */
+int sqlite_log_lock(const SqliteConnection *sqlite, const char *pipeline, GError **error);
+bool sqlite_barrier(Connection *connection, Csn *csn, GError **error);
+bool sqlite_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
+
+/* The token is the row's stamp, which tells it from one with its id in a restored file. */
+static inline LogPosition sqlite_log_position(Arena *arena, Csn csn, int64_t stamp)
+{
+    return (LogPosition){.csn = csn, .token = value_of_integer(arena, stamp)};
+}
+
+/* source_setup.c */
+bool sqlite_check_source(Connection *connection, const Intent *intent, Report *report,
+                         GError **error);
+bool sqlite_prepare_source(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                           Arena *arena, LogPosition *start, GError **error);
+bool sqlite_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
+                     GError **error);
+bool sqlite_protect(Connection *connection, const char *pipeline, GError **error);
+bool sqlite_list(Connection *connection, GPtrArray *pipelines, GError **error);
+
+/* source_fingerprint.c */
+bool sqlite_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
+                         GError **error);
+const char *sqlite_compare_fingerprints(const char *before, const char *after);
+
+/* source_reader.c */
+ChangeReader *sqlite_open_reader(Connection *connection, const char *pipeline,
+                                 const GPtrArray *routes, const LogPosition *from, GError **error);
+
+/* source_rows.c: what the facts of one transaction have said of each row so far. It spills to a
+ * temporary file. */
+typedef struct RowMemory RowMemory;
+RowMemory *sqlite_memory_new(GError **error);
+void sqlite_memory_free(RowMemory *memory);
+bool sqlite_memory_forget(RowMemory *memory, GError **error);
+/* Sets *row to the remembered row of `table`, or to NULL if it is absent or unknown. */
+bool sqlite_memory_get(RowMemory *memory, const GString *locator, const Table *table, Arena *arena,
+                       Value **row, GError **error);
+/* Keeps as much of `row` (NULL: it is absent) as is needed to find it on a target. Without
+ * `replace`, only if nothing is known yet. */
+bool sqlite_memory_put(RowMemory *memory, const GString *locator, const Table *table,
+                       const Value *row, bool replace, GError **error);

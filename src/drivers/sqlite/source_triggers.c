@@ -1,0 +1,347 @@
+/* The SQL of the log and its triggers. It runs inside the application, in whatever SQLite that has,
+ * so it keeps to old syntax. None of it can break a constraint, since the application's OR IGNORE
+ * or OR REPLACE would apply to it too.
+ *
+ * To catch what REPLACE deletes, a BEFORE trigger notes in a slot the row that stands in the way in
+ * each unique index, and the next trigger on the table looks whether that row is still there. */
+#include <inttypes.h>
+
+#include "drivers/sqlite/source.h"
+
+#define LOG_ROW SQLITE_OWN_PREFIX "fact"
+
+enum {
+    LOG_LEAST_WIDTH = 2
+};
+
+typedef struct {
+    const char *pipeline;
+    unsigned width; /* values in a row of the log */
+    const Layout *layout;
+    unsigned first_slot;
+    GString *sql;
+} Writer;
+
+/* Whose locator. */
+typedef enum {
+    OF_TABLE,
+    OF_OLD,
+    OF_NEW,
+    OF_LOG,
+} Owner;
+
+char *sqlite_trigger_prefix(const char *pipeline, const char *table)
+{
+    return g_strdup_printf("%s_%016" PRIx64 "_", pipeline, table_name_id(table));
+}
+
+static void append_key_part(GString *sql, const Layout *layout, Owner owner, unsigned part)
+{
+    const Table *whole = layout->whole;
+    bool is_rowid = part == whole->key_count;
+    const char *name = is_rowid ? layout->rowid : whole->columns[whole->key[part]].name;
+    if (owner == OF_LOG)
+        g_string_append_printf(sql, LOG_ROW ".v%u", part + 1);
+    else if (owner == OF_NEW && !is_rowid && !layout->key_is_rowid)
+        g_string_append(sql, layout->new_columns->pdata[whole->key[part]]);
+    else if (owner == OF_TABLE)
+        sqlite_append(sql, "\"%w\".\"%w\"", layout->alias, name);
+    else
+        sqlite_append(sql, "%s.\"%w\"", owner == OF_OLD ? "OLD" : "NEW", name);
+}
+
+static void append_key_is_null(GString *sql, const Layout *layout, Owner owner)
+{
+    for (unsigned i = 0; i < layout->whole->key_count; i++) {
+        g_string_append(sql, i ? " OR " : "(");
+        append_key_part(sql, layout, owner, i);
+        g_string_append(sql, " IS NULL");
+    }
+    g_string_append_c(sql, ')');
+}
+
+/* Adds `value`, or NULL in its place for a row that has a key to be found by. */
+static void add_unless_keyed(GPtrArray *values, const Layout *layout, Owner owner,
+                             const char *value)
+{
+    g_autoptr(GString) condition = g_string_new(NULL);
+    append_key_is_null(condition, layout, owner);
+    if (layout->whole->key_count)
+        strings_add(values, "CASE WHEN %s THEN %s END", condition->str, value);
+    else
+        strings_add(values, "%s", value);
+}
+
+static GPtrArray *locator(const Layout *layout, Owner owner)
+{
+    GPtrArray *values = strings_new();
+    for (unsigned i = 0; i < layout->locator_width; i++) {
+        g_autoptr(GString) part = g_string_new(NULL);
+        append_key_part(part, layout, owner, i);
+        if (i < layout->whole->key_count || owner == OF_LOG)
+            strings_add(values, "%s", part->str);
+        else
+            add_unless_keyed(values, layout, owner, part->str);
+    }
+    return values;
+}
+
+/* The index's collation finds the row, but 'a' is not 'A' here, nor is 1 the same as 1.0. */
+static void append_match(GString *sql, const Layout *layout, Owner owner)
+{
+    unsigned key_count = layout->whole->key_count;
+    for (unsigned i = 0; i < layout->locator_width; i++) {
+        g_autoptr(GString) own = g_string_new(NULL), other = g_string_new(NULL);
+        append_key_part(own, layout, OF_TABLE, i);
+        append_key_part(other, layout, owner, i);
+        g_string_append(sql, i ? " AND " : "");
+        if (!key_count || layout->key_is_rowid) {
+            g_string_append_printf(sql, "%s = %s", own->str, other->str);
+        } else if (i == key_count) {
+            g_string_append(sql, "(NOT ");
+            append_key_is_null(sql, layout, owner);
+            g_string_append_printf(sql, " OR %s = %s)", own->str, other->str);
+        } else {
+            const char *collation =
+                layout->key_collations->len ? layout->key_collations->pdata[i] : "\"BINARY\"";
+            const char *equals = layout->by_rowid ? "IS" : "=";
+            if (g_ascii_strcasecmp(collation, "\"BINARY\"") != 0)
+                g_string_append_printf(sql, "%s %s %s COLLATE %s AND ", own->str, equals,
+                                       other->str, collation);
+            g_string_append_printf(sql, "%s %s %s COLLATE BINARY AND typeof(%s) = typeof(%s)",
+                                   own->str, equals, other->str, own->str, other->str);
+        }
+    }
+}
+
+static GString *from_table(const Layout *layout)
+{
+    GString *sql = g_string_new(NULL);
+    sqlite_append(sql, "FROM \"%w\"", layout->whole->name);
+    if (layout->alias != layout->whole->name)
+        sqlite_append(sql, " AS \"%w\"", layout->alias);
+    return g_string_append(sql, " WHERE ");
+}
+
+static GString *from_row(const Layout *layout, Owner owner)
+{
+    GString *sql = from_table(layout);
+    append_match(sql, layout, owner);
+    return sql;
+}
+
+/* `fact` is an expression. `between` follows the statement that writes the fact's first row. */
+static void write_fact(const Writer *writer, const char *fact, const GPtrArray *values,
+                       const char *tail, const char *between)
+{
+    GString *sql = writer->sql;
+    for (unsigned first = 0; !first || first < values->len; first += writer->width) {
+        unsigned count = MIN(writer->width, values->len - first);
+        sqlite_append(sql, "  INSERT INTO \"%w\" (layout, fact", writer->pipeline);
+        for (unsigned i = 1; i <= count; i++)
+            g_string_append_printf(sql, ", v%u", i);
+        g_string_append_printf(sql, ") SELECT %" PRId64 ", ", writer->layout->id);
+        if (first)
+            g_string_append_printf(sql, "%d", FACT_MORE);
+        else
+            g_string_append(sql, fact);
+        for (unsigned i = 0; i < count; i++)
+            g_string_append_printf(sql, ", %s", (const char *)values->pdata[first + i]);
+        g_string_append_printf(sql, " %s;\n%s", tail, first ? "" : between);
+    }
+}
+
+static void write_plain_fact(const Writer *writer, Fact fact, const GPtrArray *values,
+                             const char *tail, const char *between)
+{
+    g_autofree char *number = g_strdup_printf("%d", fact);
+    write_fact(writer, number, values, tail, between);
+}
+
+/* A FACT_PRESENT or FACT_WRITTEN on the row that `from` selects, if there is one. */
+static void write_row(const Writer *writer, Fact fact, const GString *from, const char *between)
+{
+    const Layout *layout = writer->layout;
+    g_autoptr(GPtrArray) values = locator(layout, OF_TABLE);
+    bool always = fact == FACT_WRITTEN || !layout->table->key_count;
+    for (unsigned i = 0; (always || layout->by_rowid) && i < layout->table->column_count; i++) {
+        g_autoptr(GString) column = g_string_new(NULL);
+        sqlite_append(column, "\"%w\"", layout->table->columns[i].name);
+        if (always)
+            strings_add(values, "%s", column->str);
+        else
+            add_unless_keyed(values, layout, OF_TABLE, column->str);
+    }
+    write_plain_fact(writer, fact, values, from->str, between);
+}
+
+static void write_own_row(const Writer *writer, Fact fact, Owner owner)
+{
+    g_autoptr(GString) from = from_row(writer->layout, owner);
+    write_row(writer, fact, from, "");
+}
+
+static void write_renumbering(const Writer *writer)
+{
+    if (!writer->layout->by_rowid)
+        return;
+    g_autoptr(GPtrArray) none = strings_new();
+    g_autoptr(GString) from = g_string_new(NULL), reset = g_string_new(NULL);
+    sqlite_append(from, "FROM \"%w" SQLITE_CANARY "\" WHERE rowid = 1", writer->pipeline);
+    sqlite_append(reset, "  UPDATE \"%w" SQLITE_CANARY "\" SET rowid = 2 WHERE rowid = 1;\n",
+                  writer->pipeline);
+    write_plain_fact(writer, FACT_RENUMBERED, none, from->str, reset->str);
+}
+
+static void write_replaced(const Writer *writer)
+{
+    const Layout *layout = writer->layout;
+    if (!layout->rules->len)
+        return;
+    g_autoptr(GPtrArray) values = locator(layout, OF_LOG);
+    g_autoptr(GString) row = from_row(layout, OF_LOG), gone = g_string_new(NULL);
+    g_autoptr(GString) from = g_string_new(NULL), clear = g_string_new(NULL);
+    g_autofree char *slots = g_strdup_printf("slot BETWEEN %u AND %u", writer->first_slot,
+                                             writer->first_slot + layout->rules->len - 1);
+    sqlite_append(gone, "\"%w\" AS " LOG_ROW " WHERE id = noted AND NOT EXISTS (SELECT 1 %s)",
+                  writer->pipeline, row->str);
+    sqlite_append(from, "FROM \"%w" SQLITE_SLOTS "\" CROSS JOIN %s AND %s", writer->pipeline,
+                  gone->str, slots);
+    sqlite_append(clear,
+                  "  UPDATE \"%w" SQLITE_SLOTS "\" SET noted = NULL"
+                  " WHERE changes() > 0 AND %s AND EXISTS (SELECT 1 FROM %s);\n",
+                  writer->pipeline, slots, gone->str);
+    write_plain_fact(writer, FACT_GONE, values, from->str, clear->str);
+}
+
+static void write_obstacles(const Writer *writer, bool updating)
+{
+    const Layout *layout = writer->layout;
+    for (unsigned i = 0; i < layout->rules->len; i++) {
+        const UniqueRule *rule = layout->rules->pdata[i];
+        g_autoptr(GString) from = from_table(layout), note = g_string_new(NULL);
+        for (unsigned j = 0; j < rule->terms->len; j++)
+            sqlite_append(from, "%s%s COLLATE %s = %s", j ? " AND " : "", rule->terms->pdata[j],
+                          rule->collations->pdata[j], rule->new_values->pdata[j]);
+        if (rule->predicate)
+            sqlite_append(from, " AND (%s)", rule->predicate);
+        if (updating) {
+            append_match(g_string_append(from, " AND NOT ("), layout, OF_OLD);
+            g_string_append_c(from, ')');
+        }
+        sqlite_append(note,
+                      "  UPDATE \"%w" SQLITE_SLOTS "\" SET noted = last_insert_rowid()"
+                      " WHERE changes() > 0 AND slot = %u;\n",
+                      writer->pipeline, writer->first_slot + i);
+        write_row(writer, FACT_PRESENT, from, note->str);
+    }
+}
+
+/* What stands where the new row will be. A rowid that is yet to be chosen will be above the rest.
+ */
+static void write_destination(const Writer *writer, bool updating)
+{
+    const Layout *layout = writer->layout;
+    g_autoptr(GPtrArray) values = locator(layout, OF_NEW), old = locator(layout, OF_OLD);
+    g_autoptr(GString) moves = g_string_new(updating ? "" : "1");
+    for (unsigned i = 0; updating && i < values->len; i++)
+        sqlite_append(moves, "%s%s IS NOT %s COLLATE BINARY", i ? " OR " : "", values->pdata[i],
+                      old->pdata[i]);
+    g_autoptr(GString) from = from_row(layout, OF_NEW);
+    g_string_append_printf(from, " AND (%s)", moves->str);
+    write_row(writer, FACT_PRESENT, from, "");
+    if (!updating && (layout->by_rowid || layout->key_is_rowid)) {
+        GString *highest = g_string_new("coalesce((SELECT max(");
+        append_key_part(highest, layout, OF_TABLE, layout->locator_width - 1);
+        sqlite_append(highest, ") FROM \"%w\" AS \"%w\"), 0)", layout->whole->name, layout->alias);
+        g_ptr_array_add(values, g_string_free(highest, FALSE));
+    }
+    write_plain_fact(writer, FACT_VACANT, values, g_string_prepend(moves, "WHERE ")->str, "");
+}
+
+static void write_departure(const Writer *writer, bool updating)
+{
+    const Layout *layout = writer->layout;
+    g_autoptr(GPtrArray) values = locator(layout, OF_OLD);
+    g_autoptr(GString) old = from_row(layout, OF_OLD), new = from_row(layout, OF_NEW);
+    g_autofree char *condition = g_strdup_printf("WHERE NOT EXISTS (SELECT 1 %s)", old->str);
+    g_autofree char *fact =
+        updating ? g_strdup_printf("CASE WHEN EXISTS (SELECT 1 %s) THEN %d ELSE %d END", new->str,
+                                   FACT_MOVED, FACT_GONE)
+                 : g_strdup_printf("%d", FACT_GONE);
+    write_fact(writer, fact, values, condition, "");
+}
+
+static void write_body(const Writer *writer, bool before, ChangeKind kind)
+{
+    if (before)
+        write_renumbering(writer);
+    if (before || kind != CHANGE_DELETE)
+        write_replaced(writer);
+    if (kind != CHANGE_INSERT && before)
+        write_own_row(writer, FACT_PRESENT, OF_OLD);
+    if (kind != CHANGE_INSERT && !before)
+        write_departure(writer, kind == CHANGE_UPDATE);
+    if (kind != CHANGE_DELETE && before) {
+        write_obstacles(writer, kind == CHANGE_UPDATE);
+        write_destination(writer, kind == CHANGE_UPDATE);
+    }
+    if (kind != CHANGE_DELETE && !before)
+        write_own_row(writer, FACT_WRITTEN, OF_NEW);
+}
+
+static void add_triggers(Writer *writer, GPtrArray *statements)
+{
+    const char *table = writer->layout->whole->name;
+    g_autofree char *prefix = sqlite_trigger_prefix(writer->pipeline, table);
+    for (unsigned i = 0; i < TRIGGERS_A_TABLE; i++) {
+        const char *time = i % 2 ? "after" : "before", *event = change_kind_name(i / 2);
+        g_autofree char *when = g_strdup_printf("%s %s", time, event);
+        g_autofree char *keywords = g_ascii_strup(when, -1);
+        writer->sql = g_string_new(NULL);
+        sqlite_append(writer->sql, "CREATE TRIGGER \"%w%s_%s\" %s ON \"%w\" BEGIN\n", prefix, time,
+                      event, keywords, table);
+        write_body(writer, i % 2 == 0, i / 2);
+        g_ptr_array_add(statements, g_string_free(g_string_append(writer->sql, "END"), FALSE));
+    }
+}
+
+static void add_statement(GPtrArray *statements, const char *format, const char *pipeline,
+                          const char *rest)
+{
+    GString *sql = g_string_new(NULL);
+    sqlite_append(sql, format, pipeline, rest);
+    g_ptr_array_add(statements, g_string_free(sql, FALSE));
+}
+
+void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
+                               GPtrArray *statements)
+{
+    Writer writer = {.pipeline = pipeline, .width = LOG_LEAST_WIDTH, .first_slot = 1};
+    g_autoptr(GString) slots = g_string_new("(0)"), columns = g_string_new(NULL);
+    for (unsigned i = 0, slot = 1; i < layouts->len; i++) {
+        const Layout *layout = layouts->pdata[i];
+        unsigned needed = layout->locator_width + MAX(layout->table->column_count, 1);
+        writer.width = CLAMP(needed, writer.width, LOG_WIDTH_LIMIT);
+        for (unsigned j = 0; j < layout->rules->len; j++)
+            g_string_append_printf(slots, ", (%u)", slot++);
+    }
+    for (unsigned i = 1; i <= writer.width; i++)
+        g_string_append_printf(columns, ", v%u", i);
+    add_statement(statements,
+                  "CREATE TABLE \"%w\" (id INTEGER PRIMARY KEY, stamp DEFAULT (random()), layout, "
+                  "fact%s)",
+                  pipeline, columns->str);
+    add_statement(statements, "CREATE TABLE \"%w" SQLITE_SLOTS "\" (%s)", pipeline,
+                  "slot INTEGER PRIMARY KEY, noted INTEGER");
+    add_statement(statements, "INSERT INTO \"%w" SQLITE_SLOTS "\" (slot) VALUES %s", pipeline,
+                  slots->str);
+    add_statement(statements, "CREATE TABLE \"%w" SQLITE_CANARY "\" (%s)", pipeline, "unused");
+    add_statement(statements, "INSERT INTO \"%w" SQLITE_CANARY "\" (rowid) VALUES (%s)", pipeline,
+                  "2");
+    for (unsigned i = 0; i < layouts->len; i++) {
+        writer.layout = layouts->pdata[i];
+        add_triggers(&writer, statements);
+        writer.first_slot += writer.layout->rules->len;
+    }
+}
