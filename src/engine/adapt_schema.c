@@ -8,8 +8,7 @@ bool adapt_plan_column(const Job *job, const Route *route, unsigned column, Colu
 {
     const SchemaOps *ops = job->target_driver->schema;
     *planned = route->selected->columns[column];
-    return !ops->map_column ||
-           (job->source_driver == job->target_driver && !planned->target_type) ||
+    return (job->source_driver == job->target_driver && !planned->target_type) ||
            ops->map_column(route, column, planned, error);
 }
 
