@@ -58,7 +58,7 @@ static void append_assignments(MyTarget *target, const Layout *layout, const Cha
 static bool send_change(MyTarget *target, const Layout *layout, const Change *change,
                         GError **error)
 {
-    bool twins = !change->cascade && !layout->table->key_count;
+    bool twins = !change->cascade && !row_has_key(layout->table, change->before);
     if (!my_send_values(target, layout, twins ? change->before : NULL, change->after, error))
         return false;
     GString *sql = my_statement_begin(target);
