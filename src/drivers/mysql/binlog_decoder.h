@@ -1,0 +1,23 @@
+/* Decodes the stream of events that a server sends to a replica. */
+#pragma once
+
+#include "drivers/mysql/binlog_place.h"
+#include "drivers/mysql/binlog_schema.h"
+
+typedef struct BinlogDecoder BinlogDecoder;
+
+/* The stream starts at `start`, or where its GTIDs lead; changes up to `after` are passed over. It
+ * borrows `schema` and `spool_folder`. */
+BinlogDecoder *binlog_decoder_new(BinlogSchema *schema, const BinlogPlace *start, bool by_gtid,
+                                  Csn after, const char *spool_folder);
+void binlog_decoder_free(BinlogDecoder *decoder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(BinlogDecoder, binlog_decoder_free)
+
+/* Takes an event, which it borrows until binlog_decoder_next gives EVENT_NONE. */
+bool binlog_decoder_feed(BinlogDecoder *decoder, Cursor event, GError **error);
+bool binlog_decoder_next(BinlogDecoder *decoder, Arena *arena, Event *event, GError **error);
+/* When nothing more has arrived: gives EVENT_IDLE if there is news of the position. */
+void binlog_decoder_idle(BinlogDecoder *decoder, Arena *arena, Event *event);
+
+/* The file and offset that a rotate event leads to. */
+bool binlog_read_rotate(Cursor body, BinlogPlace *place, GError **error);

@@ -1,0 +1,65 @@
+/* The events that hold a statement. */
+#include "drivers/mysql/binlog_compression.h"
+#include "drivers/mysql/binlog_query.h"
+
+enum {
+    LOAD_HEADER_SIZE = 13,
+    /* The session's settings that come first */
+    STATUS_FLAGS = 0,
+    STATUS_SQL_MODE = 1,
+    SQL_SHOWN = 200,
+};
+
+void query_clear(Query *query)
+{
+    g_free(query->name);
+}
+
+static uint64_t read_sql_mode(Cursor status)
+{
+    unsigned code = cursor_le(&status, 1);
+    if (code == STATUS_FLAGS) {
+        cursor_take(&status, 4);
+        code = cursor_le(&status, 1);
+    }
+    return code == STATUS_SQL_MODE ? cursor_le(&status, 8) : 0;
+}
+
+bool query_read(const BinlogSchema *schema, BinlogEventType type, Cursor body, GString *buffer,
+                Query *query, GError **error)
+{
+    cursor_take(&body, 4 + 4 + 1 + 2); /* thread, duration, the database's length, error */
+    size_t status_size = cursor_le(&body, 2);
+    cursor_take(&body, type == BINLOG_EXECUTE_LOAD ? LOAD_HEADER_SIZE : 0);
+    Cursor status = cursor_part(&body, status_size);
+    const char *database = cursor_string(&body);
+    bool compressed = type == BINLOG_COMPRESSED_QUERY;
+    if (body.overrun || (compressed && !binlog_inflate(body, g_string_truncate(buffer, 0))))
+        return binlog_fail_malformed("a statement", error);
+    query->sql = compressed ? cursor_over(buffer->str, buffer->len) : body;
+    if (value_equal(value_of(query->sql.next, cursor_left(&query->sql)), value_of("BEGIN", 5)))
+        query->kind = QUERY_BEGIN; /* as MySQL starts every transaction */
+    else
+        query_classify(schema, database, query->sql, read_sql_mode(status), query);
+    return true;
+}
+
+/* A write's text is not shown, since it holds users' data. */
+bool query_fail(const BinlogSchema *schema, const Query *query, GError **error)
+{
+    if (query->kind == QUERY_WRITE) {
+        g_autofree char *name = g_utf8_make_valid(query->name ?: "", -1);
+        error_set(
+            error, ERROR_GAP,
+            "the binlog has a write to %s%s%s as a statement, without the rows that it changed",
+            schema->database, *name ? "." : "", name);
+        return error_hint(error, "SET GLOBAL binlog_format = ROW; and see that no session uses "
+                                 "STATEMENT or MIXED (one that is open keeps its old setting)");
+    }
+    size_t size = cursor_left(&query->sql);
+    g_autofree char *sql = g_utf8_make_valid(query->sql.next, (gssize)MIN(size, SQL_SHOWN));
+    return error_set(error, ERROR_SCHEMA, "%s %s changed on the source: %s%s",
+                     query->table ? "table" : "database",
+                     query->table ? query->table->whole->label : schema->database,
+                     g_strdelimit(sql, "\r\n\t", ' '), size > SQL_SHOWN ? "..." : "");
+}

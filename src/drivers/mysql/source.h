@@ -1,0 +1,47 @@
+/* What the source_* files offer each other. driver.h has the contracts. */
+#pragma once
+
+#include "drivers/mysql/binlog_place.h"
+#include "drivers/mysql/binlog_schema.h"
+#include "drivers/mysql/parts.h"
+
+/* source.c */
+typedef struct {
+    char *name;
+    uint32_t number;
+    uint64_t size;
+} BinlogFile;
+
+/* The file, the offset, and the databases that are logged and ignored; no row with the log off. */
+MYSQL_RES *source_binlog_status(MyConnection *my, GError **error);
+/* The files that the server has, oldest first; at least one. */
+GArray *source_list_files(MyConnection *my, GError **error);
+/* The value of a global variable, interned; "" if the server has none of that name. */
+const char *source_variable(MyConnection *my, const char *name, GError **error);
+/* Fills in the place's `server`, and its `gtids` with those that are committed, if it has them. */
+bool source_describe(MyConnection *my, BinlogPlace *place, GError **error);
+
+/* source_start.c */
+bool source_prepare(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                    Arena *arena, LogPosition *start, GError **error);
+
+/* source_schema.c */
+BinlogSchema *source_schema_new(MyConnection *my, const Catalog *catalog, const GPtrArray *routes,
+                                GError **error);
+bool source_load_charsets(MyConnection *my, BinlogSchema *schema, GError **error);
+/* Fills in the schema's `spelt` from the rows that the tables hold now. */
+bool source_scan_spellings(MyConnection *my, BinlogSchema *schema, GError **error);
+
+/* source_check.c */
+bool source_check(Connection *connection, const Intent *intent, Report *report, GError **error);
+
+/* source_stream.c */
+ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
+                                 const GPtrArray *routes, const LogPosition *from, GError **error);
+/* The CSN that this process's reader of the pipeline has made durable, or 0. */
+Csn source_stream_confirmed(const char *pipeline);
+
+/* source_fingerprint.c */
+bool source_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
+                         GError **error);
+const char *source_fingerprint_compare(const char *before, const char *after);

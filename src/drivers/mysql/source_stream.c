@@ -1,0 +1,181 @@
+/* The reader of a binlog: finds the place to resume at, and joins the dump to the decoder. */
+#include "drivers/mysql/binlog_decoder.h"
+#include "drivers/mysql/source.h"
+#include "drivers/mysql/source_dump.h"
+
+enum {
+    BEHIND_MICROSECONDS = 200000, /* a transaction read this long after its commit is backlog */
+    BACKLOG_NAP_MS = 5,
+    BACKLOG_LOW_MARK = 64 * 1024,
+    EVENTS_PER_CALL = 4096,
+};
+
+typedef struct {
+    ChangeReader reader;
+    const char *pipeline;
+    Catalog *catalog;
+    BinlogSchema *schema;
+    Dump *dump;
+    BinlogDecoder *decoder;
+    int64_t clock_lead; /* of the server's over ours */
+} Stream;
+
+/* The server keeps no record of a reader's progress, so `status` learns it here. */
+static GMutex confirmed_lock;
+static GHashTable *confirmed; /* Csn, by pipeline */
+
+Csn source_stream_confirmed(const char *pipeline)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&confirmed_lock);
+    const Csn *csn = confirmed ? g_hash_table_lookup(confirmed, intern(pipeline)) : NULL;
+    return csn ? *csn : 0;
+}
+
+static bool stream_confirm(ChangeReader *reader, const LogPosition *position,
+                           G_GNUC_UNUSED GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&confirmed_lock);
+    confirmed = confirmed ?: g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_hash_table_insert(confirmed, (gpointer)((Stream *)reader)->pipeline,
+                        g_memdup2(&position->csn, sizeof(Csn)));
+    return true;
+}
+
+static int64_t server_time(const Stream *stream)
+{
+    return g_get_real_time() + stream->clock_lead;
+}
+
+/* In a long run of events that give nothing, it returns now and then all the same. */
+static bool stream_next(ChangeReader *reader, Arena *arena, Event *event, GError **error)
+{
+    Stream *stream = (Stream *)reader;
+    for (unsigned count = 0; binlog_decoder_next(stream->decoder, arena, event, error); count++) {
+        /* MariaDB logs only whole seconds. */
+        if (event->kind == EVENT_BEGIN)
+            reader->behind = server_time(stream) - event->time >
+                             BEHIND_MICROSECONDS + (stream->schema->mariadb ? G_USEC_PER_SEC : 0);
+        if (event->kind || count == EVENTS_PER_CALL)
+            return true;
+        Cursor next;
+        if (!dump_next(stream->dump, &next, error))
+            return false;
+        if (!cursor_left(&next)) {
+            binlog_decoder_idle(stream->decoder, arena, event);
+            if (event->kind && !reader->behind)
+                event->time = server_time(stream);
+            return true;
+        }
+        if (!binlog_decoder_feed(stream->decoder, next, error))
+            return false;
+    }
+    return false;
+}
+
+static bool stream_wait(ChangeReader *reader, int milliseconds, GError **error)
+{
+    bool arrived = false;
+    bool ok = dump_wait(((Stream *)reader)->dump, reader->behind ? BACKLOG_LOW_MARK : 1,
+                        reader->behind ? MIN(milliseconds, BACKLOG_NAP_MS) : milliseconds, &arrived,
+                        error);
+    reader->behind &= arrived;
+    return ok;
+}
+
+static void stream_free(ChangeReader *reader)
+{
+    Stream *stream = (Stream *)reader;
+    dump_free(stream->dump);
+    binlog_decoder_free(stream->decoder);
+    binlog_schema_free(stream->schema);
+    g_clear_pointer(&stream->catalog, catalog_free);
+    g_free(stream);
+}
+
+static bool read_clock(Stream *stream, MyConnection *my, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(my, error, "SELECT UNIX_TIMESTAMP(NOW(6)) * 1000000");
+    if (result)
+        stream->clock_lead = (int64_t)my_number(mysql_fetch_row(result)[0]) - g_get_real_time();
+    return result != NULL;
+}
+
+/* Finds the place's file; `name` stays NULL if it was purged. */
+static bool find_file(const GArray *files, const BinlogPlace *place, const char **name,
+                      GError **error)
+{
+    const BinlogFile *file = NULL;
+    for (unsigned i = 0; i < files->len && (!file || file->number < place->file); i++)
+        file = &g_array_index(files, BinlogFile, i);
+    *name = file && file->number == place->file ? file->name : NULL;
+    if (file && binlog_csn(file->number, file->size) >= binlog_csn(place->file, place->offset))
+        return true;
+    return error_set(error, ERROR_GAP,
+                     "the source lacks changes that were already captured: its binlog was reset, "
+                     "or lost its end in a crash or a restore");
+}
+
+/* GTIDs outlive a purged file and reach past 4 GiB. But the server would pass over later files that
+ * have none, so while the place's own file is there, reading starts no later than that. */
+static bool start_dump(Stream *stream, MyConnection *my, const BinlogPlace *place, bool *by_gtid,
+                       GError **error)
+{
+    g_auto(BinlogPlace) now = {0};
+    g_autoptr(GArray) files = source_list_files(my, error);
+    if (!files || !source_describe(my, &now, error))
+        return false;
+    if (now.server != place->server)
+        return error_set(error, ERROR_GAP,
+                         "the source is not the server whose binlog the pipeline was reading");
+    const char *file;
+    if (!find_file(files, place, &file, error))
+        return false;
+    *by_gtid = place->gtids->len && now.gtids->len;
+    if (*by_gtid) {
+        stream->dump = dump_open(my, stream->pipeline, NULL, 0, place->gtids, error);
+        if (!stream->dump || !file || dump_start(stream->dump)->file <= place->file)
+            return stream->dump != NULL;
+        g_clear_pointer(&stream->dump, dump_free);
+        *by_gtid = false;
+    }
+    if (!file)
+        return error_set(
+            error, ERROR_GAP,
+            "the source has purged binlog file number %u, which the pipeline still needed",
+            place->file);
+    uint32_t offset = place->offset > UINT32_MAX ? BINLOG_FIRST_OFFSET : place->offset;
+    return (stream->dump = dump_open(my, stream->pipeline, file, offset, NULL, error)) != NULL;
+}
+
+static bool restore_spellings(BinlogSchema *schema, Value spelt, GError **error)
+{
+    if (spelt.size != schema->spelt->len)
+        return error_set(error, ERROR_SCHEMA,
+                         "the foreign keys of replicated tables changed on the source");
+    memcpy(schema->spelt->str, spelt.data, spelt.size);
+    return true;
+}
+
+ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
+                                 const GPtrArray *routes, const LogPosition *from, GError **error)
+{
+    MyConnection *my = my_of(connection);
+    Stream *stream = g_new0(Stream, 1);
+    stream->reader = (ChangeReader){
+        .next = stream_next, .wait = stream_wait, .confirm = stream_confirm, .free = stream_free};
+    stream->pipeline = intern(pipeline);
+    g_autoptr(ChangeReader) reader = &stream->reader;
+    g_auto(BinlogPlace) place = {0};
+    Value spelt;
+    bool by_gtid = false;
+    if (!binlog_token_read(from->token, &spelt, &place, error) ||
+        !(stream->catalog = my_catalog_read(connection, error)) ||
+        !(stream->schema = source_schema_new(my, stream->catalog, routes, error)) ||
+        !restore_spellings(stream->schema, spelt, error) ||
+        !source_load_charsets(my, stream->schema, error) || !read_clock(stream, my, error) ||
+        !start_dump(stream, my, &place, &by_gtid, error) || !stream_confirm(reader, from, error))
+        return NULL;
+    stream->decoder =
+        binlog_decoder_new(stream->schema, &place, by_gtid, from->csn, connection->spool);
+    return g_steal_pointer(&reader);
+}
