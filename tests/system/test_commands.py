@@ -55,7 +55,7 @@ def test_wrong_usage_is_not_guessed_at(lockstep, words, complaint):
 def test_a_missing_home_is_named_and_not_created(lockstep, words):
     refusal = lockstep(*words.split(), status=None)
     assert refusal.process.returncode in (1, 2)
-    assert_mentions(refusal.err, "lockstep-home", "sync")
+    assert_mentions(refusal.err, "lockstep-home", "--home|lockstep sync")
     assert os.listdir(lockstep.folder) == []
 
 
@@ -252,7 +252,7 @@ def test_a_terminal_is_not_left_without_progress(lockstep, source, sqlite_target
     source.sql(SLOW_LOAD)
     sync = lockstep.start("sync", source, sqlite_target, *CRAWL, **terminal.streams,
                           env={"TERM": "xterm", **env})
-    for pattern in r"slow.*\d+%", r"B/s", r"left|ETA", r"\x1b\[\d*[AFJK]":
+    for pattern in r"\d+%.*slow", r"B/s", r"left|ETA", r"\x1b\[\d*[AFJK]":
         sync.until(lambda: terminal.shows(pattern))
     sync.process.terminate()
     wait_until(lambda: terminal.shows("teardown"))

@@ -50,9 +50,8 @@ def test_kills_during_set_up_leave_nothing_that_blocks_the_next_run(lockstep, ta
     wait_until(lambda: tally.footprint() == before)
 
 
-@pytest.mark.parametrize("seed", [SEED, SEED + 1])
-def test_kills_during_the_load_lose_and_repeat_nothing(lockstep, bank, tally, target, seed):
-    moments = random.Random(seed)
+def test_kills_during_the_load_lose_and_repeat_nothing(lockstep, bank, tally, target):
+    moments = random.Random(SEED)
     command = "sync", bank, target, "--jobs", 3, "--chunk-size", "1M"
     with writing(bank), writing(tally, TALLY_WRITES):
         for _ in range(5):

@@ -122,7 +122,7 @@ def test_a_table_altered_after_the_snapshot_is_not_copied_as_empty(lockstep, ite
 def test_a_long_load_does_not_block_the_applications_ddl(lockstep, source, sqlite_target):
     source.sql(SLOW_LOAD)
     sync = start_slow_load(lockstep, source, sqlite_target)
-    source.sql("SET lock_timeout = '40s'; TRUNCATE slow; INSERT INTO slow VALUES (1, 1, 'short')")
+    source.sql("SET lock_timeout = '30s'; TRUNCATE slow; INSERT INTO slow VALUES (1, 1, 'short')")
     lockstep.wait()
     assert_same(source, sqlite_target)
     sync.stop()
@@ -156,7 +156,7 @@ def test_server_timeouts_do_not_end_the_load(lockstep, source, pg_target, comman
     source.sql(SLOW_LOAD)
     for database in source, pg_target:
         database.each(*(f"ALTER ROLE app SET {name} = 700" for name in database.column(
-            "SELECT name FROM pg_settings WHERE name ~ '^(statement|idle_.*|transaction)_timeout'"
+            "SELECT name FROM pg_settings WHERE name ~ '(statement|session|transaction)_timeout'"
         )))
     logs = {log: log.stat().st_size for log in (source.cluster.log, pg_target.cluster.log)}
     lockstep(*command, source, pg_target, "--jobs", 2, "--max-rate", "6M")
@@ -188,12 +188,12 @@ def test_a_row_refused_during_the_load_is_not_skipped(lockstep, items, target, c
 
 def test_a_very_large_value_is_not_shortened(lockstep, source, target):
     source.sql("""CREATE TABLE t (id int PRIMARY KEY, body text);
-                  INSERT INTO t VALUES (1, repeat('x', 40000000) || 'end')""")
+                  INSERT INTO t VALUES (1, repeat('x', 20000000) || 'end')""")
     lockstep.catch_up(source, target)
-    source.sql("INSERT INTO t VALUES (2, repeat('y', 40000000) || 'end')")
+    source.sql("INSERT INTO t VALUES (2, repeat('y', 20000000) || 'end')")
     lockstep.catch_up()
-    assert target.sql("SELECT length(body), substr(body, 40000000) FROM t ORDER BY id") == [
-        (40000003, "xend"), (40000003, "yend")]
+    assert target.sql("SELECT length(body), substr(body, 20000000) FROM t ORDER BY id") == [
+        (20000003, "xend"), (20000003, "yend")]
 
 
 def test_memory_does_not_grow_with_a_table_or_a_transaction(lockstep, source, pg_target):

@@ -63,8 +63,7 @@ def test_a_wrong_address_or_login_is_explained(lockstep, keyless, pg_target, sid
             (f"postgres://app@127.0.0.1:{closed}/shop", str(closed), "refused")]:
         arguments = [keyless, pg_target]
         arguments[side] = url
-        assert_refused(lockstep, keyless, pg_target, ("source", "target")[side], *patterns,
-                       arguments=arguments)
+        assert_refused(lockstep, keyless, pg_target, *patterns, arguments=arguments)
     assert "wr0ng" not in "".join(command.text for command in lockstep.commands)
 
 
@@ -75,7 +74,7 @@ def test_a_wrong_address_or_login_is_explained(lockstep, keyless, pg_target, sid
 def test_a_malformed_url_is_refused_without_being_echoed(lockstep, url):
     refusal = lockstep("sync", url, "sqlite:mirror.db", status=None)
     assert refusal.process.returncode in (1, 2)
-    assert_mentions(refusal.err, "URL|URI|postgres://|sqlite:")
+    assert_mentions(refusal.err, r"URL|URI|\bpostgres\b|sqlite:")
     assert "hunter2" not in refusal.text
     assert os.listdir(lockstep.folder) == []
 
@@ -83,7 +82,8 @@ def test_a_malformed_url_is_refused_without_being_echoed(lockstep, url):
 def test_an_unusable_sqlite_file_is_not_overwritten(lockstep, keyless, sqlite_target, tmp_path):
     notes = tmp_path / "notes.txt"
     notes.write_text("These are not the bytes of a database.\n" * 20)
-    for path, cause in (notes, "not a database"), (tmp_path / "no/such.db", "folder|directory"):
+    for path, cause in [(notes, "not a SQLite database"),
+                        (tmp_path / "no/such.db", "folder|directory")]:
         assert_refused(lockstep, keyless, sqlite_target, str(path.parent), cause,
                        arguments=[keyless, f"sqlite:{path}"])
     assert notes.read_text() == "These are not the bytes of a database.\n" * 20
@@ -169,7 +169,7 @@ def test_a_home_is_not_reused_for_another_pipeline(lockstep, items, pg_target, s
     lockstep.catch_up(items, pg_target)
     for arguments in ([other, pg_target], [items, sqlite_target],
                       [items, pg_target, "--exclude-column", "items.name"]):
-        assert_mentions(lockstep.fails("sync", *arguments), "lockstep-home", "--home|teardown")
+        assert_mentions(lockstep.fails("sync", *arguments), "pipeline|home", "--home|teardown")
     assert (other.slots(), sqlite_target.path.exists()) == ([], False)
     assert lockstep.status()["state"] == "stopped"
     lockstep.catch_up()

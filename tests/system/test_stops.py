@@ -151,7 +151,8 @@ def test_another_history_at_the_sources_address_is_not_followed(
         PostgresDatabase.create(second, "shop").sql(ITEMS)
     if successor == "promoted_standby":  # Its log grows past lockstep's position.
         source.sql("INSERT INTO items SELECT generate_series(1000, 9999)")
-    assert_failed(lockstep, "server|source|timeline", MEND)
+    assert_mentions(lockstep.catch_up(status=1).err, *(
+        ["not the database", "--home"] if successor == "stranger" else ["failover.*restore", MEND]))
     assert sqlite_target.count("items") == 993
 
 
@@ -178,7 +179,6 @@ def test_only_the_skipped_transaction_is_lost_when(lockstep, items, target, case
                f"INSERT INTO items VALUES (6, 'companion'); {conflict}",
                "INSERT INTO items VALUES (7, 'after')")
     assert_failed(lockstep, "items", "4711", "skip")
-    assert_mentions(lockstep.fails("wait"), "4711")
     assert set(target.sql("SELECT * FROM items")) == rows | {(5, "before")}
 
     lockstep("skip")
@@ -214,8 +214,28 @@ def test_skip_does_not_discard_from_a_healthy_pipeline(lockstep, items, sqlite_t
     assert_same(items, sqlite_target)
 
 
-def test_a_deleted_target_is_not_started_afresh(lockstep, items, sqlite_target):
+def test_wait_does_not_hide_why_the_pipeline_failed(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    sqlite_target.sql("INSERT INTO items VALUES (4711, 'mine')")
+    items.sql("INSERT INTO items VALUES (4711, 'theirs')")
+    assert_failed(lockstep, "4711")
+    assert_mentions(lockstep.fails("wait"), "4711")
+
+
+def test_a_target_that_lost_its_position_is_not_written_to(lockstep, source, target):
+    source.sql("CREATE TABLE log (n int); INSERT INTO log VALUES (1)")
+    lockstep.catch_up(source, target)
+    schema = "lockstep." if target.engine == "postgres" else ""
+    target.each(*(f"DROP TABLE IF EXISTS {schema}{name}" for name in target.own_tables()))
+    source.sql("INSERT INTO log VALUES (2)")
+    assert_mentions(lockstep.catch_up(status=1).err, "log|position", f"{MEND}|--if-exists")
+    assert target.column("SELECT n FROM log") == [1]
+
+
+def test_a_deleted_target_does_not_get_only_the_later_changes(lockstep, items, sqlite_target):
     lockstep.catch_up(items, sqlite_target)
     for path in sqlite_target.path.parent.glob(sqlite_target.path.name + "*"):
         path.unlink()
-    assert_failed(lockstep, "target", MEND)
+    items.sql(WRITE)
+    lockstep.catch_up()
+    assert_same(items, sqlite_target)
