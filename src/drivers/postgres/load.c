@@ -144,7 +144,13 @@ bool pg_clear(Connection *connection, const GPtrArray *tables, GError **error)
     return pg_run(pg_of(connection), error, "%s", sql);
 }
 
+/* A small sample is enough for sound plans. Naming the columns leaves the table due for analysis,
+ * so autovacuum takes the full sample later. */
 bool pg_analyze(Connection *connection, const Table *table, GError **error)
 {
-    return pg_run(pg_of(connection), error, "ANALYZE %s", pg_quote_table(table));
+    g_autoptr(GString) columns = g_string_new(NULL);
+    pg_append_columns(columns, table);
+    return !columns->len ||
+           pg_run(pg_of(connection), error, "SET default_statistics_target = 10; ANALYZE %s (%s)",
+                  pg_quote_table(table), columns->str);
 }

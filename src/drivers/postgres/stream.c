@@ -1,16 +1,12 @@
 /* The replication protocol: reads a slot's stream and reports positions back. */
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-
+#include "base/pacer.h"
 #include "drivers/postgres/pgoutput.h"
 
 enum {
     BEHIND_MICROSECONDS = 200000, /* a transaction sent this long after its commit is backlog */
-    BACKLOG_NAP_MS = 5,
-    BACKLOG_LOW_MARK = 64 * 1024,
-    FULL_READ = 8 * 1024, /* after a read this large, the socket probably has more */
+    BEHIND_MESSAGES = 5000,       /* and so is one with this many */
+    SMALL_MESSAGE = 2048,         /* larger ones are worth a packet each */
+    FULL_READ = 8 * 1024,         /* after a read this large, the socket probably has more */
     STATUS_MICROSECONDS = 500000,
 };
 
@@ -21,7 +17,8 @@ typedef struct {
     char *message; /* one that holds more events, or NULL */
     int message_size;
     size_t bytes_since_read;
-    bool paced; /* the socket is set up for a backlog */
+    size_t bytes_in_burst, messages_in_burst, messages_in_transaction;
+    Pacer pacer;
     Lsn confirmed;
     gint64 status_sent;
 } Stream;
@@ -92,6 +89,8 @@ static bool fetch_message(Stream *stream, GError **error)
     if (stream->message_size < 0)
         return fail_on_end(stream, error);
     stream->bytes_since_read += stream->message_size;
+    stream->bytes_in_burst += stream->message_size;
+    stream->messages_in_burst++;
     return check_warnings(stream, error);
 }
 
@@ -112,8 +111,12 @@ static bool decode_message(Stream *stream, Arena *arena, Event *event, bool *aga
     }
     if (!pgoutput_decode(stream->decoder, message, arena, event, again, error))
         return false;
-    if (event->kind == EVENT_BEGIN)
+    if (event->kind == EVENT_BEGIN) {
         stream->reader.behind = sent - event->time > BEHIND_MICROSECONDS;
+        stream->messages_in_transaction = 0;
+    }
+    stream->reader.behind |=
+        event->kind == EVENT_CHANGE && ++stream->messages_in_transaction > BEHIND_MESSAGES;
     return true;
 }
 
@@ -134,28 +137,16 @@ static bool stream_next(ChangeReader *reader, Arena *arena, Event *event, GError
     return true;
 }
 
-/* The server makes a system call for each message, and waking this thread for each one would halve
- * its speed. */
-static void pace_socket(Stream *stream, bool paced)
-{
-    if (paced == stream->paced)
-        return;
-    stream->paced = paced;
-    int mark = paced ? BACKLOG_LOW_MARK : 1;
-    setsockopt(PQsocket(stream->pg->handle), SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
-}
-
 static bool stream_wait(ChangeReader *reader, int milliseconds, GError **error)
 {
     Stream *stream = (Stream *)reader;
-    pace_socket(stream, reader->behind);
-    if (reader->behind)
-        milliseconds = MIN(milliseconds, BACKLOG_NAP_MS);
-    bool ready;
-    if (!stop_poll(stream->pg->base.stop, PQsocket(stream->pg->handle), POLLIN, milliseconds,
-                   &ready, error))
+    bool small = stream->bytes_in_burst <= stream->messages_in_burst * SMALL_MESSAGE;
+    stream->bytes_in_burst = stream->messages_in_burst = 0;
+    bool arrived;
+    if (!pacer_wait(&stream->pacer, reader->behind && small, milliseconds, stream->pg->base.stop,
+                    &arrived, error))
         return false;
-    reader->behind &= ready;
+    reader->behind &= arrived;
     return read_socket(stream, error);
 }
 
@@ -183,6 +174,7 @@ ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const
         .next = stream_next, .wait = stream_wait, .confirm = stream_confirm, .free = stream_free};
     g_autoptr(ChangeReader) reader = &stream->reader;
     pg->warnings = strings_new();
+    pacer_init(&stream->pacer, PQsocket(pg->handle));
 
     uint32_t timeline;
     g_autofree char *publication = pg_quote_literal(pg_quote_name(pipeline));
