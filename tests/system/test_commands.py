@@ -14,7 +14,6 @@ import pytest
 
 from databases import PostgresDatabase, assert_same
 from product import BUG_REPORT, assert_mentions, wait_until
-from workloads import CRAWL, SLOW_LOAD
 
 SELECTION = "--table --exclude-table --exclude-column --rename"
 LOAD = f"{SELECTION} --jobs --max-rate --if-exists"
@@ -248,11 +247,10 @@ def terminal():
 
 
 @pytest.mark.parametrize("env", [{}, {"NO_COLOR": "1"}], ids=["colour", "no_colour"])
-def test_a_terminal_is_not_left_without_progress(lockstep, source, sqlite_target, terminal, env):
-    source.sql(SLOW_LOAD)
-    sync = lockstep.start("sync", source, sqlite_target, *CRAWL, **terminal.streams,
+def test_a_terminal_is_not_left_without_progress(lockstep, bank, sqlite_target, terminal, env):
+    sync = lockstep.start("sync", bank, sqlite_target, "--max-rate", "200k", **terminal.streams,
                           env={"TERM": "xterm", **env})
-    for pattern in r"\d+%.*slow", r"B/s", r"left|ETA", r"\x1b\[\d*[AFJK]":
+    for pattern in r"\d+%.*pgbench_accounts", r"B/s", r"left|ETA", r"\x1b\[\d*[AFJK]":
         sync.until(lambda: terminal.shows(pattern))
     sync.process.terminate()
     wait_until(lambda: terminal.shows("teardown"))

@@ -198,7 +198,7 @@ def test_a_very_large_value_is_not_shortened(lockstep, source, target):
 
 def test_memory_does_not_grow_with_a_table_or_a_transaction(lockstep, source, pg_target):
     megabytes = 300
-    source.sql(f"""CREATE TABLE t (id int PRIMARY KEY, body text COMPRESSION lz4);
+    source.sql(f"""CREATE TABLE t (id int PRIMARY KEY, body text);
         INSERT INTO t SELECT g, repeat('x', 500000) FROM generate_series(1, {megabytes * 2}) g""")
     sync = lockstep.follow(source, pg_target, env=sanitizer_option("quarantine_size_mb=4"))
     source.sql("INSERT INTO t SELECT -id, body FROM t")
