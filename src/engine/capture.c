@@ -59,7 +59,7 @@ static bool wait_for_room(Capture *capture, GError **error)
 static bool sync_trail(Capture *capture, gint64 now, GError **error)
 {
     bool large = trail_writer_unsynced(capture->writer) >= SYNC_BYTES / 16;
-    if (!trail_writer_sync(capture->writer, error))
+    if (!trail_writer_sync(capture->writer, error) || !confirm(capture, error))
         return false;
     capture->boundary_unsynced = capture->barrier_unsynced = false;
     capture->synced_at = now;
@@ -70,7 +70,7 @@ static bool sync_trail(Capture *capture, gint64 now, GError **error)
     g_mutex_lock(&progress->lock);
     progress->captured = trail_writer_durable(capture->writer)->csn;
     g_mutex_unlock(&progress->lock);
-    return confirm(capture, error) && wait_for_room(capture, error);
+    return wait_for_room(capture, error);
 }
 
 static bool take_event(Capture *capture, const Event *event, GError **error)

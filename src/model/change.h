@@ -79,7 +79,8 @@ typedef struct ChangeReader ChangeReader;
 struct ChangeReader {
     /* Never waits. The event's rows and token are allocated in `arena`. */
     bool (*next)(ChangeReader *reader, Arena *arena, Event *event, GError **error);
-    /* After EVENT_NONE: returns when more may have arrived, or the time is up. */
+    /* After EVENT_NONE: returns when more may have arrived, or the time is up. A log may take
+     * longer, once all that it gave has been confirmed. */
     bool (*wait)(ChangeReader *reader, int milliseconds, GError **error);
     /* Trails only: goes back or forward to a position that an event gave, or to a zeroed one for
      * the very start. ERROR_GAP if that is no longer there. */

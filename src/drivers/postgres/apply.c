@@ -23,6 +23,7 @@ typedef struct PgApplier {
     PgConnection *pg;
     GHashTable *prepared; /* GBytes of a Shape, to the statement's number */
     unsigned last_number;
+    gint64 round_trip; /* microseconds */
     bool configured, forget_prepared, self_check;
 
     GArray *expected; /* for each statement in the pipeline */
@@ -283,7 +284,7 @@ static bool send_set(PgApplier *applier, ChangeSet set, GError **error)
 {
     /* COPY saves about a microsecond a row, but cannot be pipelined. */
     if (set.changes[0]->kind == CHANGE_INSERT &&
-        set.count >= (size_t)MAX(SMALLEST_COPY, 2 * applier->pg->round_trip))
+        set.count >= (size_t)MAX(SMALLEST_COPY, 2 * applier->round_trip))
         return copy_rows(applier, &set, error);
     while (set.count && !applier->failure) {
         ChangeSet slice = {set.table, set.changes, slice_length(&set)};
@@ -310,9 +311,13 @@ static bool send_truncations(PgApplier *applier, const ChangeSet *sets, size_t c
 
 static bool send_begin(PgApplier *applier, GError **error)
 {
-    if (!applier->configured && !pg_run(applier->pg, error, "%s", settings))
-        return false;
-    applier->configured = true;
+    if (!applier->configured) {
+        gint64 start = g_get_monotonic_time();
+        if (!pg_run(applier->pg, error, "%s", settings))
+            return false;
+        applier->round_trip = g_get_monotonic_time() - start;
+        applier->configured = true;
+    }
     if (applier->forget_prepared || g_hash_table_size(applier->prepared) > PREPARED_LIMIT) {
         if (!pg_run(applier->pg, error, "DEALLOCATE ALL"))
             return false;

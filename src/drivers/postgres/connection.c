@@ -90,8 +90,59 @@ static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside,
     return NULL;
 }
 
-static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *beside, Stop *stop,
-                                  GError **error)
+/* Ends a killed lockstep's index builds and decoding. Windows servers lack the setting. */
+#define END_WORK_ON_HANGUP IF_ALLOWED("client_connection_check_interval = '200ms'")
+#define IF_ALLOWED(setting)                                                                        \
+    "DO $$ BEGIN SET " setting "; EXCEPTION WHEN insufficient_privilege OR"                        \
+    " invalid_parameter_value THEN NULL; END $$;"
+/* The server's shared_buffers shows how much memory it has to spare. */
+#define RAISE_MEMORY(name)                                                                         \
+    "SELECT set_config('" name "', (greatest(pg_size_bytes(current_setting('" name "')),"          \
+    " least(pg_size_bytes(current_setting('shared_buffers')) / 4, 512 << 20)) >> 10)::text, "      \
+    "false);"
+#define BYPASS_TRIGGERS IF_ALLOWED("session_replication_role = replica")
+#define BRIEF_LOCKS "SET lock_timeout = '" PG_LOCK_TIMEOUT "';"
+
+static const char *const mode_settings[] = {
+    [OPEN_READ] = BRIEF_LOCKS,
+    [OPEN_INSPECT] = BRIEF_LOCKS BYPASS_TRIGGERS,
+    [OPEN_WRITE] = "SET synchronous_commit = off;" BYPASS_TRIGGERS END_WORK_ON_HANGUP RAISE_MEMORY(
+        "maintenance_work_mem"),
+};
+
+/* A transaction that outgrows the decoding memory spills to disk, with a write for each row. */
+static const char replication_settings[] =
+    END_WORK_ON_HANGUP RAISE_MEMORY("logical_decoding_work_mem");
+
+/* A restored copy of a cluster keeps its system identifier, so the instance adds the start time. */
+static const char identify_sql[] =
+    "SELECT 'postgres/' || system_identifier || '/' || oid, pg_postmaster_start_time(),"
+    " current_setting('lockstep.commit'), current_setting('session_replication_role') = 'replica'"
+    " FROM pg_control_system(), pg_database WHERE datname = current_database()";
+
+/* In one round trip. */
+static bool set_up(PgConnection *pg, const char *settings, GError **error)
+{
+    g_autofree char *sql = g_strconcat(
+        session_settings, pg->version >= 170000 ? "SET transaction_timeout = 0;" : "",
+        "SELECT set_config('lockstep.commit', current_setting('synchronous_commit'), false);",
+        settings, identify_sql, NULL);
+    g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
+    if (!result)
+        return false;
+    pg->base.identity = g_strdup(PQgetvalue(result, 0, 0));
+    pg->base.instance = g_strconcat(pg->base.identity, "/", PQgetvalue(result, 0, 1), NULL);
+    pg->base.session = PQbackendPID(pg->handle);
+    pg->base.version =
+        g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);
+    pg->base.bypasses_triggers = pg_bool(result, 0, 3);
+    const char *configured = PQgetvalue(result, 0, 2);
+    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : intern(configured);
+    return true;
+}
+
+static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *beside,
+                                  const char *settings, Stop *stop, GError **error)
 {
     g_autoptr(PgConnection) pg = g_new0(PgConnection, 1);
     pg->base.endpoint = endpoint;
@@ -108,79 +159,18 @@ static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *
         error_hint(error, "lockstep needs PostgreSQL 14 or later");
         return NULL;
     }
-    bool ok = pg_run(pg, error, "%s%s", session_settings,
-                     pg->version >= 170000 ? "SET transaction_timeout = 0" : "");
-    return ok ? g_steal_pointer(&pg) : NULL;
-}
-
-/* A restored copy of a cluster keeps its system identifier, so the instance adds the start time. */
-static bool identify(PgConnection *pg, GError **error)
-{
-    g_autoptr(PGresult) result =
-        pg_query(pg,
-                 "SELECT 'postgres/' || system_identifier || '/' || oid,"
-                 " pg_postmaster_start_time(), current_setting('synchronous_commit')"
-                 " FROM pg_control_system(), pg_database WHERE datname = current_database()",
-                 NULL, error);
-    if (!result)
-        return false;
-    pg->base.identity = g_strdup(PQgetvalue(result, 0, 0));
-    pg->base.session = PQbackendPID(pg->handle);
-    pg->base.instance = g_strconcat(pg->base.identity, "/", PQgetvalue(result, 0, 1), NULL);
-    pg->base.version =
-        g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);
-    const char *configured = PQgetvalue(result, 0, 2);
-    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : intern(configured);
-    return true;
-}
-
-bool pg_raise_memory(PgConnection *pg, const char *setting, GError **error)
-{
-    return pg_run(pg, error,
-                  "SELECT set_config('%1$s', (greatest(pg_size_bytes(current_setting('%1$s')),"
-                  " least(pg_size_bytes(current_setting('shared_buffers')) / 4, 512 << 20))"
-                  " >> 10)::text, false)",
-                  setting);
-}
-
-/* Runs a statement that this role or server may refuse. */
-static bool try_setting(PgConnection *pg, const char *sql, bool *worked, GError **error)
-{
-    g_autoptr(GError) cause = NULL;
-    *worked = pg_run(pg, &cause, "%s", sql);
-    return *worked || pg_error_is(cause, "42501") || pg_error_is(cause, "22023") ||
-           error_pass(error, &cause);
-}
-
-static bool set_mode(PgConnection *pg, OpenMode mode, GError **error)
-{
-    gint64 start = g_get_monotonic_time();
-    if (!pg_run(pg, error, "%s",
-                mode == OPEN_WRITE ? "SET synchronous_commit = off"
-                                   : "SET lock_timeout = '" PG_LOCK_TIMEOUT "'"))
-        return false;
-    pg->round_trip = g_get_monotonic_time() - start;
-    if (mode == OPEN_WRITE && !pg_raise_memory(pg, "maintenance_work_mem", error))
-        return false;
-    /* The check ends a killed lockstep's index builds; Windows servers lack it. */
-    bool checks;
-    return mode == OPEN_READ ||
-           (try_setting(pg, "SET session_replication_role = replica", &pg->base.bypasses_triggers,
-                        error) &&
-            try_setting(pg, "SET client_connection_check_interval = '1s'", &checks, error));
+    return set_up(pg, settings, error) ? g_steal_pointer(&pg) : NULL;
 }
 
 Connection *pg_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
 {
-    g_autoptr(PgConnection) pg = open_session(endpoint, NULL, stop, error);
-    if (!pg || !identify(pg, error) || !set_mode(pg, mode, error))
-        return NULL;
-    return (Connection *)g_steal_pointer(&pg);
+    return (Connection *)open_session(endpoint, NULL, mode_settings[mode], stop, error);
 }
 
 PgConnection *pg_connect_replication(const PgConnection *pg, GError **error)
 {
-    PgConnection *replication = open_session(pg->base.endpoint, pg, pg->base.stop, error);
+    PgConnection *replication =
+        open_session(pg->base.endpoint, pg, replication_settings, pg->base.stop, error);
     if (!replication)
         error_context(error, "cannot open a replication connection");
     return replication;

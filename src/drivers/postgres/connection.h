@@ -20,7 +20,6 @@ typedef struct {
     Connection base;
     PGconn *handle;
     int version;                /* as in server_version_num */
-    gint64 round_trip;          /* microseconds */
     char *snapshot;             /* the exported name of the snapshot that it reads, or NULL */
     const char *durable_commit; /* the synchronous_commit setting for COMMIT_DURABLE */
     /* If set, the server's warnings are appended here as "SQLSTATE message"; else dropped. */
@@ -48,10 +47,6 @@ PGresult *pg_query(PgConnection *pg, const char *sql, const char *const *paramet
 #define PG_PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* Formats and runs statements whose results do not matter. Quote whatever goes into them. */
 bool pg_run(PgConnection *pg, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
-
-/* Raises a memory limit of this session to a quarter of shared_buffers, which shows how much the
- * server has to spare, up to 512 MB. */
-bool pg_raise_memory(PgConnection *pg, const char *setting, GError **error);
 
 /* Sends what is queued, reading meanwhile so that the server never blocks. */
 bool pg_flush(PgConnection *pg, GError **error);

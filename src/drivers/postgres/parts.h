@@ -57,10 +57,16 @@ Lsn pg_restart_lsn(const LogPosition *position);
  * `snapshot` is given. */
 bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent, char **snapshot,
                     GError **error);
-/* Proves that the slot can continue from `from` without a gap, or with NULL just finds the
- * server's timeline. */
-bool pg_slot_verify(PgConnection *replication, const char *name, const LogPosition *from,
-                    uint32_t *timeline, GError **error);
+typedef struct {
+    uint32_t timeline; /* the server's */
+    Lsn end;           /* of its durable WAL */
+    Lsn restart, confirmed;
+} SlotState;
+/* Over a replication session: fills in `timeline` and `end`. */
+bool pg_identify_system(PgConnection *replication, SlotState *state, GError **error);
+/* Fills in all, and proves that the slot can continue from that position without a gap. */
+bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeline, Lsn from,
+                    SlotState *state, GError **error);
 bool pg_barrier(Connection *connection, Csn *csn, GError **error);
 bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
 /* An SQL condition: the server would take lockstep for a synchronous standby. */

@@ -138,12 +138,12 @@ bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *r
         !run_all(pg, statements, error))
         return false;
     g_autoptr(PgConnection) replication = pg_connect_replication(pg, error);
-    uint32_t timeline;
+    SlotState state;
     Lsn consistent;
-    if (!replication || !pg_slot_verify(replication, pipeline, NULL, &timeline, error) ||
+    if (!replication || !pg_identify_system(replication, &state, error) ||
         !pg_slot_create(replication, pipeline, &consistent, NULL, error))
         return false;
-    *start = pg_log_position(arena, consistent, timeline, consistent);
+    *start = pg_log_position(arena, consistent, state.timeline, consistent);
     return true;
 }
 

@@ -56,13 +56,14 @@ bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent
 }
 
 /* The slot's confirmed position, the WAL's durable end, the bytes retained, and whether lockstep
- * would be a synchronous standby. ERROR_GAP if the slot is gone. */
+ * would be a synchronous standby; last, its restart point. ERROR_GAP if the slot is gone. */
 static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
 {
     g_autofree char *literal = pg_quote_literal(name);
     g_autofree char *sql = g_strdup_printf(
         "SELECT confirmed_flush_lsn, pg_current_wal_flush_lsn(),"
-        " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY ", wal_status = 'lost'"
+        " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY
+        ", wal_status = 'lost', restart_lsn"
         " FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()",
         literal);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
@@ -96,36 +97,42 @@ static bool find_fork(PgConnection *replication, uint32_t current, uint32_t time
     return result != NULL;
 }
 
-bool pg_slot_verify(PgConnection *replication, const char *name, const LogPosition *from,
-                    uint32_t *timeline, GError **error)
+bool pg_identify_system(PgConnection *replication, SlotState *state, GError **error)
 {
     g_autoptr(PGresult) system = pg_query(replication, "IDENTIFY_SYSTEM", NULL, error);
-    if (!system)
-        return false;
-    *timeline = pg_integer(system, 0, 1);
-    if (!from)
-        return true;
+    if (system)
+        *state = (SlotState){.timeline = pg_integer(system, 0, 1),
+                             .end = parse_lsn(PQgetvalue(system, 0, 2))};
+    return system != NULL;
+}
 
-    Lsn restart = pg_restart_lsn(from), end = parse_lsn(PQgetvalue(system, 0, 2));
-    if (*timeline != from->epoch && !find_fork(replication, *timeline, from->epoch, &end, error))
+bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeline, Lsn from,
+                    SlotState *state, GError **error)
+{
+    if (!pg_identify_system(replication, state, error))
         return false;
-    if (restart > end)
+    Lsn end = state->end;
+    if (state->timeline != timeline &&
+        !find_fork(replication, state->timeline, timeline, &end, error))
+        return false;
+    if (from > end)
         return error_set(error, ERROR_GAP,
                          "the source lacks changes that were already captured: after a failover or "
                          "a restore, its WAL has them only up to " LSN_FORMAT ", not " LSN_FORMAT,
-                         LSN_ARGUMENTS(end), LSN_ARGUMENTS(restart));
+                         LSN_ARGUMENTS(end), LSN_ARGUMENTS(from));
 
     g_autoptr(PGresult) slot = read_slot(replication, name, error);
     if (!slot)
         return false;
     /* The server would start at its own position without a word. */
-    Lsn confirmed = parse_lsn(PQgetvalue(slot, 0, 0));
-    if (confirmed > restart)
+    state->confirmed = parse_lsn(PQgetvalue(slot, 0, 0));
+    state->restart = parse_lsn(PQgetvalue(slot, 0, 5));
+    if (state->confirmed > from)
         return error_set(error, ERROR_GAP,
                          "the replication slot %s is at " LSN_FORMAT
                          ", past this home's " LSN_FORMAT
                          ": it was advanced, made anew or read by something else",
-                         name, LSN_ARGUMENTS(confirmed), LSN_ARGUMENTS(restart));
+                         name, LSN_ARGUMENTS(state->confirmed), LSN_ARGUMENTS(from));
     return true;
 }
 

@@ -1,0 +1,24 @@
+/* Reads a slot's backlog through SQL, a window at a time. The server decodes about twice as fast
+ * that way, since its replication sender makes a system call for every record and every message.
+ *
+ * But it stores a window in a temporary file before sending it, and decodes again from the slot's
+ * restart point for each one. So windows are bounded, they grow, and they end when the part decoded
+ * again would outweigh what is left. */
+#pragma once
+
+#include "drivers/postgres/parts.h"
+
+/* Start it zeroed. */
+typedef struct {
+    uint64_t messages, bytes; /* of the last window */
+    bool exhausted;
+} Window;
+
+/* Starts a COPY of the next window, which begins at the slot's confirmed position, or leaves
+ * `started` false if streaming would now be better. `options` is an SQL array of the plugin's. */
+bool window_start(Window *window, PgConnection *pg, const char *slot, const SlotState *state,
+                  const char *options, bool *started, GError **error);
+/* The plugin's message in one row of that COPY; an empty cursor for its trailer. */
+Cursor window_message(Window *window, const char *row, size_t size);
+/* Moves the slot up to a position that is durable elsewhere. */
+bool window_confirm(PgConnection *pg, const char *slot, Lsn lsn, GError **error);
