@@ -16,6 +16,22 @@ static bool take_secret(const char *start, const char *end, char **secret, GErro
     return *secret || fail_on_password(error);
 }
 
+/* A stored URL must find its files from any folder. */
+static void append_value(GString *url, const char *key, const char *value)
+{
+    static const char *const files[] = {"sslrootcert", "sslcert",           "sslkey", "sslcrl",
+                                        "sslcrldir",   "passfile",          "ssl-ca", "ssl-cert",
+                                        "ssl-key",     "server-public-key", NULL};
+    g_autofree char *path = g_uri_unescape_string(value, NULL);
+    if (g_strv_contains(files, key) && path && *path && *path != '/' && !strchr(path, ':') &&
+        strcmp(path, "system") != 0) {
+        g_autofree char *folder = g_get_current_dir();
+        g_string_append_uri_escaped(url, folder, "/", FALSE);
+        g_string_append_c(url, '/');
+    }
+    g_string_append(url, value);
+}
+
 /* Copies the query's parameters to `url`, except for the secret ones. */
 static bool take_query(Endpoint *endpoint, const char *query, GString *url, GError **error)
 {
@@ -32,7 +48,9 @@ static bool take_query(Endpoint *endpoint, const char *query, GString *url, GErr
         if (secret && !take_secret(equals + 1, NULL, secret, error))
             return false;
         if (!secret && **parameter) {
-            g_string_append_printf(url, "%c%s", separator, *parameter);
+            g_string_append_printf(url, "%c%.*s=", separator, (int)(equals - *parameter),
+                                   *parameter);
+            append_value(url, key, equals + 1);
             separator = '&';
         }
     }
@@ -70,7 +88,7 @@ static bool parse_file(Endpoint *endpoint, const char *path, GError **error)
 {
     if (g_str_has_prefix(path, "//"))
         path += 2;
-    if (!*path)
+    if (!*path || strcmp(path, ":memory:") == 0)
         return error_set(error, ERROR_USAGE, "sqlite: needs a file name, as in sqlite:shop.db");
     /* The shell leaves a tilde alone after the colon. */
     bool in_home = g_str_has_prefix(path, "~/");

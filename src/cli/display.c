@@ -99,7 +99,7 @@ static void describe_stream(Display *display, const Totals *totals, gint64 now, 
         display->changes_at = now;
     }
     int64_t lag = totals->behind_since ? MAX(g_get_real_time() - totals->behind_since, 0) : 0;
-    g_string_append_printf(out, "streaming: lag %s, %s changes applied, %s a second",
+    g_string_append_printf(out, "streaming: lag %s, changes %s (%s a second)",
                            short_duration((double)lag / G_USEC_PER_SEC).text,
                            short_count(totals->changes).text,
                            short_count((uint64_t)display->change_rate).text);

@@ -125,6 +125,8 @@ static const Flag flags[] = {
 static bool take_flag(const Flag *flag, const char *text, Invocation *invocation, GError **error)
 {
     void *field = (char *)invocation + flag->offset;
+    if (text && strstr(text, "://")) /* which may hold a password */
+        return error_set(error, ERROR_USAGE, "--%s needs a value, and was given a URL", flag->name);
     if (!flag->parse)
         *(bool *)field = true;
     else if (!flag->parse(text, field))

@@ -39,7 +39,10 @@ typedef struct {
     const char *pipeline; /* its name on both databases: "lockstep_" and hex digits; NULL: a copy */
     bool with_schema, with_data;
     bool native_schema; /* the target has the same driver */
-    bool clears;        /* target tables that exist may be emptied or dropped */
+    Connection *source;
+    bool first;    /* the target has not been taken over yet */
+    bool replaces; /* its tables will be dropped and created */
+    bool clears;   /* target tables that exist may be emptied or dropped */
 } Intent;
 
 typedef enum {

@@ -27,6 +27,7 @@ void job_free(Job *job)
     forget_routes(job);
     g_clear_pointer(&job->baseline, g_hash_table_unref);
     catalog_free(job->target_catalog);
+    g_clear_pointer(&job->replacing, g_ptr_array_unref);
     progress_free(job->progress);
     g_hash_table_unref(job->not_carried);
     g_mutex_clear(&job->lock);

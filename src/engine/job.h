@@ -44,6 +44,7 @@ typedef struct {
     char *source_identity, *target_identity;
     bool bypasses_triggers;
     Catalog *target_catalog;
+    GPtrArray *replacing; /* as in Report */
 } Job;
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop);

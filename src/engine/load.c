@@ -68,6 +68,17 @@ static Connection *open_snapshot(const Load *load, Csn *cut, GError **error)
     return now && watch_check(job, now, error) ? g_steal_pointer(&leader) : NULL;
 }
 
+static bool drop_replaced(Load *load, const GPtrArray *tables, GError **error)
+{
+    const Driver *driver = load->job->target_driver;
+    if (tables->len && !driver->schema->drop(load->target, tables, error))
+        return false;
+    for (unsigned i = 0; i < load->job->replacing->len; i++)
+        if (!driver->sql->query(load->target, load->job->replacing->pdata[i], NULL, NULL, error))
+            return error_context(error, "replacing the target's types");
+    return true;
+}
+
 /* The first write to the target: claims its tables and gets rid of what the user said to. */
 static bool take_over(Load *load, Position start, GError **error)
 {
@@ -84,7 +95,7 @@ static bool take_over(Load *load, Position start, GError **error)
     }
     return driver->sql->begin(load->target, error) &&
            (!job->pipeline || ledger_claim(load->target, job, start, error)) &&
-           (!dropped->len || driver->schema->drop(load->target, dropped, error)) &&
+           drop_replaced(load, dropped, error) &&
            (!emptied->len || driver->target->clear(load->target, emptied, error)) &&
            driver->sql->commit(load->target, COMMIT_DURABLE, error);
 }

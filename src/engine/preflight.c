@@ -244,8 +244,13 @@ bool preflight_run(Job *job, Report *report, GError **error)
         .with_schema = !job->options.without_schema,
         .with_data = !job->options.without_data,
         .native_schema = source->driver == target->driver,
+        .source = source,
+        .first = !ledger->claimed,
+        .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
         .clears = !ledger->claimed && job->options.if_exists != IF_EXISTS_FAIL,
     };
+    g_clear_pointer(&job->replacing, g_ptr_array_unref);
+    job->replacing = g_ptr_array_ref(report->replacing);
     if (!prepared)
         note_limits(&preflight, intent.native_schema);
     return (prepared || source->driver->source->check(source, &intent, report, error)) &&

@@ -44,5 +44,5 @@ double table_progress_fraction(const TableProgress *table)
         return 1;
     double done = table->expected_rows ? (double)table->rows / (double)table->expected_rows
                                        : (double)table->bytes / (double)(table->expected_bytes + 1);
-    return MIN(done, 0.99);
+    return table->expected_bytes ? MIN(done, 0.99) : 0;
 }

@@ -11,7 +11,8 @@ static void problem_free(gpointer data)
 Report *report_new(void)
 {
     Report *report = g_new(Report, 1);
-    *report = (Report){g_ptr_array_new_with_free_func(problem_free), strings_new(), strings_new()};
+    *report = (Report){g_ptr_array_new_with_free_func(problem_free), strings_new(), strings_new(),
+                       strings_new()};
     return report;
 }
 
@@ -20,6 +21,7 @@ void report_free(Report *report)
     g_ptr_array_unref(report->problems);
     g_ptr_array_unref(report->notes);
     g_ptr_array_unref(report->statements);
+    g_ptr_array_unref(report->replacing);
     g_free(report);
 }
 

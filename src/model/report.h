@@ -13,6 +13,8 @@ typedef struct {
     GPtrArray *problems;   /* Problem: nothing may start */
     GPtrArray *notes;      /* strings: limits and harm that remain */
     GPtrArray *statements; /* strings: what would run on the source */
+    GPtrArray
+        *replacing; /* strings: what must run on the target once replaced tables are dropped */
 } Report;
 
 Report *report_new(void);

@@ -93,6 +93,25 @@ bool home_is_locked(const Home *home)
     return locked;
 }
 
+bool home_begin(const Home *home, GError **error)
+{
+    static const char *const files[] = {EXTRACT_FILE, REPLICAT_FILE, CREDENTIALS};
+    g_autofree char *draft = home_file(home, HOME_STATE_DRAFT);
+    g_autofree char *trail = home_file(home, HOME_DEFAULT_TRAIL);
+    bool taken = trail_size(trail) != 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *path = home_file(home, files[i]);
+        taken |= g_file_test(path, G_FILE_TEST_EXISTS);
+    }
+    if (!taken || g_file_test(draft, G_FILE_TEST_EXISTS))
+        return file_replace(draft, "", error);
+    error_set(error, ERROR_FAILED,
+              "%s has parameter files, credentials or a trail, but no pipeline's state",
+              home->path);
+    return error_hint(error, "use another --home; if a pipeline has lost its state, run `lockstep "
+                             "teardown SOURCE TARGET` and delete the folder");
+}
+
 static Endpoint *group_endpoint(const Home *home, const Group *group, const char *path,
                                 GError **error)
 {
@@ -155,8 +174,9 @@ bool home_write_plan(Home *home, GError **error)
 bool home_remove(Home *home, GError **error)
 {
     /* The state goes first: without it there is no pipeline, whatever else remains. */
-    static const char *const files[] = {HOME_STATE,   HOME_STATE "-wal", HOME_STATE "-shm",
-                                        EXTRACT_FILE, REPLICAT_FILE,     CREDENTIALS};
+    static const char *const files[] = {HOME_STATE,      HOME_STATE "-wal", HOME_STATE "-shm",
+                                        EXTRACT_FILE,    REPLICAT_FILE,     CREDENTIALS,
+                                        HOME_STATE_DRAFT};
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         g_autofree char *path = home_file(home, files[i]);
         if (unlink(path) != 0 && errno != ENOENT)

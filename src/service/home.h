@@ -5,6 +5,7 @@
 #include "plan/plan.h"
 
 #define HOME_STATE "dirchk/state.db"
+#define HOME_STATE_DRAFT HOME_STATE ".new" /* there while a new home is being written */
 #define HOME_DISCARDS "dirrpt/replicat.dsc"
 #define HOME_DEFAULT_TRAIL "dirdat/lt"
 
@@ -34,6 +35,8 @@ bool home_lock(Home *home, GError **error);
 /* True if some other process holds the lock. */
 bool home_is_locked(const Home *home);
 
+/* Starts a new pipeline's home, unless that would overwrite someone's files. */
+bool home_begin(const Home *home, GError **error);
 bool home_read_plan(Home *home, GError **error);
 /* Stores the home's `plan`, `source` and `target`, rewriting only what has changed. */
 bool home_write_plan(Home *home, GError **error);

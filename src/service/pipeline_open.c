@@ -30,9 +30,24 @@ void pipeline_explain(GError **error)
                           "`lockstep sync SOURCE TARGET --if-exists replace`");
 }
 
+/* A published table that has lost its replica identity needs another, or the application cannot
+ * update it. */
+static void protect_source(const Pipeline *pipeline)
+{
+    const Job *job = pipeline->job;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Connection) source = job_open_source(job, job->stop, &error);
+    if (!source || !source->driver->source->protect(source, job->pipeline, &error))
+        log_warning("%s\nthe application's updates of a table that has lost its key fail until "
+                    "`lockstep teardown`",
+                    error->message);
+}
+
 void pipeline_record_end(Pipeline *pipeline, const GError *failure)
 {
     State *state = pipeline->state;
+    if (error_is(failure, ERROR_SCHEMA))
+        protect_source(pipeline);
     state->pipeline.run_state = failure ? RUN_FAILED : RUN_STOPPED;
     state_set_text(&state->pipeline.error, failure ? failure->message : NULL);
     g_autoptr(GError) error = NULL;
@@ -93,6 +108,8 @@ static bool write_home(Pipeline *pipeline, GError **error)
     const Job *job = pipeline->job;
     if (pipeline->state)
         return home_write_plan(pipeline->home, error);
+    if (!home_begin(pipeline->home, error))
+        return false;
     PipelineRecord record = {.name = (char *)job->pipeline,
                              .source_identity = job->source_identity,
                              .target_identity = job->target_identity,

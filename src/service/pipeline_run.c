@@ -124,23 +124,19 @@ static void run_threads(Run *run)
         g_thread_join(threads[i]);
 }
 
-/* A schema change can reach apply before the watch sees it, and is then the better explanation. It
- * can also leave a published table that the application may no longer update. */
+/* A schema change can reach apply before the watch sees it, and is then the better explanation. */
 static void examine_failure(Run *run)
 {
     Job *job = run->job;
-    if (!error_is(run->failure, ERROR_REJECTED) && !error_is(run->failure, ERROR_SCHEMA))
+    if (!error_is(run->failure, ERROR_REJECTED))
         return;
-    g_autoptr(GError) change = NULL, unprotected = NULL;
+    g_autoptr(GError) change = NULL;
     g_autoptr(Connection) source = job_open_source(job, job->stop, NULL);
     if (source && !watch_check(job, source, &change) && error_is(change, ERROR_SCHEMA)) {
         g_error_free(run->failure);
         run->failure = g_steal_pointer(&change);
         job->progress->refused_after = 0;
     }
-    if (source && error_is(run->failure, ERROR_SCHEMA) &&
-        !source->driver->source->protect(source, job->pipeline, &unprotected))
-        log_warning("%s", unprotected->message);
     if (job->progress->refused_after)
         error_hint(&run->failure,
                    "mend the target and run `lockstep sync` again, or pass over this "

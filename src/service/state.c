@@ -276,7 +276,7 @@ static bool write_draft(const char *path, const PipelineRecord *record, GError *
 State *state_create(const Home *home, const PipelineRecord *record, GError **error)
 {
     g_autofree char *path = home_file(home, HOME_STATE);
-    g_autofree char *draft = g_strconcat(path, ".new", NULL);
+    g_autofree char *draft = home_file(home, HOME_STATE_DRAFT);
     if (!write_draft(draft, record, error) ||
         (rename(draft, path) != 0 && !error_set_errno(error, "cannot create %s", path))) {
         unlink(draft);

@@ -21,6 +21,8 @@ SHAPES = """
     CREATE TYPE mood AS ENUM ('sad', 'glad');
     CREATE TABLE people (id int PRIMARY KEY, feeling mood, n int);
     INSERT INTO people VALUES (1, 'sad', 5);
+    CREATE TYPE side AS ENUM ('in'); CREATE TYPE place AS (s side);
+    CREATE TABLE visits (id int PRIMARY KEY, at place[]);
     CREATE TABLE events (id int PRIMARY KEY) PARTITION BY LIST (id);
     CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1); INSERT INTO events VALUES (1);"""
 SCHEMA_CHANGES = {
@@ -31,6 +33,8 @@ SCHEMA_CHANGES = {
     "values_rewritten": ("ALTER TABLE people ALTER n TYPE int USING n * 100", "people"),
     "label_renamed": ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "people|mood"),
     "label_added": ("ALTER TYPE mood ADD VALUE 'meh'", "people|mood"),
+    "attribute_added": ("ALTER TYPE place ADD ATTRIBUTE floor int", "visits"),
+    "label_renamed_inside_a_composite": ("ALTER TYPE side RENAME VALUE 'in' TO 'up'", "visits"),
     "table_dropped": ("DROP TABLE people", "people"),
     "table_swapped": ("""CREATE TABLE fresh (LIKE people INCLUDING ALL);
                          ALTER TABLE people RENAME TO old; ALTER TABLE fresh RENAME TO people""",
@@ -239,3 +243,20 @@ def test_a_deleted_target_does_not_get_only_the_later_changes(lockstep, items, s
     items.sql(WRITE)
     lockstep.catch_up()
     assert_same(items, sqlite_target)
+
+
+def test_a_key_lost_while_stopped_is_made_up_for_at_the_next_start(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    items.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    lockstep.catch_up(status=1)
+    assert items.column("UPDATE items SET name = 'x' WHERE id = 1 RETURNING name") == ["x"]
+
+
+def test_the_advised_reload_replaces_a_changed_type(lockstep, source, pg_target):
+    source.sql(SHAPES)
+    lockstep.catch_up(source, pg_target)
+    source.each("ALTER TYPE mood ADD VALUE 'meh'", "INSERT INTO people VALUES (2, 'meh', 0)")
+    lockstep.catch_up(status=1)
+    lockstep("teardown", "--yes")
+    lockstep.catch_up(source, pg_target, "--if-exists", "replace")
+    assert pg_target.column("SELECT feeling::text FROM people ORDER BY id") == ["sad", "meh"]

@@ -2,10 +2,6 @@
 #include "drivers/postgres/parts.h"
 #include "drivers/postgres/types.h"
 
-#define NOT_IN_EXTENSION(catalog, id)                                                              \
-    "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
-    "AND e.objid = " id " AND e.deptype = 'e')"
-
 typedef struct {
     Catalog *catalog;
     GHashTable *tables; /* by OID */
@@ -31,16 +27,20 @@ static gpointer id_at(const PGresult *result, int row, int field)
     return GUINT_TO_POINTER(pg_integer(result, row, field));
 }
 
+/* Asking for the size of a locked table would wait, though that table may not even be wanted. */
 static const char tables_sql[] =
     "SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relispartition,"
     " c.relpersistence = 'u', c.reltuples::int8,"
-    " pg_relation_size(c.oid) / current_setting('block_size')::int,"
-    " pg_relation_size(c.oid) + coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0),"
+    " size / current_setting('block_size')::int, size + CASE WHEN locked THEN 0"
+    "  ELSE coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) END,"
     " (SELECT count(*) FROM pg_attribute a"
     "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)"
-    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (SELECT c.oid IN ("
+    "  SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0)"
+    "  OFFSET 0) l(locked), LATERAL (SELECT CASE WHEN locked THEN relpages::int8 *"
+    "  current_setting('block_size')::int ELSE pg_relation_size(c.oid) END OFFSET 0) s(size)"
     " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA
-    " AND " NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
+    " AND " PG_NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
 
 static void read_table(Reading *reading, Table *unused, const PGresult *result, int row)
 {
@@ -91,7 +91,8 @@ static void read_type(Reading *reading, Table *unused, const PGresult *result, i
 
 static const char columns_sql[] =
     "SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),"
-    " a.attnotnull, a.attgenerated <> '', a.attidentity, pg_get_expr(d.adbin, d.adrelid)"
+    " a.attnotnull, a.attgenerated <> '', a.attidentity, "
+    " CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, 0) END"
     " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
     " ORDER BY a.attrelid, a.attnum";
@@ -236,7 +237,7 @@ static const char others_sql[] =
     "SELECT 0, c.relkind <> 'v', CASE c.relkind WHEN 'v' THEN 'view ' WHEN 'm' THEN"
     " 'materialized view ' ELSE 'foreign table ' END || n.nspname || '.' || c.relname"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " WHERE c.relkind IN ('v', 'm', 'f') AND " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+    " WHERE c.relkind IN ('v', 'm', 'f') AND " PG_USER_SCHEMA " AND " PG_NOT_IN_EXTENSION(
         "pg_class",
         "c.oid") " UNION ALL SELECT 0, true, 'large objects' WHERE EXISTS (SELECT FROM "
                  "pg_largeobject_metadata)"
@@ -245,7 +246,7 @@ static const char others_sql[] =
                  " FROM pg_extension, unnest(extconfig) t"
                  " UNION ALL SELECT 0, false, 'routine ' || n.nspname || '.' || p.proname"
                  " FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace "
-                 "WHERE " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+                 "WHERE " PG_USER_SCHEMA " AND " PG_NOT_IN_EXTENSION(
                      "pg_proc",
                      "p.oid") " UNION ALL SELECT 0, false, 'trigger ' || tgname || ' on ' || "
                               "tgrelid::regclass"

@@ -49,6 +49,9 @@ static bool check_server(PgConnection *pg, Report *report, GError **error)
         problem_fix(
             report_problem(report, "role %s may not create a publication on the source", role),
             "GRANT CREATE ON DATABASE %s TO %s;", PQgetvalue(result, 0, 8), role);
+    strings_add(report->notes,
+                "a published table cannot be made unlogged; and if it loses its primary key while "
+                "the pipeline is stopped, its updates fail until `sync` or `teardown` runs");
     if (strcmp(limit, "-1") == 0)
         strings_add(report->notes, "while the pipeline is stopped the source keeps all WAL for it, "
                                    "until `lockstep teardown`");
@@ -117,6 +120,10 @@ bool pg_check_source(Connection *connection, const Intent *intent, Report *repor
     }
     g_autoptr(GPtrArray) followed = pg_published_tables(intent->routes);
     g_autofree char *read_ids = pg_table_ids(read), *followed_ids = pg_table_ids(followed);
+    if (g_strcmp0(PQparameterStatus(pg->handle, "server_encoding"), "SQL_ASCII") == 0)
+        strings_add(
+            report->notes,
+            "the source's encoding is SQL_ASCII: text that is not UTF-8 will stop lockstep");
     if (intent->pipeline && !check_server(pg, report, error))
         return false;
     g_autoptr(PGresult) result = pg_query(

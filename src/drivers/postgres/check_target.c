@@ -107,7 +107,8 @@ bool pg_check_target(Connection *connection, const Intent *intent, Report *repor
         return false;
     pg_report_table_checks(by_schema, schema_checks, G_N_ELEMENTS(schema_checks), report);
     pg_report_table_checks(by_table, table_checks, G_N_ELEMENTS(table_checks), report);
-    return true;
+    return !intent->first || !intent->native_schema ||
+           pg_check_namesakes(pg, intent, report, error);
 }
 
 const char *pg_accepts(const Column *source, const Column *target)

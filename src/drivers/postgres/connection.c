@@ -35,10 +35,14 @@ static bool fail_to_connect(PGconn *handle, PGPing ping, GError **error)
     g_autofree char *message = g_strchomp(g_strdup(PQerrorMessage(handle)));
     bool crowded = strstr(message, "too many") || strstr(message, "connection slots") ||
                    strstr(message, "max_wal_senders");
-    bool away = ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE;
+    bool tls = strstr(message, "certificate") || strstr(message, "private key") ||
+               strstr(message, "SSL was required");
+    bool away = !tls && (ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE);
     error_set(error, away || crowded ? ERROR_RETRY : ERROR_FAILED, "%s", message);
     if (away)
         return error_hint(error, "check the host and port, and that the server is running");
+    if (tls)
+        return error_hint(error, "check sslmode and the certificate files");
     if (crowded)
         return error_hint(error, "close other sessions, or use fewer --jobs");
     if (PQconnectionNeedsPassword(handle) || strstr(message, "password"))

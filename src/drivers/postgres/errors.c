@@ -12,6 +12,9 @@ static const struct {
     {"08P01", ERROR_FAILED, NULL},
     {"08", ERROR_RETRY, NULL},
     {"21", ERROR_REJECTED, NULL},
+    {"22021", ERROR_REJECTED,
+     "a SQL_ASCII database holds text that is not UTF-8: mend it with convert_from(); if the log "
+     "has it already, the pipeline must be torn down and loaded again"},
     {"22", ERROR_REJECTED, NULL},
     {"23", ERROR_REJECTED, NULL},
     {"25006", ERROR_RETRY, "connect to a server that takes writes"},
@@ -45,12 +48,16 @@ bool pg_fail(const PgConnection *pg, const PGresult *result, GError **error)
     const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
     if (detail)
         g_string_append_printf(text, " (%s)", detail);
-    if (context && g_str_has_prefix(context, "COPY "))
+    if (context && (g_str_has_prefix(context, "COPY ") || g_str_has_prefix(sqlstate, "42")))
         g_string_append_printf(text, " (%s)", context);
     error_set(error, classes[entry].code, "%s" SQLSTATE_MARK "%s]", text->str, sqlstate);
     const char *hint = classes[entry].hint ?: PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
     if (strstr(text->str, "row-level security"))
         hint = "give the role BYPASSRLS, so that it sees every row";
+    if (context && strstr(context, " function ") && g_str_has_prefix(sqlstate, "42") &&
+        !classes[entry].hint)
+        hint = "a function that a constraint or an index calls needs a search path of its own: "
+               "ALTER FUNCTION ... SET search_path = ...";
     return hint && error_hint(error, "%s", hint);
 }
 

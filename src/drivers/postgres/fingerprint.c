@@ -7,7 +7,7 @@
 typedef enum {
     PART_COLUMNS,
     PART_KEY,
-    PART_LABELS,
+    PART_TYPES,
     PART_FAMILY,
     PART_LOGGED,
     PART_PUBLISHED,
@@ -20,33 +20,37 @@ typedef enum {
 /* A column's stamp changes whenever its type is altered: that makes its default anew, or failing
  * one, rewrites its pg_attribute row. (VACUUM FULL too can rewrite the row of a column that was
  * added with a default, which is why the default comes first.) */
-static const char fingerprints_sql[] =
-    "WITH RECURSIVE labels(type, text) AS ("
-    " SELECT enumtypid, string_agg(oid || enumlabel, ',' ORDER BY oid) FROM pg_enum GROUP BY 1"
-    " UNION ALL SELECT t.oid, text FROM labels JOIN pg_type t ON type IN (t.typelem, "
-    "t.typbasetype))"
-    "SELECT c.oid, n.nspname || '.' || c.relname, concat_ws(E'\\n',"
-    " coalesce(a.shape, ''),"
-    " coalesce((SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1]::text FROM pg_index i"
-    "  WHERE i.indrelid = c.oid AND " PG_USABLE_KEY " ORDER BY " PG_KEY_ORDER " LIMIT 1), ''),"
-    " coalesce(a.labels, ''),"
-    " ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'p'"
-    "  ORDER BY 1),"
-    " c.relpersistence,"
-    " coalesce((SELECT concat_ws(',', r.oid, r.xmin, p.xmin, pubinsert, pubupdate, pubdelete, "
-    "pubtruncate,"
-    "  pubviaroot) FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
-    "  WHERE r.prrelid = c.oid AND p.pubname = $1), ''),"
-    " " PG_NEEDS_FULL_IDENTITY ", c.relfilenode, coalesce(a.stamps, ''))"
-    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL ("
-    "  SELECT encode(sha256(textsend(string_agg(concat_ws(',', attnum, quote_ident(attname),"
-    "   atttypid, atttypmod, attgenerated), ';' ORDER BY attnum))), 'hex') shape,"
-    "  encode(sha256(textsend(string_agg(text, ';' ORDER BY attnum))), 'hex') labels,"
-    "  string_agg(coalesce(d.oid::text, a.xmin::text), ',' ORDER BY attnum) stamps"
-    "  FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = attrelid AND d.adnum = attnum"
-    "  LEFT JOIN labels ON type = atttypid"
-    "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a"
-    " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA;
+static const char fingerprints_sql[] = "WITH RECURSIVE " PG_TYPE_PARTS(
+    "true") ", labels(type, text) AS ("
+            " SELECT root, string_agg(concat(" PG_TYPE_DEFINITION ","
+            "  (SELECT relnatts FROM pg_class WHERE oid = t.typrelid)), ';' ORDER BY part)"
+            " FROM parts JOIN pg_type t ON t.oid = part GROUP BY 1)"
+            "SELECT c.oid, n.nspname || '.' || c.relname, concat_ws(E'\\n',"
+            " coalesce(a.shape, ''),"
+            " coalesce((SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1]::text FROM pg_index i"
+            "  WHERE i.indrelid = c.oid AND " PG_USABLE_KEY " ORDER BY " PG_KEY_ORDER
+            " LIMIT 1), ''),"
+            " coalesce(a.labels, ''),"
+            " ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'p'"
+            "  ORDER BY 1),"
+            " c.relpersistence,"
+            " coalesce((SELECT concat_ws(',', r.oid, r.xmin, p.xmin, pubinsert, pubupdate, "
+            "pubdelete, "
+            "pubtruncate,"
+            "  pubviaroot) FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid"
+            "  WHERE r.prrelid = c.oid AND p.pubname = $1), ''),"
+            " " PG_NEEDS_FULL_IDENTITY ", c.relfilenode, coalesce(a.stamps, ''))"
+            " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL ("
+            "  SELECT encode(sha256(textsend(string_agg(concat_ws(',', attnum, "
+            "quote_ident(attname),"
+            "   atttypid, atttypmod, attgenerated), ';' ORDER BY attnum))), 'hex') shape,"
+            "  encode(sha256(textsend(string_agg(text, ';' ORDER BY attnum))), 'hex') labels,"
+            "  string_agg(coalesce(d.oid::text, a.xmin::text), ',' ORDER BY attnum) stamps"
+            "  FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = attrelid AND d.adnum = "
+            "attnum"
+            "  LEFT JOIN labels ON type = atttypid"
+            "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a"
+            " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA;
 
 bool pg_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
                      GError **error)
@@ -68,7 +72,7 @@ const char *pg_fingerprint_compare(const char *before, const char *after)
     static const char *const reasons[] = {
         [PART_COLUMNS] = "its columns changed",
         [PART_KEY] = "its key changed",
-        [PART_LABELS] = "the labels of one of its enum types changed",
+        [PART_TYPES] = "the labels or attributes of one of its types changed",
         [PART_FAMILY] = "a partition was attached or detached",
         [PART_LOGGED] = "it was made logged or unlogged",
     };
@@ -89,6 +93,6 @@ const char *pg_fingerprint_compare(const char *before, const char *after)
         return "its replica identity changed";
     /* A new file alone is TRUNCATE or VACUUM FULL; a new stamp alone, a grant or a default. */
     if (differs[PART_FILE] && differs[PART_STAMPS])
-        return "it was rewritten by a change to a column's type";
+        return "it was rewritten and a column was altered, which may have changed its values";
     return NULL;
 }

@@ -7,6 +7,31 @@
 Catalog *pg_catalog_read(Connection *connection, GError **error);
 bool pg_holds_rows(Connection *connection, const Table *table, bool *holds, GError **error);
 
+/* An SQL condition on an object of that catalog. */
+#define PG_NOT_IN_EXTENSION(catalog, id)                                                           \
+    "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
+    "AND e.objid = " id " AND e.deptype = 'e')"
+/* A recursive query "parts" of every user's type that is part of the type of a column a. */
+#define PG_TYPE_PARTS(condition)                                                                   \
+    "parts(root, part) AS (SELECT atttypid, atttypid FROM pg_attribute a"                          \
+    " WHERE atttypid >= 16384 AND " condition " UNION SELECT root, inside FROM parts, pg_type t,"  \
+    " unnest(ARRAY[t.typelem, t.typbasetype] || ARRAY(SELECT atttypid FROM pg_attribute"           \
+    "  WHERE attrelid = t.typrelid UNION ALL SELECT CASE t.oid WHEN rngtypid THEN rngsubtype"      \
+    "  ELSE rngtypid END FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))) inside"          \
+    " WHERE t.oid = part AND inside >= 16384)"
+/* What decides the values of pg_type t, as text that compares between databases. */
+#define PG_TYPE_DEFINITION                                                                         \
+    "concat((SELECT E'enum\\n' || string_agg(to_json(enumlabel)::text, E'\\n' ORDER BY"            \
+    " enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),"                                       \
+    " format_type(nullif(t.typbasetype, 0), t.typtypmod),"                                         \
+    " (SELECT rngsubtype::regtype FROM pg_range WHERE rngtypid = t.oid),"                          \
+    " (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ','"          \
+    "  ORDER BY attnum) FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0"              \
+    "  AND NOT attisdropped))"
+
+/* namesakes.c */
+bool pg_check_namesakes(PgConnection *target, const Intent *intent, Report *report, GError **error);
+
 /* dependents.c */
 bool pg_dependents(Connection *connection, const GPtrArray *tables, GPtrArray *descriptions,
                    GError **error);
@@ -89,7 +114,9 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL "                     \
     "AND i.indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute k "                           \
     "WHERE k.attrelid = i.indrelid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) "  \
-    "AND (NOT k.attnotnull OR k.attgenerated <> ''))"
+    "AND (NOT k.attnotnull OR k.attgenerated <> '' OR k.attcollation <> i.indcollation["           \
+    "array_position(i.indkey::int2[], k.attnum)])) AND NOT EXISTS (SELECT FROM pg_opclass "        \
+    "WHERE oid = ANY (i.indclass::oid[]) AND NOT opcdefault)"
 #define PG_KEY_ORDER "i.indisreplident DESC, i.indisprimary DESC, i.indnkeyatts, i.indkey::text"
 /* An SQL condition on pg_class c: the stream would not say which row an update or delete means. */
 #define PG_NEEDS_FULL_IDENTITY                                                                     \

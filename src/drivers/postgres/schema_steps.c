@@ -73,6 +73,10 @@ static Phase entry_phase(Builder *builder, const Entry *entry, const Object *obj
     default:
         break;
     }
+    /* Apply assigns unchanged columns too, and old rows need not pass a NOT VALID constraint. */
+    if (entry->class == CLASS_CONSTRAINT && sql_skip(first_statement(entry), "ALTER DOMAIN") &&
+        sql_find(first_statement(entry), "NOT VALID"))
+        return PHASE_CUTOVER;
     /* Row security is on before there are rows for grants to show. */
     if (!entry->class && sql_find(first_statement(entry), "ENABLE ROW LEVEL SECURITY"))
         return PHASE_TABLES;

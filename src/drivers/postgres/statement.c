@@ -101,8 +101,11 @@ static void append_key_match(GString *sql, const Builder *builder)
         if (!builder->old->pdata[i])
             continue;
         bool probe = builder->shape->many && column->kind != KIND_NATIVE;
-        g_string_append_printf(sql, probe ? "%st.%s %s ANY (ARRAY[%s])" : "%st.%s %s %s", joint,
-                               name_of(builder, i), column->native.equals,
+        /* A domain over an enum has no "=" of its own. */
+        bool domain = column->native.declared_id != column->native.id;
+        g_string_append_printf(sql, probe ? "%st.%s%s%s %s ANY (ARRAY[%s])" : "%st.%s%s%s %s %s",
+                               joint, name_of(builder, i), domain ? "::" : "",
+                               domain ? column->native.base : "", column->native.equals,
                                (const char *)builder->old->pdata[i]);
         joint = " AND ";
     }
