@@ -6,6 +6,8 @@
  * takes over the duty. */
 #include "drivers/postgres/parts.h"
 
+#include "base/log.h"
+
 /* Keeps a statement's locks within the server's lock table. */
 enum {
     TABLES_PER_STATEMENT = 500
@@ -162,19 +164,26 @@ static bool restore_statements(PgConnection *pg, const char *pipeline, GPtrArray
     g_autoptr(PGresult) result = pg_query(
         pg,
         "WITH published AS MATERIALIZED (SELECT pubname, schemaname, tablename"
-        " FROM pg_publication_tables)"
+        " FROM pg_publication_tables JOIN pg_publication USING (pubname)"
+        " WHERE pubname = $1 OR pubupdate OR pubdelete)"
         "SELECT c.oid::regclass, CASE WHEN b.letter = 'd' THEN 'DEFAULT' ELSE coalesce("
         "  'USING INDEX ' || (SELECT quote_ident(relname) FROM pg_class WHERE oid = b.index),"
         "  'NOTHING') END,"
         " (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM published WHERE pubname = "
+        "$1),"
+        " (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM published WHERE pubname <> "
         "$1)"
         " FROM " BORROWED " b JOIN pg_class c ON c.oid = b.relid"
         " JOIN pg_namespace n ON n.oid = c.relnamespace"
-        " WHERE b.pubname = $1 AND c.relreplident = 'f' AND (n.nspname, c.relname) NOT IN ("
-        "  SELECT schemaname, tablename FROM published WHERE pubname <> $1) ORDER BY c.oid",
+        " WHERE b.pubname = $1 AND c.relreplident = 'f' ORDER BY c.oid",
         PG_PARAMETERS(pipeline), error);
     for (int row = 0; result && row < PQntuples(result); row++) {
         const char *table = PQgetvalue(result, row, 0);
+        if (pg_bool(result, row, 3)) {
+            log_info("note: %s keeps REPLICA IDENTITY FULL, which another publication needs",
+                     table);
+            continue;
+        }
         g_autofree char *unpublish = g_strdup_printf("; ALTER PUBLICATION %s DROP TABLE ONLY %s",
                                                      pg_quote_name(pipeline), table);
         strings_add(statements, "ALTER TABLE ONLY %s REPLICA IDENTITY %s%s", table,
