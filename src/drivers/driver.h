@@ -48,7 +48,9 @@ typedef struct {
     bool native_schema;     /* the target has the same driver */
     const Catalog *catalog; /* the source's */
     Connection *source;
-    bool clears; /* target tables that exist may be emptied or dropped */
+    bool first;    /* the target has not been taken over yet */
+    bool replaces; /* its tables will be dropped and created */
+    bool clears;   /* target tables that exist may be emptied or dropped */
 } Intent;
 
 typedef enum {

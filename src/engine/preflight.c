@@ -321,8 +321,12 @@ bool preflight_run(Job *job, Report *report, GError **error)
         .native_schema = source->driver == target->driver,
         .catalog = job->catalog,
         .source = source,
+        .first = !ledger->claimed,
+        .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
         .clears = !ledger->claimed && job->options.if_exists != IF_EXISTS_FAIL,
     };
+    g_clear_pointer(&job->replacing, g_ptr_array_unref);
+    job->replacing = g_ptr_array_ref(report->replacing);
     if (!prepared)
         note_limits(&preflight, intent.native_schema);
     return (prepared || source->driver->source->check(source, &intent, report, error)) &&

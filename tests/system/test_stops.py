@@ -21,6 +21,8 @@ SHAPES = """
     CREATE TYPE mood AS ENUM ('sad', 'glad');
     CREATE TABLE people (id int PRIMARY KEY, feeling mood, n int);
     INSERT INTO people VALUES (1, 'sad', 5);
+    CREATE TYPE side AS ENUM ('in'); CREATE TYPE place AS (s side);
+    CREATE TABLE visits (id int PRIMARY KEY, at place[]);
     CREATE TABLE events (id int PRIMARY KEY) PARTITION BY LIST (id);
     CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1); INSERT INTO events VALUES (1);"""
 SCHEMA_CHANGES = {
@@ -31,6 +33,8 @@ SCHEMA_CHANGES = {
     "values_rewritten": ("ALTER TABLE people ALTER n TYPE int USING n * 100", "people"),
     "label_renamed": ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "people|mood"),
     "label_added": ("ALTER TYPE mood ADD VALUE 'meh'", "people|mood"),
+    "attribute_added": ("ALTER TYPE place ADD ATTRIBUTE floor int", "visits"),
+    "label_renamed_inside_a_composite": ("ALTER TYPE side RENAME VALUE 'in' TO 'up'", "visits"),
     "table_dropped": ("DROP TABLE people", "people"),
     "table_swapped": ("""CREATE TABLE fresh (LIKE people INCLUDING ALL);
                          ALTER TABLE people RENAME TO old; ALTER TABLE fresh RENAME TO people""",
@@ -151,7 +155,8 @@ def test_another_history_at_the_sources_address_is_not_followed(
         PostgresDatabase.create(second, "shop").sql(ITEMS)
     if successor == "promoted_standby":  # Its log grows past lockstep's position.
         source.sql("INSERT INTO items SELECT generate_series(1000, 9999)")
-    assert_failed(lockstep, "server|source|timeline", MEND)
+    assert_mentions(lockstep.catch_up(status=1).err, *(
+        ["not the database", "--home"] if successor == "stranger" else ["failover.*restore", MEND]))
     assert sqlite_target.count("items") == 993
 
 
@@ -178,7 +183,6 @@ def test_only_the_skipped_transaction_is_lost_when(lockstep, items, target, case
                f"INSERT INTO items VALUES (6, 'companion'); {conflict}",
                "INSERT INTO items VALUES (7, 'after')")
     assert_failed(lockstep, "items", "4711", "skip")
-    assert_mentions(lockstep.fails("wait"), "4711")
     assert set(target.sql("SELECT * FROM items")) == rows | {(5, "before")}
 
     lockstep("skip")
@@ -214,8 +218,45 @@ def test_skip_does_not_discard_from_a_healthy_pipeline(lockstep, items, sqlite_t
     assert_same(items, sqlite_target)
 
 
-def test_a_deleted_target_is_not_started_afresh(lockstep, items, sqlite_target):
+def test_wait_does_not_hide_why_the_pipeline_failed(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    sqlite_target.sql("INSERT INTO items VALUES (4711, 'mine')")
+    items.sql("INSERT INTO items VALUES (4711, 'theirs')")
+    assert_failed(lockstep, "4711")
+    assert_mentions(lockstep.fails("wait"), "4711")
+
+
+def test_a_target_that_lost_its_position_is_not_written_to(lockstep, source, target):
+    source.sql("CREATE TABLE log (n int); INSERT INTO log VALUES (1)")
+    lockstep.catch_up(source, target)
+    schema = "lockstep." if target.engine == "postgres" else ""
+    target.each(*(f"DROP TABLE IF EXISTS {schema}{name}" for name in target.own_tables()))
+    source.sql("INSERT INTO log VALUES (2)")
+    assert_mentions(lockstep.catch_up(status=1).err, "log|position", f"{MEND}|--if-exists")
+    assert target.column("SELECT n FROM log") == [1]
+
+
+def test_a_deleted_target_does_not_get_only_the_later_changes(lockstep, items, sqlite_target):
     lockstep.catch_up(items, sqlite_target)
     for path in sqlite_target.path.parent.glob(sqlite_target.path.name + "*"):
         path.unlink()
-    assert_failed(lockstep, "target", MEND)
+    items.sql(WRITE)
+    lockstep.catch_up()
+    assert_same(items, sqlite_target)
+
+
+def test_a_key_lost_while_stopped_is_made_up_for_at_the_next_start(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    items.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    lockstep.catch_up(status=1)
+    assert items.column("UPDATE items SET name = 'x' WHERE id = 1 RETURNING name") == ["x"]
+
+
+def test_the_advised_reload_replaces_a_changed_type(lockstep, source, pg_target):
+    source.sql(SHAPES)
+    lockstep.catch_up(source, pg_target)
+    source.each("ALTER TYPE mood ADD VALUE 'meh'", "INSERT INTO people VALUES (2, 'meh', 0)")
+    lockstep.catch_up(status=1)
+    lockstep("teardown", "--yes")
+    lockstep.catch_up(source, pg_target, "--if-exists", "replace")
+    assert pg_target.column("SELECT feeling::text FROM people ORDER BY id") == ["sad", "meh"]

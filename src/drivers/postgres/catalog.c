@@ -3,10 +3,6 @@
 #include "drivers/postgres/types.h"
 #include "model/sql_token.h"
 
-#define NOT_IN_EXTENSION(catalog, id)                                                              \
-    "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
-    "AND e.objid = " id " AND e.deptype = 'e')"
-
 typedef struct {
     Catalog *catalog;
     GHashTable *tables; /* by OID */
@@ -38,17 +34,21 @@ static gpointer id_at(const PGresult *result, int row, int field)
     return GUINT_TO_POINTER(pg_integer(result, row, field));
 }
 
+/* Asking for the size of a locked table would wait, though that table may not even be wanted. */
 static const char tables_sql[] =
     "SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relispartition,"
     " c.relpersistence = 'u', c.reltuples::int8,"
-    " pg_relation_size(c.oid) / current_setting('block_size')::int,"
-    " pg_relation_size(c.oid) + coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0),"
+    " size / current_setting('block_size')::int, size + CASE WHEN locked THEN 0"
+    "  ELSE coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) END,"
     " (SELECT count(*) FROM pg_attribute a"
     "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),"
     " obj_description(c.oid, 'pg_class')"
-    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (SELECT c.oid IN ("
+    "  SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0)"
+    "  OFFSET 0) l(locked), LATERAL (SELECT CASE WHEN locked THEN relpages::int8 *"
+    "  current_setting('block_size')::int ELSE pg_relation_size(c.oid) END OFFSET 0) s(size)"
     " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA
-    " AND " NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
+    " AND " PG_NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
 
 static void read_table(Reading *reading, Table *unused, const PGresult *result, int row)
 {
@@ -123,7 +123,8 @@ static void read_type(Reading *reading, Table *unused, const PGresult *result, i
 static const char columns_sql[] =
     "SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),"
     " a.attnotnull, a.attgenerated <> '', a.attidentity,"
-    " coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)), m.description,"
+    " coalesce(pg_get_expr(d.adbin, CASE a.attgenerated WHEN '' THEN 0 ELSE d.adrelid END),"
+    " pg_get_expr(t.typdefaultbin, 0)), m.description,"
     " NOT l.collisdeterministic"
     " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     " JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_collation l ON l.oid = a.attcollation"
@@ -307,7 +308,7 @@ static const char others_sql[] =
     "SELECT 0, c.relkind <> 'v', CASE c.relkind WHEN 'v' THEN 'view ' WHEN 'm' THEN"
     " 'materialized view ' ELSE 'foreign table ' END || n.nspname || '.' || c.relname"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " WHERE c.relkind IN ('v', 'm', 'f') AND " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+    " WHERE c.relkind IN ('v', 'm', 'f') AND " PG_USER_SCHEMA " AND " PG_NOT_IN_EXTENSION(
         "pg_class",
         "c.oid") " UNION ALL SELECT 0, true, 'large objects' WHERE EXISTS (SELECT FROM "
                  "pg_largeobject_metadata)"
@@ -316,7 +317,7 @@ static const char others_sql[] =
                  " FROM pg_extension, unnest(extconfig) t"
                  " UNION ALL SELECT 0, false, 'routine ' || n.nspname || '.' || p.proname"
                  " FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace "
-                 "WHERE " PG_USER_SCHEMA " AND " NOT_IN_EXTENSION(
+                 "WHERE " PG_USER_SCHEMA " AND " PG_NOT_IN_EXTENSION(
                      "pg_proc",
                      "p.oid") " UNION ALL SELECT 0, false, 'trigger ' || tgname || ' on ' || "
                               "tgrelid::regclass"
