@@ -93,6 +93,8 @@ Catalog *my_catalog_read(Connection *connection, GError **error)
         Table *table = g_hash_table_lookup(tables, row[0]);
         if (table && !g_str_has_prefix(table->name, MY_OWN_PREFIX)) {
             describe_table(table, row);
+            if (!my_catalog_make_exact(my, table, error))
+                return NULL;
             if (my_number(row[6]))
                 strings_add(catalog->unlogged_data, "the history of table %s", table->name);
             g_ptr_array_add(catalog->tables, table_ref(table));

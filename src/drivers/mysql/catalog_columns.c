@@ -53,13 +53,11 @@ static void set_constant(Column *column, const char *text, size_t size)
 
 static bool set_hex_constant(Column *column, const char *text)
 {
-    if (column->kind != KIND_BYTES ||
-        !g_regex_match_simple("^(0x|x')[0-9a-f]*'?$", text, G_REGEX_CASELESS, 0))
+    if ((column->kind != KIND_BYTES && g_strcmp0(column->charset, "utf8mb4") != 0) ||
+        !g_regex_match_simple("^(0x|x')[0-9a-f]*'?$", text, G_REGEX_CASELESS | G_REGEX_RAW, 0))
         return false;
-    g_autofree char *digits = g_ascii_strdown(text + 2, (gssize)strcspn(text + 2, "'"));
-    g_autofree char *constant = g_strconcat("\\x", digits, NULL);
-    column->default_kind = DEFAULT_CONSTANT;
-    column->default_text = intern(constant);
+    g_autoptr(GString) bytes = my_unhex(text + 2);
+    set_constant(column, bytes->str, bytes->len);
     return true;
 }
 
@@ -71,30 +69,33 @@ static bool is_now(const Column *column, const char *text)
                                 G_REGEX_CASELESS, 0);
 }
 
+void my_catalog_set_default(Column *column, const char *text)
+{
+    if (set_hex_constant(column, text) || strcmp(text, "NULL") == 0)
+        return;
+    const char *string = *text == '_' ? my_token_end(text) : text; /* after a character set */
+    if (*string == '\'' && !*my_token_end(string)) {
+        g_autoptr(GString) constant = my_unquote(&string);
+        set_constant(column, constant->str, constant->len);
+    } else if (column->kind != KIND_BYTES &&
+               g_regex_match_simple("^(-?[\\d.]+(e[-+]?\\d+)?|b'[01]+')$", text, G_REGEX_RAW, 0)) {
+        set_constant(column, text, strlen(text));
+    } else {
+        column->default_kind = is_now(column, text) ? DEFAULT_NOW : DEFAULT_OTHER;
+        column->default_text = intern(text);
+    }
+}
+
 /* MariaDB gives every default as SQL. MySQL gives a constant bare, and marks an expression. */
 static void describe_default(const MyConnection *my, Column *column, const char *text, size_t size,
                              const char *extra)
 {
     if (strstr(extra, "auto_increment"))
         column->default_kind = DEFAULT_SEQUENCE;
-    if (!text || column->default_kind || column->generated || set_hex_constant(column, text))
-        return;
-    if (!my->mariadb && !strstr(extra, "default_generated")) {
+    else if (text && (my->mariadb || strstr(extra, "default_generated")))
+        my_catalog_set_default(column, my_catalog_expression(my, text));
+    else if (text && (column->kind != KIND_BYTES || !set_hex_constant(column, text)))
         set_constant(column, text, size);
-        return;
-    }
-    text = my_catalog_expression(my, text);
-    const char *string = *text == '_' ? my_token_end(text) : text; /* after a character set */
-    if (*string == '\'' && !*my_token_end(string)) {
-        g_autoptr(GString) constant = my_unquote(&string);
-        set_constant(column, constant->str, constant->len);
-    } else if (column->kind != KIND_BYTES &&
-               g_regex_match_simple("^(-?[\\d.]+(e[-+]?\\d+)?|b'[01]+')$", text, 0, 0)) {
-        set_constant(column, text, strlen(text));
-    } else if (strcmp(text, "NULL") != 0) {
-        column->default_kind = is_now(column, text) ? DEFAULT_NOW : DEFAULT_OTHER;
-        column->default_text = text;
-    }
 }
 
 /* Nearly all collations at least ignore trailing spaces. */

@@ -122,19 +122,15 @@ static bool read_hidden_actions(MyConnection *my, Table *table, GError **error)
         hidden |= !((ForeignKey *)table->foreign_keys->pdata[i])->on_delete;
     if (!hidden)
         return true;
-    g_autoptr(MYSQL_RES) result =
-        my_select(my, error, "SHOW CREATE TABLE %s", my_quote_name(table->name));
+    g_autoptr(MYSQL_RES) result = my_show_create_table(my, table->name, error);
     if (!result)
         return false;
     g_auto(MyDefinition) definition = {0};
     my_definition_parse(&definition, mysql_fetch_row(result)[1]);
     for (unsigned i = 0; i < table->foreign_keys->len; i++) {
         ForeignKey *key = table->foreign_keys->pdata[i];
-        g_autofree char *start = g_strdup_printf("CONSTRAINT %s FOREIGN", my_quote_name(key->name));
-        const char *item = "";
-        for (unsigned j = 0; j < definition.items->len; j++)
-            if (g_str_has_prefix(definition.items->pdata[j], start))
-                item = definition.items->pdata[j];
+        const char *item =
+            my_definition_find(&definition, "CONSTRAINT ", my_quote_name(key->name)) ?: "";
         key->on_update = action_after(item, "ON UPDATE ");
         key->on_delete = action_after(item, "ON DELETE ");
     }
@@ -146,16 +142,19 @@ static bool read_checks(MyConnection *my, GHashTable *tables, GError **error)
     if (my->version < 80016)
         return true;
     g_autoptr(MYSQL_RES) result = my_select(
-        my, error, "SELECT table_name, constraint_name, check_clause FROM %s ORDER BY 2",
+        my, error, "SELECT table_name, constraint_name, check_clause, %s ORDER BY 2",
         my->mariadb
-            ? "information_schema.check_constraints WHERE constraint_schema = DATABASE()"
-            : "information_schema.check_constraints JOIN information_schema.table_constraints"
-              " USING (constraint_schema, constraint_name) WHERE table_schema = DATABASE()"
-              " AND constraint_type = 'CHECK' AND enforced = 'YES'");
+            ? "0 FROM information_schema.check_constraints WHERE constraint_schema = DATABASE()"
+            : "enforced = 'NO' FROM information_schema.check_constraints"
+              " JOIN information_schema.table_constraints USING (constraint_schema, "
+              "constraint_name)"
+              " WHERE table_schema = DATABASE() AND constraint_type = 'CHECK'");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);
-        if (table)
-            table_add_check(table, row[1], my_catalog_expression(my, row[2]));
+        if (!table)
+            continue;
+        table_add_check(table, row[1], my_catalog_expression(my, row[2]));
+        ((Check *)table->checks->pdata[table->checks->len - 1])->unenforced = my_number(row[3]);
     }
     return result != NULL;
 }

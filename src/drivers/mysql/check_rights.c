@@ -1,4 +1,5 @@
 /* Preflight for reading a source, and for making its views and stored programs on a target. */
+#include "drivers/mysql/catalog.h"
 #include "drivers/mysql/schema.h"
 
 enum {
@@ -86,12 +87,31 @@ static void check_engines(const Intent *intent, Report *report)
                            "these tables have a storage engine without transactions, "
                            "so no snapshot holds them: %s",
                            names),
-            "run ALTER TABLE ... ENGINE = InnoDB on each, or leave them out with --exclude");
+            "run ALTER TABLE ... ENGINE = InnoDB on each, or leave them out with --exclude-table");
     else if (tables->len)
         strings_add(report->notes,
                     "these tables have a storage engine without transactions, so each is "
                     "locked while it is read, at a moment of its own: %s",
                     names);
+}
+
+/* A load gets the labels with the rows, but the binlog has only their numbers. */
+static void check_labels(const Audit *audit, const Intent *intent)
+{
+    if (audit->my->mariadb || !intent->pipeline || has(audit, "CREATE TEMPORARY TABLES"))
+        return;
+    g_autofree char *fix = grant(audit, "CREATE TEMPORARY TABLES", false);
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const Table *table = ((const Route *)intent->routes->pdata[i])->selected;
+        for (unsigned j = 0; j < table->column_count; j++)
+            if (my_labels_are_doubtful(&table->columns[j]))
+                problem_fix(
+                    report_problem(audit->report,
+                                   "the server shows a label of %s.%s with a question mark, "
+                                   "which may stand for another character",
+                                   table->name, table->columns[j].name),
+                    "%s", fix);
+    }
 }
 
 /* The server hides these objects altogether from an account that lacks the right. */
@@ -147,6 +167,7 @@ bool my_check_readable(MyConnection *my, const Intent *intent, Report *report, G
         return false;
     if (intent->with_data)
         check_engines(intent, report);
+    check_labels(&audit, intent);
     g_autofree char *fix = grant(&audit, "LOCK TABLES", false);
     if (intent->pipeline && intent->with_data && !my->mariadb && !has(&audit, "LOCK TABLES"))
         problem_fix(report_problem(report, "the source's account may not lock tables, which a "

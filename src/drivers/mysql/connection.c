@@ -5,6 +5,7 @@
 #include "drivers/mysql/login.h"
 #include "drivers/mysql/parts.h"
 
+#define FLUSH_TABLE MY_OWN_PREFIX "flush"
 #define LONGEST_TIMEOUT "2147483"
 
 enum {
@@ -200,16 +201,25 @@ bool my_in_transaction(const MyConnection *my)
     return my->handle->server_status & SERVER_STATUS_IN_TRANS;
 }
 
-/* No session can choose how its commits are written, but one with RELOAD can flush them. */
+/* No session can choose how its commits are written. But InnoDB syncs its log for DDL whatever the
+ * settings, and MySQL, though not MariaDB, also when an account with RELOAD asks. */
+static bool sync_log(MyConnection *my, GError **error)
+{
+    if (!my->mariadb && my_run(my, NULL, "FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS"))
+        return true;
+    g_autoptr(GError) cause = NULL;
+    return my_run(my, &cause,
+                  "CREATE TABLE IF NOT EXISTS " FLUSH_TABLE " (id int PRIMARY KEY) ENGINE = InnoDB;"
+                  " DROP TABLE IF EXISTS " FLUSH_TABLE) ||
+           my_error_is(cause, ER_TABLEACCESS_DENIED_ERROR) || error_pass(error, &cause);
+}
+
 bool my_commit(Connection *connection, CommitMode mode, GError **error)
 {
     MyConnection *my = my_of(connection);
-    if (mode != COMMIT_NOT && !my_run(my, error, "COMMIT"))
-        return false;
-    g_autoptr(GError) cause = NULL;
-    return mode != COMMIT_DURABLE || my->syncs_commits ||
-           my_run(my, &cause, "FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS") ||
-           my_error_is(cause, ER_SPECIFIC_ACCESS_DENIED_ERROR) || error_pass(error, &cause);
+    return mode == COMMIT_NOT ||
+           (my_run(my, error, "COMMIT") &&
+            (mode == COMMIT_LAZY || my->syncs_commits || sync_log(my, error)));
 }
 
 uint64_t my_number(const char *field)

@@ -74,9 +74,10 @@ bool my_check_durability(MyConnection *target, Report *report, GError **error)
     if (target->syncs_commits)
         return true;
     g_autoptr(GHashTable) rights = my_rights_read(target, error);
-    if (rights && !my_rights_have(rights, "RELOAD"))
+    if (rights && !(my_rights_have(rights, "CREATE") && my_rights_have(rights, "DROP")))
         strings_add(report->notes,
                     "a crash of the target may lose commits that lockstep took for safe: grant "
-                    "RELOAD, or set innodb_flush_log_at_trx_commit and sync_binlog to 1");
+                    "CREATE and DROP on its database, or set innodb_flush_log_at_trx_commit and "
+                    "sync_binlog to 1");
     return rights != NULL;
 }

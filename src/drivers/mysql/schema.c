@@ -140,6 +140,7 @@ const SchemaOps my_schema_ops = {
     .takes_extract = my_takes_extract,
     .convert = my_convert,
     .map_column = my_map_column,
+    .alter_column = my_alter_column,
     .preamble = "SET NAMES utf8mb4;\n" MY_SCHEMA_SETTINGS "\n"
                 "SET foreign_key_checks = 0, explicit_defaults_for_timestamp = 1;",
     .run = my_schema_run,

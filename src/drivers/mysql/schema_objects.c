@@ -129,10 +129,13 @@ static char *trigger_on_target(const char *sql, const Route *route)
     while (*at && (my_token_end(at) != at + 2 || g_ascii_strncasecmp(at, "on", 2) != 0))
         at = my_token_end(at);
     at += *at ? 2 + strspn(at + 2, " \t\r\n") : 0;
-    if (!*at || !route_renames(route))
+    const char *end = my_token_end(at);
+    if (*end == '.')
+        end = my_token_end(end + 1);
+    else if (!route_renames(route))
         return g_strdup(sql);
     return g_strdup_printf("%.*s%s%s", (int)(at - sql), sql, my_quote_name(route->target_name),
-                           my_token_end(at));
+                           end);
 }
 
 static void add_program(const Extraction *extraction, const char *kind, const char *name,

@@ -1,4 +1,5 @@
 /* One table's definition, split into the bare table, its indexes and its foreign keys. */
+#include "drivers/mysql/catalog.h"
 #include "drivers/mysql/schema.h"
 #include "drivers/mysql/sql_text.h"
 
@@ -64,15 +65,44 @@ static char *foreign_key_on_target(const Work *work, const char *item)
     return NULL;
 }
 
-static char *with_type(const char *item, const char *type)
+static void replace_span(GString *text, const char *start, const char *end, const char *with)
+{
+    gssize position = start - text->str;
+    g_string_insert(g_string_erase(text, position, end - start), position, with);
+}
+
+static const char *end_of_type(const char *item)
 {
     static const char *const attributes[] = {
         " NOT NULL",       " NULL",     " DEFAULT ",  " GENERATED ",
         " AUTO_INCREMENT", " COMMENT ", " INVISIBLE", " /*!"};
-    const char *rest = item + strlen(item);
+    const char *end = item + strlen(item);
     for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
-        rest = MIN(rest, my_find_words(item, attributes[i]) ?: rest);
-    return g_strdup_printf("%.*s %s%s", (int)(my_token_end(item) - item), item, type, rest);
+        end = MIN(end, my_find_words(item, attributes[i]) ?: end);
+    return end;
+}
+
+/* The catalog has the labels and constants that SHOW CREATE garbles. */
+static char *column_on_target(const Work *work, const Column *column, const char *item)
+{
+    g_autoptr(GString) text = g_string_new(item);
+    const char *type = my_token_end(text->str) + 1;
+    if (column->target_type)
+        replace_span(text, type, end_of_type(text->str), column->target_type);
+    else if (column->labels)
+        replace_span(text, type, my_find_words(type, " ") ?: strchr(type, '\0'), column->type);
+
+    const char *value = my_find_words(text->str, " DEFAULT '");
+    if (value && column->default_kind == DEFAULT_CONSTANT) {
+        value = strchr(value, '\'');
+        const char *end = my_token_end(value);
+        g_autofree char *literal = column->kind == KIND_BYTES
+                                       ? g_strdup_printf("x'%s'", column->default_text + 2)
+                                       : my_quote_literal(column->default_text);
+        if (memchr(value, '?', end - value) || !g_utf8_validate(value, end - value, NULL))
+            replace_span(text, value, end, literal);
+    }
+    return my_localize(work->extraction, text->str);
 }
 
 /* NULL if the target will lack it. */
@@ -82,9 +112,9 @@ static char *item_on_target(const Work *work, const char *item)
     int column = *item == '`' ? table_find_column(selected, item_name(item)) : -1;
     if (*item == '`' && column < 0)
         return NULL;
-    const char *body = strchr(item, '(') ? my_find_words(item, "(") ?: "" : "";
-    g_autofree char *own =
-        g_strndup(body, (my_find_words(body, "REFERENCES ") ?: strchr(body, 0)) - body);
+    const char *body = my_find_words(item, "(") ?: "";
+    const char *end = my_find_words(body, "REFERENCES ") ?: strchr(body, '\0');
+    g_autofree char *own = g_strndup(body, end - body);
     const char *excluded = my_excluded_column_in(work->route, own);
     if (excluded) {
         leave_out(work,
@@ -96,9 +126,8 @@ static char *item_on_target(const Work *work, const char *item)
     }
     if (is_foreign_key(item))
         return foreign_key_on_target(work, item);
-    const char *type = column >= 0 ? selected->columns[column].target_type : NULL;
-    g_autofree char *typed = type ? with_type(item, type) : NULL;
-    return my_localize(work->extraction, typed ?: item);
+    return column >= 0 ? column_on_target(work, &selected->columns[column], item)
+                       : my_localize(work->extraction, item);
 }
 
 /* Removes `words` and the value after them. */
@@ -192,8 +221,7 @@ static void add_steps(const Work *work, const GPtrArray *items, const char *opti
 
 bool my_extract_table(const Extraction *extraction, const Route *route, GError **error)
 {
-    g_autoptr(MYSQL_RES) result =
-        my_select(extraction->my, error, "SHOW CREATE TABLE %s", my_quote_name(route->whole->name));
+    g_autoptr(MYSQL_RES) result = my_show_create_table(extraction->my, route->whole->name, error);
     if (!result)
         return error_context(error, "cannot read the definition of table %s", route->whole->name);
     Work work = {extraction, route, my_quote_name(route->target_name)};

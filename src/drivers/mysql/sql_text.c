@@ -43,6 +43,15 @@ GString *my_unquote(const char **text)
     return content;
 }
 
+GString *my_unhex(const char *text)
+{
+    GString *bytes = g_string_new(NULL);
+    for (; g_ascii_isxdigit(text[0]) && g_ascii_isxdigit(text[1]); text += 2)
+        g_string_append_c(
+            bytes, (char)(g_ascii_xdigit_value(text[0]) * 16 + g_ascii_xdigit_value(text[1])));
+    return bytes;
+}
+
 const char *my_take_name(const char **text)
 {
     g_autoptr(GString) name = my_unquote(text);
@@ -89,6 +98,15 @@ void my_definition_parse(MyDefinition *definition, const char *text)
         g_ptr_array_add(definition->items, g_strstrip(g_strndup(start, at - start)));
     }
     definition->options = g_strdup(end ? end + 1 : "");
+}
+
+const char *my_definition_find(const MyDefinition *definition, const char *words, const char *name)
+{
+    g_autofree char *start = g_strconcat(words, name, " ", NULL);
+    for (unsigned i = 0; i < definition->items->len; i++)
+        if (g_str_has_prefix(definition->items->pdata[i], start))
+            return definition->items->pdata[i];
+    return NULL;
 }
 
 void my_definition_clear(MyDefinition *definition)

@@ -9,7 +9,9 @@
 const char *my_token_end(const char *text);
 /* The content of the quoted string or name at `*text`, which is moved past it. */
 GString *my_unquote(const char **text);
-/* The same for a name, interned. */
+/* The bytes that the hex digits at the start of `text` spell. */
+GString *my_unhex(const char *text);
+/* As my_unquote, for a name, interned. */
 const char *my_take_name(const char **text);
 /* The first place outside quotes and parentheses where `words` begin a token, or NULL. */
 const char *my_find_words(const char *text, const char *words);
@@ -26,5 +28,7 @@ typedef struct {
 } MyDefinition;
 
 void my_definition_parse(MyDefinition *definition, const char *text);
+/* The item that starts with `words` and then the quoted name, or NULL. */
+const char *my_definition_find(const MyDefinition *definition, const char *words, const char *name);
 void my_definition_clear(MyDefinition *definition);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MyDefinition, my_definition_clear)

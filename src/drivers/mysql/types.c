@@ -46,12 +46,12 @@ static const char *const *parse_labels(const char *type)
 {
     g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
     for (const char *at = type; (at = strchr(at, '\''));) {
-        bool hex = at[-1] == 'x';
+        GString *bytes = at[-1] == 'x' ? my_unhex(at + 1) : NULL;
         GString *label = my_unquote(&at);
-        for (size_t i = 0; hex && i < label->len / 2; i++)
-            label->str[i] = (char)(g_ascii_xdigit_value(label->str[2 * i]) * 16 +
-                                   g_ascii_xdigit_value(label->str[2 * i + 1]));
-        g_string_truncate(label, hex ? label->len / 2 : label->len);
+        if (bytes) {
+            g_string_free(label, TRUE);
+            label = bytes;
+        }
         g_ptr_array_add(labels, g_string_free(label, FALSE));
     }
     unsigned count = labels->len;
