@@ -262,7 +262,7 @@ static void note_limits(const Preflight *preflight, bool native)
         const char *text;
     } lists[] = {
         {unlogged, job->pipeline != NULL, "unlogged tables are loaded once and not followed"},
-        {generated, !native, "generated columns are left out"},
+        {generated, !native, "generated columns are computed by the target, or else left out"},
         {job->catalog->unlogged_data, !job->options.without_data,
          "the contents of these are not read from the source"},
     };
