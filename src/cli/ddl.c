@@ -25,7 +25,7 @@ static void print_phase(const Script *script, Phase phase)
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
     if (!invocation->dialect) {
-        error_set(error, ERROR_USAGE, "ddl needs --dialect postgres or --dialect sqlite");
+        error_set(error, ERROR_USAGE, "ddl needs --dialect postgres, mysql or sqlite");
         return EXIT_FAILED;
     }
     const Driver *dialect = driver_for_dialect(invocation->dialect, error);

@@ -242,6 +242,52 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
     return ledger->claimed || check_dependents(preflight, error);
 }
 
+static ValueKind target_kind(const Job *job, const Route *route, const char *name)
+{
+    int column = table_find_column(route->selected, name);
+    Column target;
+    return column >= 0 && adapt_foresee_column(job, route, column, &target) ? target.kind : 0;
+}
+
+/* A cascade finds the children by the values that their parents have on the target. */
+static void check_cascade(const Preflight *preflight, const Route *child, const Route *parent,
+                          const ForeignKey *key)
+{
+    for (unsigned i = 0; i < MIN(key->columns->len, key->parent_columns->len); i++) {
+        const char *name = key->columns->pdata[i], *parent_name = key->parent_columns->pdata[i];
+        ValueKind own = target_kind(preflight->job, child, name);
+        ValueKind parents = target_kind(preflight->job, parent, parent_name);
+        if (own && parents && own != parents)
+            problem_fix(report_problem(preflight->report,
+                                       "%s.%s cascades from %s.%s, but on the target they would be "
+                                       "of different kinds",
+                                       child->whole->label, name, parent->whole->label,
+                                       parent_name),
+                        "give both the same type with --column-type");
+    }
+}
+
+static void check_cascades(const Preflight *preflight)
+{
+    static const char *const actions[] = {"CASCADE", "SET NULL", NULL};
+    const GPtrArray *routes = preflight->job->routes;
+    g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < routes->len; i++)
+        g_hash_table_insert(by_name, (char *)((Route *)routes->pdata[i])->whole->name,
+                            routes->pdata[i]);
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *child = routes->pdata[i];
+        for (unsigned j = 0; j < child->whole->foreign_keys->len; j++) {
+            const ForeignKey *key = child->whole->foreign_keys->pdata[j];
+            const Route *parent = g_hash_table_lookup(by_name, key->parent_name);
+            if (parent && key->parent_schema == parent->whole->schema &&
+                (g_strv_contains(actions, key->on_delete) ||
+                 g_strv_contains(actions, key->on_update)))
+                check_cascade(preflight, child, parent, key);
+        }
+    }
+}
+
 static void note_limits(const Preflight *preflight, bool native)
 {
     const Job *job = preflight->job;
@@ -313,6 +359,8 @@ bool preflight_run(Job *job, Report *report, GError **error)
     g_autoptr(Ledger) ledger = ledger_read(target, job->pipeline, error);
     if (!ledger || !decide_routes(&preflight, ledger, error))
         return false;
+    if (job->pipeline && source->driver->omits_cascades)
+        check_cascades(&preflight);
     Intent intent = {
         .routes = job->routes,
         .pipeline = job->pipeline,

@@ -65,8 +65,6 @@ struct Dialect {
     void (*choose_types)(const Table *table, const char **types);
     /* Fills in kind, size and the like from `column->type`. False if that is not just a type. */
     bool (*describe)(Column *column);
-    /* True if some values of `source` are too much for `target`. May be NULL. */
-    bool (*can_refuse)(const Column *source, const Column *target);
     /* Why that column cannot have its name, or NULL. May be NULL. */
     const char *(*refuses_name)(const Table *table, unsigned column);
 

@@ -81,12 +81,9 @@ static bool map_column(const Dialect *dialect, const Table *table, unsigned posi
     }
     if (target->kind == KIND_ENUM && !target->labels)
         target->labels = possible_labels(source);
-    bool gets_nulls =
-        source->rule == RULE_NULL &&
-        (source->may_misfit || (dialect->can_refuse && dialect->can_refuse(source, target)));
     target->not_null =
         g_ptr_array_find_with_equal_func((GPtrArray *)key, source->name, g_str_equal, NULL) ||
-        (source->not_null && !gets_nulls);
+        source->not_null;
     return true;
 }
 

@@ -150,8 +150,14 @@ static const char *foreign_key_fault(const Dialect *dialect, const Draft *draft,
     return NULL;
 }
 
-static const char *action_sql(const char *event, const char *action)
+/* MySQL refuses SET NULL for a column that cannot be NULL. It could only fail, as RESTRICT does. */
+static const char *action_sql(const Dialect *dialect, const Draft *draft, const ForeignKey *key,
+                              const char *event, const char *action)
 {
+    for (unsigned i = 0; dialect->syntax == SYNTAX_MYSQL && i < key->columns->len; i++)
+        if (!g_strcmp0(action, "SET NULL") &&
+            draft_column(draft, key->columns->pdata[i])->target.not_null)
+            action = "RESTRICT";
     static const char *const known[] = {"CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT", NULL};
     return action && g_strv_contains(known, action) ? spell(" ON %s %s", event, action) : "";
 }
@@ -190,8 +196,9 @@ void convert_draft_foreign_keys(Conversion *conversion, Draft *draft)
         const char *name = convert_claim_constraint(conversion, draft, key->name);
         DraftConstraint entry = {
             name, spell("CONSTRAINT %s FOREIGN KEY %s%s%s%s", dialect->quote_name(name),
-                        columns_sql(dialect, key, parent), action_sql("UPDATE", key->on_update),
-                        action_sql("DELETE", key->on_delete),
+                        columns_sql(dialect, key, parent),
+                        action_sql(dialect, draft, key, "UPDATE", key->on_update),
+                        action_sql(dialect, draft, key, "DELETE", key->on_delete),
                         key->deferred && dialect->defers ? " DEFERRABLE INITIALLY DEFERRED" : "")};
         g_array_append_val(draft->foreign_keys, entry);
     }

@@ -76,7 +76,7 @@ static Term column_term(const Parser *parser, const DraftColumn *column)
         term.sql = spell("CAST(replace(%s, 'NaN', '9e999') AS REAL)", term.sql);
     else if (!same || source->compares_loosely != target->compares_loosely || source->padded ||
              source->kind == KIND_BYTES ||
-             (source->kind == KIND_FLOAT && source->size != target->size && parser->result) ||
+             (source->kind == KIND_FLOAT && source->size == 4 && parser->result) ||
              (source->kind == KIND_TEXT && source->labels) ||
              (source->kind == KIND_ENUM && parser->at.syntax != SYNTAX_POSTGRES) ||
              (source->kind >= KIND_INTERVAL && source->kind != KIND_ENUM))

@@ -40,11 +40,6 @@ static const char *refuses_name(const Table *table, unsigned column)
     return NULL;
 }
 
-static bool can_refuse(const Column *source, const Column *target)
-{
-    return my_value_check(source, target) != NULL;
-}
-
 static const char *now(const DraftColumn *column, bool in_utc)
 {
     int scale = column->target.scale;
@@ -95,9 +90,7 @@ static bool can_refer(const ForeignKey *key, const DraftColumn *child, const Dra
 {
     const Column *a = &child->target, *b = &parent->target;
     const char *const actions[] = {key->on_update ?: "", key->on_delete ?: "", NULL};
-    if (g_strv_contains(actions, "SET DEFAULT") ||
-        (a->not_null && g_strv_contains(actions, "SET NULL")) || a->kind != b->kind ||
-        a->charset != b->charset ||
+    if (g_strv_contains(actions, "SET DEFAULT") || a->kind != b->kind || a->charset != b->charset ||
         (a->collation != b->collation && (a->collation || b->compares_loosely)) ||
         key->columns->len > MY_KEY_COLUMNS || MAX(my_key_width(a), my_key_width(b)) > MY_KEY_BYTES)
         return false;
@@ -311,7 +304,6 @@ static const Dialect dialect = {
     .random_uuid = "(uuid())",
     .choose_types = my_choose_types,
     .describe = my_describe_type,
-    .can_refuse = can_refuse,
     .refuses_name = refuses_name,
     .now = now,
     .can_count = can_count,

@@ -43,11 +43,6 @@ static const char *refuses_name(const Table *table, unsigned column)
                                              : NULL;
 }
 
-static bool can_refuse(const Column *source, const Column *target)
-{
-    return pg_value_check(source, target) != NULL;
-}
-
 static const char *now(const DraftColumn *column, bool in_utc)
 {
     static const char utc[] = "(now() AT TIME ZONE 'UTC')";
@@ -255,7 +250,6 @@ static const Dialect dialect = {
     .random_uuid = "gen_random_uuid()",
     .choose_types = pg_choose_types,
     .describe = pg_describe_type,
-    .can_refuse = can_refuse,
     .refuses_name = refuses_name,
     .now = now,
     .can_count = can_count,

@@ -183,6 +183,7 @@ const SchemaOps pg_schema_ops = {
     .preamble = "SET client_encoding = 'UTF8';\n"
                 "SET standard_conforming_strings = on;\n"
                 "SET search_path = '';\n"
+                "SET TimeZone = 'UTC';\n"
                 "SET check_function_bodies = off;\n"
                 "SET xmloption = content;\n"
                 "SET client_min_messages = warning;\n" PG_STORAGE_DEFAULTS("SET"),

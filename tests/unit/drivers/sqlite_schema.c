@@ -84,14 +84,14 @@ TEST(columns_keys_and_defaults)
 
     g_autofree char *left = build(f, PHASE_TABLES, PHASE_INDEXES);
     g_assert_cmpstr(left, ==,
-                    "default of p.u; index on_generated on p; index on_expression on p; "
-                    "generated column p.g; check positive on p; foreign key orphan on c\"; view v");
+                    "generated column p.g; check positive on p; index on_generated on p; "
+                    "index on_expression on p; foreign key orphan on c\"; view v");
     assert_query("SELECT name, type, \"notnull\", pk FROM pragma_table_info('p')",
                  "id|INTEGER|1|1;b|INTEGER|0|0;f|REAL|0|0;x|BLOB|0|0;n|TEXT|0|0;it's|TEXT|0|0;"
                  "d|TEXT|0|0;u|TEXT|0|0");
     assert_query("INSERT INTO p DEFAULT VALUES;"
-                 "SELECT id, b, f, quote(x), n, \"it's\", d = date(d), u FROM p",
-                 "1|1|-Inf|X'00FF'|1.50|it's|1|NULL");
+                 "SELECT id, b, f, quote(x), n, \"it's\", d = date(d), length(u) FROM p",
+                 "1|1|-Inf|X'00FF'|1.50|it's|1|36");
     assert_query("SELECT name, pk FROM pragma_table_info('c\"')", "a|1;p|2");
     assert_query(
         "SELECT \"table\", \"from\", \"to\", on_delete FROM pragma_foreign_key_list('c\"')",
