@@ -146,6 +146,16 @@ static ValueKind unify(const Parser *parser, Term *a, Term *b)
     return a->kind == KIND_FLOAT || b->kind == KIND_FLOAT ? KIND_FLOAT : KIND_DECIMAL;
 }
 
+static Term concatenate(Parser *parser, Term left, Term right)
+{
+    Term term = joined(parser, KIND_TEXT, left, "||", right);
+    if (!term.kind || left.kind != KIND_TEXT || right.kind != KIND_TEXT)
+        return failure;
+    return parser->dialect->syntax == SYNTAX_MYSQL
+               ? (Term){spell("concat(%s, %s)", left.sql, right.sql), .kind = KIND_TEXT}
+               : term;
+}
+
 static Term parse_call(Parser *parser, Lexeme name)
 {
     Syntax source = parser->at.syntax, target = parser->dialect->syntax;
@@ -156,12 +166,12 @@ static Term parse_call(Parser *parser, Lexeme name)
         while (first.kind && take(parser, ",")) {
             Term next = parse_or(parser);
             ValueKind kind = unify(parser, &first, &next);
-            if (!kind || (concat && kind != KIND_TEXT) || ++parser->terms > TERM_LIMIT)
+            if (!kind || ++parser->terms > TERM_LIMIT)
                 return failure;
-            first = concat ? joined(parser, kind, first, "||", next)
+            first = concat ? concatenate(parser, first, next)
                            : (Term){spell("coalesce(%s, %s)", first.sql, next.sql), .kind = kind};
         }
-        return first;
+        return concat && first.kind != KIND_TEXT ? failure : first;
     }
     if (lexeme_is(name, "abs") && is_numeric(first.kind))
         return (Term){spell("abs(%s)", first.sql), .kind = first.kind};
@@ -284,16 +294,6 @@ static Term parse_product(Parser *parser)
     while (term.kind && take(parser, "*"))
         term = compute(parser, term, "*", parse_factor(parser));
     return term;
-}
-
-static Term concatenate(Parser *parser, Term left, Term right)
-{
-    Term term = joined(parser, KIND_TEXT, left, "||", right);
-    if (!term.kind || left.kind != KIND_TEXT || right.kind != KIND_TEXT)
-        return failure;
-    return parser->dialect->syntax == SYNTAX_MYSQL
-               ? (Term){spell("concat(%s, %s)", left.sql, right.sql), .kind = KIND_TEXT}
-               : term;
 }
 
 static Term parse_sum(Parser *parser)

@@ -167,7 +167,8 @@ def test_postgres_features_reach_mysql(lockstep, source, mysql_target):
     source.each("""
         CREATE SEQUENCE loose START 70;
         CREATE DOMAIN positive AS int NOT NULL DEFAULT 1 CHECK (VALUE > 0);
-        CREATE TABLE tag (a text, b bytea, url text UNIQUE, body text DEFAULT E'a\\\\b', p positive,
+        CREATE TABLE tag (a text, b bytea, url text UNIQUE, body text DEFAULT E'a\\\\' || 'b',
+            p positive,
             n bigint NOT NULL DEFAULT nextval('loose'), u uuid DEFAULT gen_random_uuid(),
             never date DEFAULT 'infinity', ok bool DEFAULT true CHECK (ok), PRIMARY KEY (a, b));
         CREATE INDEX ON tag (body); COMMENT ON TABLE tag IS 'it''s'; COMMENT ON COLUMN tag.a IS 'A';
