@@ -49,6 +49,7 @@ def moving_keys(database):
 
     def move(first):
         with database.connect() as session:
+            session.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
             while not done.is_set():
                 session.execute(f"UPDATE n SET n = n ^ 4096 WHERE n IN ({first}, {first + 4096})")
     threads = [threading.Thread(target=move, args=[first]) for first in (1, 2)]
@@ -125,12 +126,13 @@ def test_a_load_gives_way_to_ddl(lockstep, numbers, mysql_target):
                 "INSERT INTO big SELECT n, REPEAT(pad, 250), n FROM n")
     sync = lockstep.start("sync", numbers, mysql_target, "--jobs", 1, "--max-rate", "200k")
     sync.until(lambda: readers(numbers))
-    numbers.sql("SET lock_wait_timeout = 30; CREATE INDEX by_w ON big (w)")
+    numbers.sql("SET lock_wait_timeout = 10; CREATE INDEX by_w ON big (w)")
     sync.until(lambda: "must start again" in sync.err)
 
 
 def test_tables_without_transactions_are_copied_but_not_followed(lockstep, numbers, mysql_target):
-    numbers.sql("CREATE TABLE old ENGINE = MyISAM SELECT * FROM n")
+    numbers.sql("CREATE TABLE old LIKE n; ALTER TABLE old ENGINE = MyISAM;"
+                "INSERT INTO old SELECT * FROM n")
     assert_mentions(lockstep.fails("sync", numbers, mysql_target), "without transactions.*old",
                     "ENGINE = InnoDB")
     assert_mentions(lockstep("copy", numbers, mysql_target, *PARALLEL).text, "locked while.*old")
@@ -169,6 +171,7 @@ def test_a_generated_invisible_key_is_the_key(lockstep, mysql_source, mysql_targ
 
 def test_bytes_that_are_no_characters_stop_the_load(lockstep, mysql_source, sqlite_target):
     mysql_source.sql("""SET sql_mode = ''; CREATE TABLE t (id int PRIMARY KEY, s varbinary(9));
-                        INSERT INTO t VALUES (7, x'6181'); ALTER TABLE t MODIFY s text CHARSET cp1250""")
+                        INSERT INTO t VALUES (7, x'6181');
+                        ALTER TABLE t MODIFY s text CHARSET cp1250""")
     assert mysql_source.value("SELECT HEX(s) FROM t") == "6181"
     assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*cp1250.*id = 7")

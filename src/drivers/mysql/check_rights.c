@@ -98,20 +98,23 @@ static void check_engines(const Intent *intent, Report *report)
 /* A load gets the labels with the rows, but the binlog has only their numbers. */
 static void check_labels(const Audit *audit, const Intent *intent)
 {
-    if (audit->my->mariadb || !intent->pipeline || has(audit, "CREATE TEMPORARY TABLES"))
+    if (audit->my->mariadb || has(audit, "CREATE TEMPORARY TABLES"))
         return;
-    g_autofree char *fix = grant(audit, "CREATE TEMPORARY TABLES", false);
+    g_autoptr(GPtrArray) columns = strings_new();
     for (unsigned i = 0; i < intent->routes->len; i++) {
         const Table *table = ((const Route *)intent->routes->pdata[i])->selected;
         for (unsigned j = 0; j < table->column_count; j++)
             if (my_labels_are_doubtful(&table->columns[j]))
-                problem_fix(
-                    report_problem(audit->report,
-                                   "the server shows a label of %s.%s with a question mark, "
-                                   "which may stand for another character",
-                                   table->name, table->columns[j].name),
-                    "%s", fix);
+                strings_add(columns, "%s.%s", table->name, table->columns[j].name);
     }
+    g_autofree char *names = strings_summary(columns, NAMES_SHOWN);
+    g_autofree char *fix = grant(audit, "CREATE TEMPORARY TABLES", false);
+    g_autofree char *text = g_strdup_printf(
+        "a question mark in the labels of %s may stand for another character", names);
+    if (columns->len && intent->pipeline)
+        problem_fix(report_problem(audit->report, "%s", text), "%s", fix);
+    else if (columns->len)
+        strings_add(audit->report->notes, "%s; to find out: %s", text, fix);
 }
 
 /* The server hides these objects altogether from an account that lacks the right. */
@@ -179,13 +182,14 @@ bool my_check_readable(MyConnection *my, const Intent *intent, Report *report, G
     return note_unreadable_objects(&audit, error);
 }
 
-/* What the objects that will be made need. Each list holds their labels. */
+/* What the objects that will be made need. */
 typedef enum {
     NEED_CREATE_VIEW,
     NEED_CREATE_ROUTINE,
     NEED_TRIGGER,
     NEED_EVENT,
     NEED_DEFINER,
+    NEED_SYSTEM_USER,
     NEED_SUPER_OR_TRUST,
     NEED_TRUST,
     NEED_COUNT,
@@ -214,39 +218,70 @@ static bool is_created(const Intent *intent, const char *table)
     return false;
 }
 
-static void sort_object(MYSQL_ROW row, const char *user, GPtrArray **needs)
+static bool needs(MYSQL_ROW object, Need need, const char *user)
 {
-    bool function = strcmp(row[0], "function") == 0;
-    Need own = strcmp(row[0], "view") == 0    ? NEED_CREATE_VIEW
-               : strcmp(row[0], "event") == 0 ? NEED_EVENT
-               : row[4]                       ? NEED_TRIGGER
-                                              : NEED_CREATE_ROUTINE;
-    const bool needed[NEED_COUNT] = {
-        [NEED_DEFINER] = g_strcmp0(row[2], user) != 0,
-        [NEED_SUPER_OR_TRUST] = (function && !my_number(row[3])) || own == NEED_TRIGGER,
-        [NEED_TRUST] = function && my_number(row[3]),
-    };
-    for (Need need = 0; need < NEED_COUNT; need++)
-        if (need == own || needed[need])
-            strings_add(needs[need], "%s %s", row[0], row[1]);
+    static const char *const kinds[] = {"view", "", "trigger", "event"};
+    bool function = strcmp(object[0], "function") == 0, foreign = g_strcmp0(object[2], user) != 0;
+    switch (need) {
+    case NEED_CREATE_ROUTINE:
+        return !object[4] && strcmp(object[0], "view") != 0 && strcmp(object[0], "event") != 0;
+    case NEED_DEFINER:
+        return foreign;
+    case NEED_SYSTEM_USER: /* which other accounts have it is not for all to see */
+        return foreign && g_str_has_prefix(object[2] ?: "", "root@");
+    case NEED_SUPER_OR_TRUST:
+        return object[4] || (function && !my_number(object[3]));
+    case NEED_TRUST:
+        return function && my_number(object[3]);
+    default:
+        return strcmp(object[0], kinds[need]) == 0;
+    }
 }
 
 /* NULL if the target's account has what it takes. */
 static char *fix_for(const Audit *audit, Need need, bool trusts)
 {
     static const char *const rights[] = {"CREATE VIEW", "CREATE ROUTINE", "TRIGGER", "EVENT"};
+    const MyConnection *my = audit->my;
     if (need < NEED_DEFINER)
         return has(audit, rights[need]) ? NULL : grant(audit, rights[need], false);
+    if (need == NEED_SYSTEM_USER)
+        return my->mariadb || my->version < 80016 || has(audit, "SYSTEM_USER")
+                   ? NULL
+                   : grant(audit, "SYSTEM_USER", true);
     if (need != NEED_DEFINER)
         return trusts || (need == NEED_SUPER_OR_TRUST && has(audit, "SUPER"))
                    ? NULL
                    : g_strdup("SET GLOBAL log_bin_trust_function_creators = 1");
-    const MyConnection *my = audit->my;
     bool split = !my->mariadb && my->version >= 80200;
     const char *right = my->mariadb ? "SET USER" : split ? "SET_ANY_DEFINER" : "SET_USER_ID";
     if (has(audit, "SUPER") || has(audit, right))
         return NULL;
     return grant(audit, split ? "SET_ANY_DEFINER, ALLOW_NONEXISTENT_DEFINER" : right, true);
+}
+
+/* A pipeline holds triggers and events back, so it may start without their rights. */
+static void report_need(const Intent *intent, MYSQL_RES *objects, Need need, const char *user,
+                        const char *fix, Report *report)
+{
+    g_autoptr(GPtrArray) now = strings_new(), later = strings_new();
+    mysql_data_seek(objects, 0);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(objects));) {
+        bool held_back = intent->pipeline && (row[4] || strcmp(row[0], "event") == 0);
+        if (needs(row, need, user) && (!row[4] || is_created(intent, row[4])))
+            strings_add(held_back ? later : now, "%s %s", row[0], row[1]);
+    }
+    const char *why = need >= NEED_SUPER_OR_TRUST ? " while the target keeps a binlog"
+                      : need >= NEED_DEFINER      ? " under another definer"
+                                                  : "";
+    g_autofree char *names = strings_summary(now->len ? now : later, NAMES_SHOWN);
+    if (now->len)
+        problem_fix(
+            report_problem(report, "the target's account may not create %s%s", names, why),
+            "%s; or have another account run the output of `lockstep ddl`, and use --data-only",
+            fix);
+    else if (later->len)
+        strings_add(report->notes, "to create %s later%s: %s", names, why, fix);
 }
 
 bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *report,
@@ -264,36 +299,10 @@ bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *
     if (!result || !audit_open(&audit, target, report, error))
         return false;
     MYSQL_ROW facts = mysql_fetch_row(result);
-
-    /* A pipeline makes triggers and events only at its end, so it may start without their rights.
-     */
-    for (int late = 0; late < 2; late++) {
-        GPtrArray *needs[NEED_COUNT];
-        for (Need need = 0; need < NEED_COUNT; need++)
-            needs[need] = strings_new();
-        mysql_data_seek(objects, 0);
-        for (MYSQL_ROW row; (row = mysql_fetch_row(objects));)
-            if ((!row[4] || is_created(intent, row[4])) &&
-                late == (intent->pipeline && (row[4] || strcmp(row[0], "event") == 0)))
-                sort_object(row, facts[0], needs);
-        for (Need need = 0; need < NEED_COUNT; need++) {
-            g_autofree char *fix =
-                needs[need]->len ? fix_for(&audit, need, my_number(facts[1])) : NULL;
-            g_autofree char *names = strings_summary(needs[need], NAMES_SHOWN);
-            const char *why = need == NEED_DEFINER  ? " with their definers"
-                              : need > NEED_DEFINER ? " while the target keeps a binlog"
-                                                    : "";
-            if (fix && late)
-                strings_add(report->notes, "before %s can be made on the target%s: %s", names, why,
-                            fix);
-            else if (fix)
-                problem_fix(
-                    report_problem(report, "the target's account may not create %s%s", names, why),
-                    "%s; or have someone who may run the output of `lockstep ddl`, and use "
-                    "--data-only",
-                    fix);
-            g_ptr_array_unref(needs[need]);
-        }
+    for (Need need = 0; need < NEED_COUNT; need++) {
+        g_autofree char *fix = fix_for(&audit, need, my_number(facts[1]));
+        if (fix)
+            report_need(intent, objects, need, facts[0], fix, report);
     }
     return true;
 }

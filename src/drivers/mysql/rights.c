@@ -6,6 +6,7 @@
 
 static const char *const server_rights[] = {"RELOAD",
                                             "SUPER",
+                                            "SYSTEM_USER",
                                             "PROCESS",
                                             "SET USER",
                                             "SET_USER_ID",
