@@ -157,8 +157,12 @@ Table *job_match_columns(const Job *job, const Table *source, const Table *exist
     for (unsigned i = 0; i < source->column_count; i++)
         target->columns[i].kind =
             adapter_kind(job->target_driver, &source->columns[i], &target->columns[i]);
-    for (unsigned i = 0; job->target_driver->holds_misfits && i < source->column_count; i++)
-        target->columns[i].may_misfit = source->columns[i].may_misfit; /* only then do any come */
+    /* Such a column holds what the source's does, whatever it declares. */
+    for (unsigned i = 0; job->target_driver->holds_misfits && i < source->column_count; i++) {
+        target->columns[i].may_misfit = source->columns[i].may_misfit;
+        if (!source->columns[i].target_type)
+            target->columns[i].scale = source->columns[i].scale;
+    }
     target->key_count = source->key_count;
     memcpy(target->key, source->key, source->key_count * sizeof *source->key);
     target->bytes = source->bytes;

@@ -6,11 +6,12 @@ import shutil
 import sqlite3
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from databases import SqliteDatabase, quote
-from product import assert_mentions, wait_until
+from product import assert_mentions
 
 USERS = """CREATE TABLE u (id INTEGER PRIMARY KEY, mail TEXT UNIQUE COLLATE NOCASE, n);
            INSERT INTO u VALUES (1, 'a', 0), (2, 'b', 0), (3, 'c', 0)"""
@@ -47,7 +48,7 @@ CASES = {
     "replace": (USERS, """REPLACE INTO u VALUES (1, 'B', 1); REPLACE INTO u (mail) VALUES ('C');
         INSERT INTO u VALUES (7, 'x', 0), (8, 'y', 0); UPDATE OR REPLACE u SET id = 7, mail = 'b'
         WHERE id = 8"""),
-    "replace_recursive": (USERS, "PRAGMA recursive_triggers = 1; REPLACE INTO u VALUES (1, 'B', 1)"),
+    "recursive": (USERS, "PRAGMA recursive_triggers = 1; REPLACE INTO u VALUES (1, 'B', 1)"),
     "ignored": (USERS, """INSERT OR IGNORE INTO u VALUES (1, 'b', 1), (9, 'z', 1), (10, 'c', 1);
         UPDATE OR IGNORE u SET mail = 'a', n = 5; INSERT INTO u VALUES (11, 'b', 0)
         ON CONFLICT (mail) DO UPDATE SET n = n + 1, id = 20"""),
@@ -62,7 +63,8 @@ CASES = {
         INSERT INTO t VALUES (1, 'a', 1, 1, 1), (2, 'A', 2, 0, 2), (3, 'c', 3, 1, 'word'),
             (4, 'd', 4, 1, 4), (5, 'e', 5, 1, 5)""",
                     """INSERT INTO t VALUES (6, 'f', 6, 1, NULL);
-        UPDATE OR REPLACE t SET live = 1 WHERE id = 2; UPDATE OR REPLACE t SET b = 4 WHERE id = 5"""),
+        UPDATE OR REPLACE t SET live = 1 WHERE id = 2;
+        UPDATE OR REPLACE t SET b = 4 WHERE id = 5"""),
     "through_rowid": ("""CREATE TABLE t (k TEXT PRIMARY KEY NOT NULL, v); CREATE TABLE n (v);
         INSERT INTO t VALUES ('a', 1), ('b', 2); INSERT INTO n VALUES (1), (2), (3)""",
                       """REPLACE INTO t (rowid, k) VALUES (1, 'z'); REPLACE INTO t VALUES ('b', 3);
@@ -76,39 +78,47 @@ CASES = {
                   """INSERT INTO t VALUES (NULL, 4); DELETE FROM t WHERE v = 2;
         UPDATE t SET k = 'b' WHERE rowid = 1; UPDATE t SET k = NULL WHERE k = 'a';
         UPDATE t SET v = 5 WHERE v = 3"""),
-    "twins_and_vacuum": ("CREATE TABLE t (v); INSERT INTO t VALUES (0), (1), (1.0), ('1'), (1), (7)",
-                         """DELETE FROM t WHERE rowid IN (1, 3); UPDATE t SET v = 2 WHERE rowid = 2;
+    "vacuum": ("CREATE TABLE t (v); INSERT INTO t VALUES (0), (1), (1.0), ('1'), (1), (7)",
+               """DELETE FROM t WHERE rowid IN (1, 3); UPDATE t SET v = 2 WHERE rowid = 2;
         INSERT INTO t VALUES (8); VACUUM; UPDATE t SET v = 3 WHERE rowid = 2;
         DELETE FROM t WHERE rowid = 3; INSERT INTO t VALUES (9)"""),
     "foreign_keys": ("""CREATE TABLE p (id INTEGER PRIMARY KEY, up REFERENCES p ON UPDATE CASCADE
             ON DELETE SET NULL, u UNIQUE);
         CREATE TABLE c (p REFERENCES p ON DELETE CASCADE ON UPDATE CASCADE);
-        INSERT INTO p VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3); INSERT INTO c VALUES (1), (2), (2)""",
+        INSERT INTO p VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3), (6, 6, 6);
+        INSERT INTO c VALUES (1), (2), (2)""",
                      """PRAGMA foreign_keys = 1; UPDATE p SET id = 10 WHERE id = 1;
-        REPLACE INTO p VALUES (4, NULL, 2)"""),
+        REPLACE INTO p VALUES (4, NULL, 2); -- A swap follows, so that apply must go row by row.
+        UPDATE p SET u = 0 WHERE id = 6; UPDATE p SET u = 6 WHERE id = 3;
+        UPDATE p SET u = 3 WHERE id = 6"""),
     "before_trigger_makes_the_conflict": (USERS + """; CREATE TRIGGER b BEFORE INSERT ON u BEGIN
         UPDATE u SET mail = NEW.mail WHERE id = 2; END""", "REPLACE INTO u VALUES (9, 'new', 0)"),
-    "later_triggers": (USERS + "; CREATE TABLE k (v); CREATE TABLE s (k TEXT PRIMARY KEY, v);"
-                       "INSERT INTO s VALUES ('a', 0)", """
+    "triggers_that_run_first": (USERS + """; CREATE TABLE k (v);
+        CREATE TABLE s (k TEXT PRIMARY KEY, v); INSERT INTO s VALUES ('a', 0)""", """
         CREATE TEMP TRIGGER i AFTER INSERT ON u BEGIN UPDATE u SET n = 'seen' WHERE id = NEW.id;
             DELETE FROM u WHERE id = NEW.id AND mail = 'spam'; END;
-        CREATE TRIGGER j AFTER INSERT ON k BEGIN UPDATE k SET v = -v WHERE rowid = NEW.rowid; END;
-        CREATE TRIGGER d AFTER DELETE ON s BEGIN INSERT INTO s VALUES (OLD.k, 'back'); END;
+        CREATE TEMP TRIGGER j AFTER INSERT ON k BEGIN
+            UPDATE k SET v = -v WHERE rowid = NEW.rowid; END;
+        CREATE TEMP TRIGGER d AFTER DELETE ON s BEGIN
+            INSERT INTO s VALUES (OLD.k, 'back'); END;
         INSERT INTO u (mail) VALUES ('x'), ('spam'); REPLACE INTO u VALUES (0, 'a', 0);
-        INSERT INTO k VALUES (1), (2); INSERT INTO s VALUES ('b', 0); DELETE FROM s WHERE k = 'a'"""),
+        INSERT INTO k VALUES (1), (2); INSERT INTO s VALUES ('b', 0);
+        DELETE FROM s WHERE k = 'a'"""),
     "names": ('''CREATE TABLE new (id, noted UNIQUE, slot, "a""b", v1, fact, rowid);
         CREATE TABLE "o'ld %s" (old INTEGER PRIMARY KEY); INSERT INTO new (noted) VALUES (1)''',
               '''REPLACE INTO new VALUES (1, 1, 1, 1, 1, 1, 1); UPDATE new SET rowid = 2;
         INSERT INTO "o'ld %s" VALUES (NULL)'''),
     "widest": (f"CREATE TABLE t ({', '.join(f'c{i} DEFAULT {i}' for i in range(2000))});"
                "INSERT INTO t (c0) VALUES (1), (2)",
-               "INSERT INTO t (c0) VALUES (3); UPDATE t SET c1999 = c0; DELETE FROM t WHERE c0 = 1"),
+               "INSERT INTO t (c0) VALUES (3); UPDATE t SET c1999 = c0;"
+               "DELETE FROM t WHERE c0 = 1"),
     "utf16": ("PRAGMA encoding = 'UTF-16be'; CREATE TABLE t (k TEXT PRIMARY KEY, v);"
               "INSERT INTO t VALUES ('é😀', x'00d8')",
               "INSERT INTO t VALUES ('ж', 'a' || char(0) || 'b'); UPDATE t SET k = k || '€'"),
     "large": ("CREATE TABLE t (id INTEGER PRIMARY KEY, b BLOB)",
               """INSERT INTO t VALUES (0, randomblob(20000000)); WITH RECURSIVE n(i) AS
-        (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000) INSERT INTO t SELECT i, NULL FROM n"""),
+        (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
+        INSERT INTO t SELECT i, NULL FROM n"""),
 }
 
 
@@ -174,11 +184,11 @@ WORKLOAD_TABLES = {
 }
 
 
-def random_statement(chance):
+def random_statement(chance, policies):
     table = chance.choice(list(WORKLOAD_TABLES))
     k, other, v = chance.randrange(30), chance.randrange(30), chance.randrange(6)
     u = chance.choice(["NULL", *(f"'{letter}'" for letter in "abcdefghijABCDE")])
-    policy = chance.choice(["REPLACE", "REPLACE", "IGNORE", "FAIL", "ABORT"])
+    policy = chance.choice(policies)
     return chance.choice([
         f"INSERT OR {policy} INTO {table} VALUES ({k}, {u}, {v}, 0), ({other}, NULL, {k}, 1)",
         f"INSERT OR {policy} INTO {table} (u, v) VALUES ({u}, {v})",
@@ -189,14 +199,14 @@ def random_statement(chance):
         f"PRAGMA recursive_triggers = {v % 2}"])
 
 
-def add_triggers(app, name):
-    for table in WORKLOAD_TABLES:
-        app.each(f"""CREATE TRIGGER {name}_{table}_i AFTER INSERT ON {table} WHEN NEW.v < 3 BEGIN
-                         UPDATE {table} SET w = w + 2 WHERE k = NEW.k; END""",
-                 f"""CREATE TRIGGER {name}_{table}_u AFTER UPDATE OF k ON {table} BEGIN
-                         DELETE FROM {table} WHERE k = NEW.k AND v = 1; END""",
-                 f"""CREATE TRIGGER {name}_{table}_b BEFORE INSERT ON {table} WHEN NEW.v = 4 BEGIN
-                         UPDATE {table} SET u = NEW.u WHERE k = NEW.k + 1; END""")
+def triggers(kind):
+    return "".join(f"""
+        CREATE {kind} {table}_i AFTER INSERT ON {table} WHEN NEW.v < 3 BEGIN
+            UPDATE {table} SET w = w + 2 WHERE k = NEW.k; END;
+        CREATE {kind} {table}_u AFTER UPDATE OF k ON {table} BEGIN
+            DELETE FROM {table} WHERE k = NEW.k AND v = 1; END;
+        CREATE {kind} {table}_b BEFORE INSERT ON {table} WHEN NEW.v = 4 BEGIN
+            UPDATE {table} SET u = NEW.u WHERE k = NEW.k + 1; END;""" for table in WORKLOAD_TABLES)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LOCKSTEP_TEST_SEEDS", 1))))
@@ -205,31 +215,32 @@ def test_random_workload_with_kills(seed, app, target, lockstep):
     app.each(*(f"CREATE TABLE {name} {rest}" for name, rest in WORKLOAD_TABLES.items()),
              "CREATE TABLE sum (id INTEGER PRIMARY KEY, n INT)",
              "INSERT INTO sum VALUES (1, 0), (2, 0)", "PRAGMA journal_mode = WAL")
-    add_triggers(app, "early")
+    app.each(triggers("TRIGGER"))
     chance, finished = random.Random(seed), threading.Event()
 
+    def transact(session, policies):
+        session.execute("BEGIN IMMEDIATE")
+        session.execute("UPDATE sum SET n = n + 1 WHERE id = 1")
+        for _ in range(8):
+            with suppress(sqlite3.IntegrityError):
+                session.execute(random_statement(chance, ["REPLACE", "REPLACE", *policies]))
+        session.execute("UPDATE sum SET n = n - 1 WHERE id = 2")
+        session.execute("ROLLBACK" if chance.random() < 0.1 else "COMMIT")
+
     def work():
-        with app.connect() as session:
-            session.execute("PRAGMA synchronous = OFF")
-            while not finished.wait(0.002):
-                session.executescript("BEGIN IMMEDIATE")
-                session.execute("UPDATE sum SET n = n + 1 WHERE id = 1")
-                for _ in range(8):
-                    try:
-                        session.execute(random_statement(chance))
-                    except sqlite3.IntegrityError:
-                        pass
-                session.execute("UPDATE sum SET n = n - 1 WHERE id = 2")
-                session.execute("ROLLBACK" if chance.random() < 0.1 else "COMMIT")
+        with app.connect() as plain, app.connect() as eager:
+            plain.execute("PRAGMA synchronous = OFF")
+            eager.executescript(triggers("TEMP TRIGGER"))  # These run before lockstep's.
+            while not finished.wait(0.004):
+                transact(plain, ["IGNORE", "ABORT", "FAIL"])
+                transact(eager, ["IGNORE", "ABORT"])
 
     worker = threading.Thread(target=work)
     worker.start()
     try:
-        for round in range(4):
+        for _ in range(4):
             sync = lockstep.follow(app, target)
             goal = app.value("SELECT max(n) FROM sum") + 40
-            if round == 1:
-                add_triggers(app, "late")
 
             def caught_up():
                 [(high, total)] = target.sql("SELECT max(n), sum(n) FROM sum")
@@ -314,7 +325,7 @@ def test_a_restored_file_is_a_gap(backup_has_log, app, sqlite_target, lockstep, 
     ("CREATE UNIQUE INDEX i ON u (id, n)", "unique indexes"),
     ("DROP TABLE u", "dropped"),
     (f"BEGIN; DROP TABLE u; {USERS}; COMMIT", "rebuilt"),
-    ("CREATE TRIGGER r AFTER INSERT ON u BEGIN SELECT RAISE(IGNORE); END", "RAISE"),
+    ("CREATE TRIGGER r AFTER INSERT ON u BEGIN SELECT RAISE(IGNORE); END", "AFTER trigger"),
 ])
 def test_a_schema_change_stops_the_pipeline(change, cause, app, sqlite_target, lockstep):
     app.each(USERS)
@@ -322,7 +333,6 @@ def test_a_schema_change_stops_the_pipeline(change, cause, app, sqlite_target, l
     app.each("CREATE INDEX harmless ON u (n)", "VACUUM")
     lockstep.wait()
     app.each(change)
-    wait_until(lambda: not sync.running)
     assert_mentions(sync.finish(1).err, "table u changed", cause)
 
 

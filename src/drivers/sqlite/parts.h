@@ -35,8 +35,6 @@ Script *sqlite_extract(Connection *source, const Catalog *catalog, const GPtrArr
 char *sqlite_parse_index(const char *sql, const Table *table, GPtrArray *terms);
 ChangeKind sqlite_trigger_event(const char *sql);
 bool sqlite_trigger_is_before(const char *sql);
-/* True if it can end a row's triggers without undoing the row's change. */
-bool sqlite_trigger_stops_others(const char *sql);
 
 /* schema.c */
 bool sqlite_has_sequences(SqliteConnection *sqlite, bool *has, GError **error);

@@ -10,11 +10,11 @@ enum {
 
 #define INDEXES_FOLLOW "\n\x1f"
 
-/* SQLite runs the newest trigger first, and one that raises IGNORE or FAIL ends the row's triggers
- * while its change stands. */
-static bool preempts(const char *trigger)
+/* SQLite runs the newest trigger first. If that raises IGNORE, or breaks a constraint under OR
+ * FAIL, the row's change stands and its other triggers never run. */
+static bool preempts(char *const *trigger)
 {
-    return !sqlite_trigger_is_before(trigger) && sqlite_trigger_stops_others(trigger);
+    return !sqlite_name_is_reserved(trigger[1]) && !sqlite_trigger_is_before(trigger[2]);
 }
 
 /* Takes the table at rows[*next] with its indexes and triggers. */
@@ -30,7 +30,7 @@ static Fingerprint *take_table(const GPtrArray *rows, unsigned *next, const char
             g_string_append_printf(text, "%s;", row[2]);
         else if (g_str_has_prefix(row[1], prefix))
             own++;
-        else if (own && preempts(row[2]))
+        else if (own && preempts(row))
             text->str[0] = PREEMPTED;
     }
     if (pipeline && own != TRIGGERS_A_TABLE)
@@ -69,7 +69,7 @@ const char *sqlite_compare_fingerprints(const char *before, const char *after)
     if (*after == UNWATCHED)
         return "it was rebuilt, or lockstep's triggers on it were dropped";
     if (*after == PREEMPTED)
-        return "it has a new trigger whose RAISE can hide changes from lockstep's";
+        return "it has a new AFTER trigger, which runs before lockstep's and can hide changes";
     const char *indexes = g_strrstr(before, INDEXES_FOLLOW);
     if (indexes && strncmp(before, after, indexes - before + strlen(INDEXES_FOLLOW)) == 0)
         return "its unique indexes changed";

@@ -116,7 +116,8 @@ static void note_harm(Report *report, bool switches_journal)
                 "are changes: the application needs a busy timeout, and BEGIN IMMEDIATE for "
                 "transactions that read before they write");
     strings_add(report->notes, "writes that fire no trigger are not replicated: incremental blob "
-                               "I/O (sqlite3_blob_write), and connections with triggers off");
+                               "I/O (sqlite3_blob_write), connections with triggers off, and rows "
+                               "whose triggers a TEMP trigger cuts short with IGNORE or FAIL");
 }
 
 bool sqlite_check_source(Connection *connection, const Intent *intent, Report *report,
@@ -127,7 +128,7 @@ bool sqlite_check_source(Connection *connection, const Intent *intent, Report *r
     if (!has_rollback_journal(sqlite, &rollback_journal, error))
         return false;
     if (!intent->pipeline) {
-        if (rollback_journal && intent->with_data)
+        if (rollback_journal && !sqlite->frozen_at && intent->with_data)
             strings_add(report->notes, "nothing can write to the source while it is copied, "
                                        "because it is not in WAL mode");
         return true;

@@ -3,12 +3,17 @@
  * or OR REPLACE would apply to it too.
  *
  * To catch what REPLACE deletes, a BEFORE trigger notes in a slot the row that stands in the way in
- * each unique index, and the next trigger on the table looks whether that row is still there. */
+ * each unique index, and the next trigger on the table looks whether that row is still there.
+ * One more slot holds a row that is being deleted or moved, so that its unique values are known to
+ * be free before a nested change takes them.
+ *
+ * No trigger reads the log: SQLite would then pass each later fact through a temporary table. */
 #include <inttypes.h>
 
 #include "drivers/sqlite/source.h"
 
-#define LOG_ROW SQLITE_OWN_PREFIX "fact"
+/* No column of the application's should have such a name. */
+#define SLOT_VALUE SQLITE_OWN_PREFIX "v"
 
 enum {
     LOG_LEAST_WIDTH = 2
@@ -27,7 +32,7 @@ typedef enum {
     OF_TABLE,
     OF_OLD,
     OF_NEW,
-    OF_LOG,
+    OF_SLOT,
 } Owner;
 
 char *sqlite_trigger_prefix(const char *pipeline, const char *table)
@@ -40,8 +45,8 @@ static void append_key_part(GString *sql, const Layout *layout, Owner owner, uns
     const Table *whole = layout->whole;
     bool is_rowid = part == whole->key_count;
     const char *name = is_rowid ? layout->rowid : whole->columns[whole->key[part]].name;
-    if (owner == OF_LOG)
-        g_string_append_printf(sql, LOG_ROW ".v%u", part + 1);
+    if (owner == OF_SLOT)
+        g_string_append_printf(sql, SLOT_VALUE "%u", part + 1);
     else if (owner == OF_NEW && !is_rowid && !layout->key_is_rowid)
         g_string_append(sql, layout->new_columns->pdata[whole->key[part]]);
     else if (owner == OF_TABLE)
@@ -78,7 +83,7 @@ static GPtrArray *locator(const Layout *layout, Owner owner)
     for (unsigned i = 0; i < layout->locator_width; i++) {
         g_autoptr(GString) part = g_string_new(NULL);
         append_key_part(part, layout, owner, i);
-        if (i < layout->whole->key_count || owner == OF_LOG)
+        if (i < layout->whole->key_count || owner == OF_SLOT)
             strings_add(values, "%s", part->str);
         else
             add_unless_keyed(values, layout, owner, part->str);
@@ -193,25 +198,44 @@ static void write_renumbering(const Writer *writer)
     write_plain_fact(writer, FACT_RENUMBERED, none, from->str, reset->str);
 }
 
-static void write_replaced(const Writer *writer)
+static unsigned slot_count(const Layout *layout)
 {
-    const Layout *layout = writer->layout;
-    if (!layout->rules->len)
-        return;
-    g_autoptr(GPtrArray) values = locator(layout, OF_LOG);
-    g_autoptr(GString) row = from_row(layout, OF_LOG), gone = g_string_new(NULL);
-    g_autoptr(GString) from = g_string_new(NULL), clear = g_string_new(NULL);
-    g_autofree char *slots = g_strdup_printf("slot BETWEEN %u AND %u", writer->first_slot,
-                                             writer->first_slot + layout->rules->len - 1);
-    sqlite_append(gone, "\"%w\" AS " LOG_ROW " WHERE id = noted AND NOT EXISTS (SELECT 1 %s)",
-                  writer->pipeline, row->str);
-    sqlite_append(from, "FROM \"%w" SQLITE_SLOTS "\" CROSS JOIN %s AND %s", writer->pipeline,
-                  gone->str, slots);
-    sqlite_append(clear,
-                  "  UPDATE \"%w" SQLITE_SLOTS "\" SET noted = NULL"
-                  " WHERE changes() > 0 AND %s AND EXISTS (SELECT 1 FROM %s);\n",
-                  writer->pipeline, slots, gone->str);
-    write_plain_fact(writer, FACT_GONE, values, from->str, clear->str);
+    return layout->rules->len ? layout->rules->len + 1 : 0;
+}
+
+static void append_slot_update(GString *sql, const Writer *writer, unsigned slot,
+                               const char *assignments, const char *condition)
+{
+    sqlite_append(sql, "  UPDATE \"%w" SQLITE_SLOTS "\" SET %s WHERE %s AND slot = %u;\n",
+                  writer->pipeline, assignments, condition, writer->first_slot + slot);
+}
+
+/* Puts in the slot the locator of OLD, or of the row that `from` selects. */
+static void append_note(GString *sql, const Writer *writer, unsigned slot, const char *from,
+                        const char *condition)
+{
+    g_autoptr(GPtrArray) values = locator(writer->layout, from ? OF_TABLE : OF_OLD);
+    g_autoptr(GString) assignments = g_string_new("noted = 1");
+    for (unsigned i = 0; i < values->len; i++)
+        sqlite_append(assignments, ", " SLOT_VALUE "%u = (SELECT %s %s)", i + 1, values->pdata[i],
+                      from ?: "");
+    append_slot_update(sql, writer, slot, assignments->str, condition);
+}
+
+/* Says which rows of the first `count` slots are gone. */
+static void write_vanished(const Writer *writer, unsigned count)
+{
+    g_autoptr(GPtrArray) values = locator(writer->layout, OF_SLOT);
+    g_autoptr(GString) row = from_row(writer->layout, OF_SLOT);
+    for (unsigned i = 0; i < count; i++) {
+        g_autoptr(GString) from = g_string_new(NULL), clear = g_string_new(NULL);
+        sqlite_append(from,
+                      "FROM \"%w" SQLITE_SLOTS "\" WHERE slot = %u AND noted"
+                      " AND NOT EXISTS (SELECT 1 %s)",
+                      writer->pipeline, writer->first_slot + i, row->str);
+        append_slot_update(clear, writer, i, "noted = 0", "changes() > 0");
+        write_plain_fact(writer, FACT_GONE, values, from->str, clear->str);
+    }
 }
 
 static void write_obstacles(const Writer *writer, bool updating)
@@ -229,10 +253,7 @@ static void write_obstacles(const Writer *writer, bool updating)
             append_match(g_string_append(from, " AND NOT ("), layout, OF_OLD);
             g_string_append_c(from, ')');
         }
-        sqlite_append(note,
-                      "  UPDATE \"%w" SQLITE_SLOTS "\" SET noted = last_insert_rowid()"
-                      " WHERE changes() > 0 AND slot = %u;\n",
-                      writer->pipeline, writer->first_slot + i);
+        append_note(note, writer, i, from->str, "changes() > 0");
         write_row(writer, FACT_PRESENT, from, note->str);
     }
 }
@@ -276,8 +297,13 @@ static void write_body(const Writer *writer, bool before, ChangeKind kind)
 {
     if (before)
         write_renumbering(writer);
+    unsigned own_slot = writer->layout->rules->len;
     if (before || kind != CHANGE_DELETE)
-        write_replaced(writer);
+        write_vanished(writer, before ? slot_count(writer->layout) : own_slot);
+    if (own_slot && kind != CHANGE_INSERT && before)
+        append_note(writer->sql, writer, own_slot, NULL, "1");
+    if (own_slot && kind != CHANGE_INSERT && !before)
+        append_slot_update(writer->sql, writer, own_slot, "noted = 0", "1");
     if (kind != CHANGE_INSERT && before)
         write_own_row(writer, FACT_PRESENT, OF_OLD);
     if (kind != CHANGE_INSERT && !before)
@@ -319,13 +345,18 @@ void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
 {
     Writer writer = {.pipeline = pipeline, .width = LOG_LEAST_WIDTH, .first_slot = 1};
     g_autoptr(GString) slots = g_string_new("(0)"), columns = g_string_new(NULL);
+    g_autoptr(GString) slot_columns = g_string_new("slot INTEGER PRIMARY KEY, noted");
+    unsigned locator_width = 0;
     for (unsigned i = 0, slot = 1; i < layouts->len; i++) {
         const Layout *layout = layouts->pdata[i];
         unsigned needed = layout->locator_width + MAX(layout->table->column_count, 1);
         writer.width = CLAMP(needed, writer.width, LOG_WIDTH_LIMIT);
-        for (unsigned j = 0; j < layout->rules->len; j++)
+        for (unsigned j = 0; j < slot_count(layout); j++)
             g_string_append_printf(slots, ", (%u)", slot++);
+        locator_width = MAX(locator_width, layout->locator_width);
     }
+    for (unsigned i = 1; i <= locator_width; i++)
+        g_string_append_printf(slot_columns, ", " SLOT_VALUE "%u", i);
     for (unsigned i = 1; i <= writer.width; i++)
         g_string_append_printf(columns, ", v%u", i);
     add_statement(statements,
@@ -333,7 +364,7 @@ void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
                   "fact%s)",
                   pipeline, columns->str);
     add_statement(statements, "CREATE TABLE \"%w" SQLITE_SLOTS "\" (%s)", pipeline,
-                  "slot INTEGER PRIMARY KEY, noted INTEGER");
+                  slot_columns->str);
     add_statement(statements, "INSERT INTO \"%w" SQLITE_SLOTS "\" (slot) VALUES %s", pipeline,
                   slots->str);
     add_statement(statements, "CREATE TABLE \"%w" SQLITE_CANARY "\" (%s)", pipeline, "unused");
@@ -342,6 +373,6 @@ void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
     for (unsigned i = 0; i < layouts->len; i++) {
         writer.layout = layouts->pdata[i];
         add_triggers(&writer, statements);
-        writer.first_slot += writer.layout->rules->len;
+        writer.first_slot += slot_count(writer.layout);
     }
 }

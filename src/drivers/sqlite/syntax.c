@@ -55,14 +55,6 @@ bool sqlite_trigger_is_before(const char *sql)
     return lexeme_is(at, "ON");
 }
 
-bool sqlite_trigger_stops_others(const char *sql)
-{
-    for (Lexeme at = lexeme_first(sql, SYNTAX_SQLITE); at.kind; at = lexeme_next(at))
-        if (lexeme_take(&at, "RAISE ( IGNORE") || lexeme_take(&at, "RAISE ( FAIL"))
-            return true;
-    return false;
-}
-
 ChangeKind sqlite_trigger_event(const char *sql)
 {
     Lexeme at = lexeme_first(sql, SYNTAX_SQLITE);

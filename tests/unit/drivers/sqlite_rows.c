@@ -1,4 +1,5 @@
 /* Loading, applying and reading rows. */
+#include "drivers/sqlite/values.h"
 #include "sqlite_fixture.h"
 
 static Change *change(Fixture *f, const Table *table, ChangeKind kind, const char *before,
@@ -88,6 +89,9 @@ TEST(accepted_columns_give_their_values_back)
 {
     start_with(f, "CREATE TABLE t (a TEXT, b REAL, c NUMERIC, d INT, e DATETIME, f, g TEXT)");
     Table *t = define(f, "t", 0, STRINGS("i:a", "i:b", "f:c", "n:d", "s:e", "t:f", "x:g"));
+    for (unsigned i = 0; i < t->column_count; i++)
+        t->columns[i].native.id =
+            sqlite_affinity(STRINGS("TEXT", "REAL", "NUMERIC", "INT", "DATETIME", "", "TEXT")[i]);
     Value *row = parse_row(f, t, "-5|7|2|-120|2024-02-29 00:00:00|007|12");
     assert_ok(load(f, t, false, row, 1));
     g_assert_cmpuint(read_back(f, t, row).rows, ==, 1);

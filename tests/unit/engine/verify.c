@@ -46,7 +46,7 @@ static const Case cases[] = {
      "INSERT INTO t VALUES (1, 5, '5', x'61', 9007199254740992, 1)",
      "CREATE TABLE t (id, i, t, x, f, b);"
      "INSERT INTO t VALUES (1, '5', 5, 'a', 9007199254740993, 2), ('k' || x'ff', 1, 1, 1, 1, 1)",
-     "1 2 0 1 1; extra id = 'k\uFFFD'; different id = 1 i:5/'5' t:'5'/5 x:'\\x61'/'a'"
+     "1 2 0 1 1; extra id = 'k\\xff'; different id = 1 i:5/'5' t:'5'/5 x:'\\x61'/'a'"
      " f:9007199254740992/9007199254740993 b:true/2\n"},
     {"a_rounded_decimal", KEYED "INSERT INTO t VALUES (1, '12345678901234567890.12', '')",
      "CREATE TABLE t (id, a NUMERIC, b); INSERT INTO t VALUES (1, '12345678901234567890.12', '')",
