@@ -230,11 +230,15 @@ static void get_place(Cursor *cursor, LogPosition *log, int64_t *time)
     *time = get_signed(cursor);
 }
 
-static inline const Value *get_row(Cursor *cursor, unsigned count, Arena *arena)
+/* A value in a column of numbers is read as eight bytes. Only a misfit is longer. */
+static inline const Value *get_row(Cursor *cursor, const Table *table, Arena *arena)
 {
-    Value *row = arena_new(arena, Value, count);
-    for (unsigned i = 0; i < count; i++)
+    Value *row = arena_new(arena, Value, table->column_count);
+    for (unsigned i = 0; i < table->column_count; i++) {
         row[i] = get_value(cursor);
+        cursor->overrun |= row[i].state == VALUE_SET && row[i].size < NUMBER_SIZE &&
+                           table->columns[i].kind < KIND_BYTES;
+    }
     return row;
 }
 
@@ -317,11 +321,11 @@ static bool get_change(Cursor payload, ChangeKind kind, const GPtrArray *tables,
     const Table *table = tables->pdata[target >> TARGET_ID_SHIFT];
     Change change = {.table = table, .kind = kind, .cascade = target & TARGET_CASCADE};
     if (kind == CHANGE_UPDATE || kind == CHANGE_DELETE)
-        change.before = get_row(&payload, table->column_count, arena);
+        change.before = get_row(&payload, table, arena);
     if (kind == CHANGE_UPDATE && target & TARGET_SAME)
         change.after = change.before;
     else if (kind == CHANGE_UPDATE || kind == CHANGE_INSERT)
-        change.after = get_row(&payload, table->column_count, arena);
+        change.after = get_row(&payload, table, arena);
     event->kind = EVENT_CHANGE;
     event->change = change;
     return used_up(payload);

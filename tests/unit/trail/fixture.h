@@ -264,7 +264,7 @@ static inline void set_up(Fixture *f, gconstpointer data G_GNUC_UNUSED)
     for (unsigned i = 0; i < 5; i++)
         f->tables[i < 2 ? 1 : 2]->columns[i < 2 ? i : i - 2] = (Column){
             .name = intern((const char *[]){"a", "b", "é", "", "c d"}[i]),
-            .kind = KIND_NATIVE - 3 * i,
+            .kind = KIND_NATIVE - 2 * i, /* no numbers: values are of any size */
             .size = (int)i * 100,
             .scale = (int)i - 1,
             .padded = i & 1,
