@@ -46,6 +46,13 @@ void stop_free(Stop *stop)
     g_free(stop);
 }
 
+/* Without the reset, a peer that is waiting to send would never learn of it. */
+void socket_abort(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    shutdown(fd, SHUT_RDWR);
+}
+
 void stop_trigger(Stop *stop)
 {
     g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
@@ -54,7 +61,7 @@ void stop_trigger(Stop *stop)
     for (GSList *child = stop->children; child; child = child->next)
         stop_trigger(child->data);
     for (GSList *watched = stop->sockets; watched; watched = watched->next)
-        shutdown(GPOINTER_TO_INT(watched->data), SHUT_RDWR);
+        socket_abort(GPOINTER_TO_INT(watched->data));
 }
 
 int stop_watch_socket(Stop *stop, int fd)
@@ -65,7 +72,7 @@ int stop_watch_socket(Stop *stop, int fd)
     g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&family_lock);
     stop->sockets = g_slist_prepend(stop->sockets, GINT_TO_POINTER(watched));
     if (stop->triggered)
-        shutdown(watched, SHUT_RDWR);
+        socket_abort(watched);
     return watched;
 }
 

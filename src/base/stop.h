@@ -22,7 +22,9 @@ bool stop_sleep(const Stop *stop, int milliseconds, GError **error);
 bool stop_poll(const Stop *stop, int fd, short events, int milliseconds, bool *ready,
                GError **error);
 
-/* For libraries that block: the trigger shuts the socket down. Returns a descriptor of its own,
+/* Makes every call on the socket fail from now on, and closing it reset the connection. */
+void socket_abort(int fd);
+/* For libraries that block: the trigger aborts the socket. Returns a descriptor of its own,
  * so that the library may close `fd` at any time. Give it to stop_forget_socket in the end. */
 int stop_watch_socket(Stop *stop, int fd);
 void stop_forget_socket(Stop *stop, int watched);

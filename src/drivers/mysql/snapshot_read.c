@@ -1,6 +1,5 @@
 /* Streams a table's rows, and gives way to the application's DDL. */
 #include <mysqld_error.h>
-#include <sys/socket.h>
 
 #include "drivers/mysql/snapshot.h"
 #include "drivers/mysql/sql_text.h"
@@ -115,7 +114,7 @@ bool my_read_where(MyConnection *my, const Table *table, const char *condition, 
     bool ok = stream_rows(my, result, table, sink, error);
     /* Freeing the result would first read all the rest of it. */
     if (!ok && !mysql_errno(my->handle))
-        shutdown(mysql_get_socket(my->handle), SHUT_RDWR);
+        socket_abort(mysql_get_socket(my->handle));
     mysql_free_result(result);
     return ok;
 }

@@ -125,35 +125,7 @@ static bool check_server(MyConnection *my, Report *report, GError **error)
            (!may_monitor || (check_filters(my, report, error) && check_replica(my, report, error)));
 }
 
-/* The catalog shows a character beyond U+FFFF in a label as '?'. A row can prove it a real one. */
-static bool check_labels(MyConnection *my, const Table *table, const Column *column, Report *report,
-                         GError **error)
-{
-    for (const char *const *label = column->labels; label && *label; label++) {
-        if (!strchr(*label, '?') ||
-            !g_regex_match_simple("^(utf8mb4|utf16|utf32|gb18030)", column->charset ?: "", 0, 0))
-            continue;
-        g_autofree char *literal = my_quote_literal(*label);
-        g_autoptr(MYSQL_RES) result =
-            my_select(my, error,
-                      "SELECT 1 FROM %s WHERE FIND_IN_SET(REPLACE(%s, ',', ''), REPLACE(CONVERT(%s "
-                      "USING utf8mb4) COLLATE utf8mb4_bin, ',', '%s')) LIMIT 1",
-                      my_quote_name(table->name), literal, my_quote_name(column->name),
-                      column->kind == KIND_ENUM ? "" : ",");
-        if (!result)
-            return false;
-        if (!mysql_num_rows(result))
-            problem_fix(report_problem(
-                            report,
-                            "the label %s of %s.%s may stand for characters that "
-                            "the source's catalog cannot show, and the binlog has only its number",
-                            literal, table->label, column->name),
-                        "make the column a VARCHAR, or leave it out with --exclude-column");
-    }
-    return true;
-}
-
-static bool check_columns(MyConnection *my, const Watched *watched, Report *report, GError **error)
+static void check_columns(const Watched *watched, Report *report)
 {
     const Table *table = watched->whole;
     for (unsigned i = 0; i < table->column_count; i++) {
@@ -173,10 +145,7 @@ static bool check_columns(MyConnection *my, const Watched *watched, Report *repo
                                        "lockstep does not know the character set %s of %s.%s",
                                        column->charset, table->label, column->name),
                         "convert the column to utf8mb4, or leave it out with --exclude-column");
-        else if (needed && watched->table && !check_labels(my, table, column, report, error))
-            return false;
     }
-    return true;
 }
 
 static bool check_versioning(MyConnection *my, const BinlogSchema *schema, Report *report,
@@ -237,7 +206,8 @@ bool source_check(Connection *connection, const Intent *intent, Report *report, 
     for (unsigned i = 0; ok && readable && i < intent->catalog->tables->len; i++) {
         const Watched *watched =
             binlog_schema_find(schema, ((Table *)intent->catalog->tables->pdata[i])->name);
-        ok = !watched || check_columns(my, watched, report, error);
+        if (watched)
+            check_columns(watched, report);
     }
     return ok && check_cascades(my, schema, report, error) && check_server(my, report, error);
 }
