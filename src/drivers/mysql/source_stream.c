@@ -17,6 +17,8 @@ typedef struct {
     BinlogSchema *schema;
     Dump *dump;
     BinlogDecoder *decoder;
+    LogPosition start; /* until it has been given as EVENT_IDLE */
+    Arena arena;
     int64_t clock_lead; /* of the server's over ours */
 } Stream;
 
@@ -50,6 +52,12 @@ static int64_t server_time(const Stream *stream)
 static bool stream_next(ChangeReader *reader, Arena *arena, Event *event, GError **error)
 {
     Stream *stream = (Stream *)reader;
+    if (stream->start.csn) {
+        *event = (Event){.kind = EVENT_IDLE, .log = stream->start, .time = server_time(stream)};
+        event->log.token = value_copy(arena, stream->start.token);
+        stream->start.csn = 0;
+        return true;
+    }
     for (unsigned count = 0; binlog_decoder_next(stream->decoder, arena, event, error); count++) {
         /* MariaDB logs only whole seconds. */
         if (event->kind == EVENT_BEGIN)
@@ -89,6 +97,7 @@ static void stream_free(ChangeReader *reader)
     binlog_decoder_free(stream->decoder);
     binlog_schema_free(stream->schema);
     g_clear_pointer(&stream->catalog, catalog_free);
+    arena_clear(&stream->arena);
     g_free(stream);
 }
 
@@ -175,7 +184,10 @@ ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
         !source_load_charsets(my, stream->schema, error) || !read_clock(stream, my, error) ||
         !start_dump(stream, my, &place, &by_gtid, error) || !stream_confirm(reader, from, error))
         return NULL;
+    /* The log may end at the place itself, and then no event would say that it is reached. */
+    stream->start = (LogPosition){MAX(from->csn, binlog_csn(place.file, place.offset)), 0,
+                                  value_copy(&stream->arena, from->token)};
     stream->decoder =
-        binlog_decoder_new(stream->schema, &place, by_gtid, from->csn, connection->spool);
+        binlog_decoder_new(stream->schema, &place, by_gtid, stream->start.csn, connection->spool);
     return g_steal_pointer(&reader);
 }
