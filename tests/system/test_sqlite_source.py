@@ -320,6 +320,14 @@ def test_a_restored_file_is_a_gap(backup_has_log, app, sqlite_target, lockstep, 
     assert sqlite_target.column("SELECT DISTINCT n FROM u") == [1]
 
 
+def test_a_file_replaced_while_in_use_is_a_gap(app, sqlite_target, lockstep, tmp_path):
+    app.each(USERS)
+    sync = lockstep.follow(app, sqlite_target)
+    app.sql("VACUUM INTO ?", str(tmp_path / "backup"))
+    (tmp_path / "backup").rename(app.path)
+    assert_mentions(sync.finish(1).err, "replaced while in use", "loaded again")
+
+
 @pytest.mark.parametrize("change, cause", [
     ("ALTER TABLE u ADD x", "its definition changed"),
     ("CREATE UNIQUE INDEX i ON u (id, n)", "unique indexes"),
