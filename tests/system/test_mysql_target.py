@@ -5,7 +5,7 @@ import pytest
 from databases import assert_same
 from product import assert_mentions
 
-MANY = 300  # changes; too many for a transaction to check its own counts
+MANY = 300  # changes; enough for the statements that large transactions use
 
 
 def exact(target):
@@ -69,7 +69,7 @@ def test_values_load_exactly(source, mysql_target, lockstep, infile, extra, load
     make_wide_table(source, mysql_target, "integer", extra, 7000)
     before = statements(mysql_target, "load")
     lockstep("copy", source, mysql_target)
-    assert (statements(mysql_target, "load") > before) == loads
+    assert (statements(mysql_target, "load") > before) == (loads and not mysql_target.is_mariadb)
     assert_same(source, mysql_target)
 
 
@@ -146,6 +146,16 @@ def test_load_passes_over_no_row(source, mysql_target, lockstep, infile, there, 
     mysql_target.sql(f"CREATE TABLE t (id int PRIMARY KEY, s text, v int {there})")
     assert_mentions(lockstep.fails("copy", source, mysql_target), cause)
     assert mysql_target.count("t") == 0
+
+
+@pytest.mark.parametrize("infile", [0, 1])
+def test_load_names_the_refused_row(source, mysql_target, lockstep, infile):
+    mysql_target.admin.sql(f"SET GLOBAL local_infile = {infile}")
+    source.sql("""CREATE TABLE t (id int PRIMARY KEY, s text);
+                  INSERT INTO t SELECT n, repeat('x', 999) FROM generate_series(1, 2000) n;
+                  INSERT INTO t VALUES (5000, '😀'), (5001, '')""")
+    mysql_target.sql("CREATE TABLE t (id int PRIMARY KEY, s text CHARSET sjis)")
+    assert_mentions(lockstep.fails("copy", source, mysql_target), "id = 5000", r"column \S*\bs\b")
 
 
 @pytest.mark.parametrize("rows", [1, MANY])

@@ -45,6 +45,7 @@ typedef enum {
 typedef struct {
     GString *sql;
     GString *file;    /* what its LOAD DATA reads */
+    GArray *cells;    /* the Values, row by row, that its one statement is bound to */
     GArray *expected; /* for each statement */
     GArray *keys;     /* in a load: the key Values of each row, to name one in an error */
     Arena arena;
@@ -70,6 +71,7 @@ typedef struct MyTarget {
     bool in_variables; /* its large values were sent ahead */
     size_t rows;       /* of an INSERT or LOAD DATA */
     bool upserting;
+    bool binding; /* rows that allow it go by bulk execution */
 
     const Layout *loading;
     const char *file_charset; /* of LOAD DATA; NULL while rows go by INSERT */
@@ -88,6 +90,8 @@ GString *my_statement_begin(MyTarget *target);
 bool my_statement_end(MyTarget *target, const Layout *layout, Count count, uint64_t rows,
                       GError **error);
 bool my_statement(MyTarget *target, const char *sql, GError **error);
+/* Starts what is queued, if anything, so that the next statement begins a packet. */
+bool my_send(MyTarget *target, GError **error);
 /* Runs all that is queued, and waits for it. */
 bool my_flush(MyTarget *target, GError **error);
 /* Drops what is queued, after an error of the caller's own. Returns false. */
@@ -98,6 +102,9 @@ size_t my_statement_budget(const MyTarget *target);
 /* target_values.c */
 const Layout *my_layout(MyTarget *target, const Table *table);
 void my_layout_free(Layout *layout);
+/* Without the spaces that a CHAR column drops. */
+Value my_trimmed(const Field *field, Value value);
+bool my_has_error_value(const Layout *layout, const Value *row);
 /* The text that the server reads a set value from. It may point into `scratch`. */
 Value my_field_text(const Field *field, Value value, GString *scratch);
 void my_append_value(GString *sql, const Field *field, Value value);
@@ -124,6 +131,11 @@ bool my_insert_end(MyTarget *target, const Layout *layout, GError **error);
 RowSink *my_load_begin(Connection *connection, const Table *table, bool whole, bool native,
                        GError **error);
 bool my_load_end(Connection *connection, GError **error);
+
+/* target_bulk.c */
+bool my_can_bind(const MyConnection *my);
+/* Runs the packet's statement for each row of its cells. The session has the outcome. */
+bool my_execute_bound(MYSQL_STMT *statement, const Layout *layout, Packet *packet);
 
 /* target_apply.c */
 bool my_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,

@@ -11,6 +11,7 @@ enum {
     LIST_ROWS = 500,     /* in a statement that finds a row's place in its lists by bisection */
     SEARCH_ROWS = 32,    /* in one that tries each key in turn */
     CONDITION_COST = 160,
+    SMALLEST_BOUND = 200, /* rows; more when the server is far away */
 };
 
 /* INTERVAL() may compare as doubles. */
@@ -205,10 +206,9 @@ static size_t upsert_length(const MyTarget *target, const Layout *layout, Change
     size_t count = 0;
     for (size_t cost = strlen(layout->insert); count < set.count; count++) {
         const Value *row = set.changes[count]->after;
-        bool plain = true;
+        bool plain = !my_has_error_value(layout, row);
         for (unsigned i = 0; i < layout->count; i++)
-            plain &= row[i].state != VALUE_ABSENT &&
-                     (row[i].size || row[i].state != VALUE_SET || !layout->fields[i].error_value);
+            plain &= row[i].state != VALUE_ABSENT;
         cost += my_row_cost(layout, row);
         if (!plain || cost >= my_statement_budget(target))
             break;
@@ -219,11 +219,14 @@ static size_t upsert_length(const MyTarget *target, const Layout *layout, Change
 static bool insert_rows(MyTarget *target, const Layout *layout, ChangeSet set, GError **error)
 {
     target->upserting = set.changes[0]->kind == CHANGE_UPDATE;
+    /* Bulk execution saves about two microseconds a row, but takes a round trip of its own. */
+    target->binding =
+        set.count >= (size_t)MAX(SMALLEST_BOUND, target->my->round_trip) && my_can_bind(target->my);
     for (size_t i = 0; i < set.count; i++)
         if (!my_insert_row(target, layout, set.changes[i]->after, error))
             return false;
     bool ok = my_insert_end(target, layout, error);
-    target->upserting = false;
+    target->upserting = target->binding = false;
     return ok;
 }
 

@@ -1,5 +1,6 @@
-/* Inserting rows: by INSERTs of many rows, or in a long load by LOAD DATA LOCAL from memory, which
- * costs the server about a seventh less. That turns errors into warnings, so none may pass.
+/* Inserting rows: by INSERTs of many rows, by bulk execution where the server has it, or else in a
+ * long load by LOAD DATA LOCAL from memory, which costs the server about a seventh less than SQL.
+ * That turns errors into warnings, so none may pass.
  *
  * Nothing is gained from `whole`: with unique_checks off, MariaDB sorts the rows for an empty table
  * in a way that takes twice as long as inserting them in key order. */
@@ -53,11 +54,39 @@ static bool is_wide(const MyTarget *target, const Layout *layout, const Value *r
     return my_row_cost(layout, row) > my_statement_budget(target);
 }
 
+static bool bind_row(MyTarget *target, const Layout *layout, const Value *row, GError **error)
+{
+    if (!target->rows) {
+        if (!my_send(target, error))
+            return false;
+        GString *sql = g_string_append(my_statement_begin(target), layout->insert);
+        for (unsigned i = 0; i < layout->count; i++)
+            g_string_append(sql, i ? ",?" : "(?");
+        g_string_append_c(sql, ')');
+    }
+    Packet *packet = target->open;
+    size_t first = packet->cells->len;
+    Value *cells =
+        &g_array_index(g_array_append_vals(packet->cells, row, layout->count), Value, first);
+    for (unsigned i = 0; i < layout->count; i++)
+        cells[i] = value_copy(&packet->arena, my_trimmed(&layout->fields[i], row[i]));
+    count_row(target, layout, row);
+    return packet->arena.size + packet->cells->len * sizeof(Value) < my_statement_budget(target) ||
+           my_insert_end(target, layout, error);
+}
+
 bool my_insert_row(MyTarget *target, const Layout *layout, const Value *row, GError **error)
 {
     if (!my_check_nulls(layout, row, error))
         return my_abandon(target);
+    if (target->binding && (!layout->count || my_has_error_value(layout, row))) {
+        target->binding = false;
+        if (!my_insert_end(target, layout, error))
+            return false;
+    }
     bool wide = is_wide(target, layout, row);
+    if (target->binding && !wide)
+        return bind_row(target, layout, row, error);
     if (wide && (!my_insert_end(target, layout, error) ||
                  !my_send_values(target, layout, NULL, row, error)))
         return false;
@@ -159,7 +188,7 @@ static bool load_row(MyTarget *target, const Value *row, GString *scratch, GErro
     if ((target->file_charset && !my_insert_end(target, layout, error)) ||
         !my_insert_row(target, layout, row, error))
         return false;
-    return target->rows || target->load_is_chosen || choose_load(target, error);
+    return target->rows || target->binding || target->load_is_chosen || choose_load(target, error);
 }
 
 static bool load_rows(RowSink *sink, const Value *values, size_t count, size_t bytes G_GNUC_UNUSED,
@@ -182,6 +211,7 @@ RowSink *my_load_begin(Connection *connection, const Table *table, bool whole G_
     target->sink = (RowSink){load_rows, NULL};
     target->loading = my_layout(target, table);
     target->guarded = false;
+    target->binding = my_can_bind(target->my);
     target->file_charset = NULL;
     target->load_is_chosen = false;
     return &target->sink;

@@ -53,6 +53,7 @@ void my_packets_init(MyTarget *target)
             .sql = g_string_new(NULL),
             .file = g_string_new(NULL),
             .expected = g_array_new(FALSE, FALSE, sizeof(Expected)),
+            .cells = g_array_new(FALSE, FALSE, sizeof(Value)),
             .keys = g_array_new(FALSE, FALSE, sizeof(Value)),
         };
     target->open = &target->packets[0];
@@ -63,11 +64,13 @@ void my_packets_init(MyTarget *target)
 void my_packets_clear(MyTarget *target)
 {
     my_abandon(target);
+    my_refuse_local_files(target->my->handle);
     for (size_t i = 0; i < G_N_ELEMENTS(target->packets); i++) {
         Packet *packet = &target->packets[i];
         g_string_free(packet->sql, TRUE);
         g_string_free(packet->file, TRUE);
         g_array_unref(packet->expected);
+        g_array_unref(packet->cells);
         g_array_unref(packet->keys);
         arena_clear(&packet->arena);
     }
@@ -87,6 +90,7 @@ static void empty_packet(Packet *packet)
     empty_buffer(&packet->sql);
     empty_buffer(&packet->file);
     g_array_set_size(packet->expected, 0);
+    g_array_set_size(packet->cells, 0);
     g_array_set_size(packet->keys, 0);
     arena_reset(&packet->arena);
 }
@@ -193,12 +197,14 @@ static gpointer run_packet(gpointer data)
 {
     MyTarget *target = data;
     MYSQL *handle = target->my->handle;
-    const Packet *packet = target->sent;
+    Packet *packet = target->sent;
     GError **error = &target->failure;
+    MYSQL_STMT *bound = packet->cells->len ? mysql_stmt_init(handle) : NULL;
     for (unsigned i = 0; i < packet->expected->len; i++) {
         const Expected *expected = &g_array_index(packet->expected, Expected, i);
-        bool failed = i ? mysql_next_result(handle) != 0
-                        : mysql_real_query(handle, packet->sql->str, packet->sql->len) != 0;
+        bool failed = i       ? mysql_next_result(handle) != 0
+                      : bound ? !my_execute_bound(bound, expected->layout, packet)
+                              : mysql_real_query(handle, packet->sql->str, packet->sql->len) != 0;
         if (!*error) {
             if (!failed)
                 check_result(target, expected, error);
@@ -210,6 +216,8 @@ static gpointer run_packet(gpointer data)
         if (failed)
             break;
     }
+    if (bound)
+        mysql_stmt_close(bound);
     return NULL;
 }
 
@@ -227,7 +235,7 @@ bool my_abandon(MyTarget *target)
     g_clear_error(&target->failure);
     empty_packet(target->open);
     target->rows = 0;
-    target->in_variables = target->upserting = false;
+    target->in_variables = target->upserting = target->binding = false;
     return false;
 }
 
@@ -250,6 +258,11 @@ static bool send_packet(MyTarget *target, bool in_background, GError **error)
     }
     target->sender = g_thread_new("send", run_packet, target);
     return true;
+}
+
+bool my_send(MyTarget *target, GError **error)
+{
+    return !target->open->sql->len || send_packet(target, true, error);
 }
 
 bool my_flush(MyTarget *target, GError **error)
@@ -301,8 +314,8 @@ bool my_statement_end(MyTarget *target, const Layout *layout, Count count, uint6
     /* `careful` is the sender's to set while it runs. */
     if (!target->sender && target->careful && !target->guarded)
         return my_flush(target, error);
-    return (!target->loading && packet->sql->len < my_statement_budget(target)) ||
-           send_packet(target, true, error);
+    bool alone = target->loading || packet->cells->len;
+    return (!alone && packet->sql->len < my_statement_budget(target)) || my_send(target, error);
 }
 
 bool my_statement(MyTarget *target, const char *sql, GError **error)

@@ -111,11 +111,19 @@ void my_layout_free(Layout *layout)
     g_free(layout);
 }
 
-static Value trimmed(const Field *field, Value value)
+Value my_trimmed(const Field *field, Value value)
 {
     while (field->trims && value.size && value.data[value.size - 1] == ' ')
         value.size--;
     return value;
+}
+
+bool my_has_error_value(const Layout *layout, const Value *row)
+{
+    for (unsigned i = 0; i < layout->count; i++)
+        if (layout->fields[i].error_value && row[i].state == VALUE_SET && !row[i].size)
+            return true;
+    return false;
 }
 
 static bool is_string(const Field *field)
@@ -133,7 +141,7 @@ static void append_number(GString *out, const Field *field, Value value)
 Value my_field_text(const Field *field, Value value, GString *scratch)
 {
     if (is_string(field))
-        return trimmed(field, value);
+        return my_trimmed(field, value);
     append_number(g_string_truncate(scratch, 0), field, value);
     return value_of(scratch->str, scratch->len);
 }
@@ -166,7 +174,7 @@ void my_append_value(GString *sql, const Field *field, Value value)
     } else {
         if (field->form == FORM_BYTES)
             bytes_put(sql, "_binary", strlen("_binary"));
-        value = trimmed(field, value);
+        value = my_trimmed(field, value);
         my_append_literal(sql, value.data, value.size);
     }
 }
@@ -302,7 +310,7 @@ static bool send_row(MyTarget *target, const Layout *layout, const Value *row, u
             return my_abandon(target);
         }
         if (goes_ahead(field, row[i]) &&
-            !send_variable(target, first + i, trimmed(field, row[i]), error))
+            !send_variable(target, first + i, my_trimmed(field, row[i]), error))
             return false;
     }
     return true;
