@@ -153,9 +153,10 @@ static bool walk_link(BinlogSchema *schema, Link *link)
 {
     Walk walk = {.schema = schema};
     for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
-        g_autoptr(GHashTable) seen = walk.seen = g_hash_table_new(NULL, NULL);
+        walk.seen = g_hash_table_new(NULL, NULL);
         walk.spellings = link->spellings[cause];
         walk_action(&walk, link, cause);
+        g_hash_table_unref(walk.seen);
     }
     return walk.reaches;
 }

@@ -229,7 +229,8 @@ char *print_inet6(char *out, const uint8_t *bytes)
             return print_inet4(out, bytes + 12);
         } else {
             out = print_hex(out, words[i], (g_bit_storage(words[i]) + 3) / 4);
-            out = mempcpy(out, ":", i < 7);
+            if (i + 1 < G_N_ELEMENTS(words))
+                *out++ = ':';
         }
     }
     return out;

@@ -331,7 +331,7 @@ bool field_decode(const Field *field, Cursor stored, GString *scratch, Arena *ar
     }
 }
 
-/* The catalog rounds a FLOAT's default, and garbles bytes and characters beyond U+FFFF. */
+/* The catalog may have rounded a FLOAT's default, or garbled bytes or characters beyond U+FFFF. */
 Value field_default(const Column *column, Arena *arena)
 {
     const char *text = column->default_text;

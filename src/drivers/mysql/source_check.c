@@ -201,13 +201,14 @@ bool source_check(Connection *connection, const Intent *intent, Report *report, 
     if (!intent->pipeline)
         return true;
     g_autoptr(BinlogSchema) schema = source_schema_new(my, intent->catalog, intent->routes, error);
-    bool ok = schema && check_versioning(my, schema, report, error);
-    bool readable = !report->problems->len;
-    for (unsigned i = 0; ok && readable && i < intent->catalog->tables->len; i++) {
+    if (!schema)
+        return false;
+    for (unsigned i = 0; i < intent->catalog->tables->len; i++) {
         const Watched *watched =
             binlog_schema_find(schema, ((Table *)intent->catalog->tables->pdata[i])->name);
         if (watched)
             check_columns(watched, report);
     }
-    return ok && check_cascades(my, schema, report, error) && check_server(my, report, error);
+    return check_versioning(my, schema, report, error) &&
+           check_cascades(my, schema, report, error) && check_server(my, report, error);
 }
