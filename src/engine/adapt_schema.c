@@ -12,10 +12,27 @@ bool adapt_plan_column(const Job *job, const Route *route, unsigned column, Colu
            ops->map_column(route, column, planned, error);
 }
 
+bool adapt_foresee_column(const Job *job, const Route *route, unsigned column, Column *target)
+{
+    const Column *source = &route->selected->columns[column];
+    int position = route->create || !route->existing
+                       ? -1
+                       : job_find_column(job, route->existing, source->name);
+    if (position >= 0)
+        *target = route->existing->columns[position];
+    else if (!route->create || !adapt_plan_column(job, route, column, target, NULL))
+        return false;
+    target->not_null &= position >= 0 || source->not_null;
+    target->kind = adapter_kind(job->target_driver, source, target);
+    return true;
+}
+
 bool adapt_same_type(const Column *a, const Column *b)
 {
     if (g_ascii_strcasecmp(a->type, b->type) == 0)
         return true;
+    if (a->kind == KIND_FLOAT && (strchr(a->type, ',') || strchr(b->type, ',')))
+        return false; /* DOUBLE(9,2) rounds */
     return a->kind == b->kind && a->size == b->size && a->padded == b->padded &&
            a->is_unsigned == b->is_unsigned && MAX(a->scale, 0) == MAX(b->scale, 0) &&
            g_strcmp0(a->native.base, b->native.base) == 0;
@@ -118,18 +135,24 @@ static bool append_changes(const Job *job, const Route *route, const Table *made
     return true;
 }
 
+static GHashTable *tables_with_heirs(const Job *job)
+{
+    GHashTable *parents = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const GPtrArray *own = ((const Route *)job->routes->pdata[i])->whole->parents;
+        for (unsigned j = 0; j < own->len; j++)
+            g_hash_table_add(parents, own->pdata[j]);
+    }
+    return parents;
+}
+
 /* A table is altered as soon as it is made, before a view can depend on it; but one with heirs only
  * once they all exist. */
 bool adapt_script(const Job *job, Script *script, bool printed, GError **error)
 {
     if (!job->target_driver->schema->alter_column || !job->plan->replicat->choices->len)
         return true;
-    g_autoptr(GHashTable) parents = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const GPtrArray *own = ((const Route *)job->routes->pdata[i])->whole->parents;
-        for (unsigned j = 0; j < own->len; j++)
-            g_hash_table_add(parents, own->pdata[j]);
-    }
+    g_autoptr(GHashTable) parents = tables_with_heirs(job);
     for (unsigned i = 0; i < script->steps->len; i++) {
         Step *step = script->steps->pdata[i];
         const Route *route = step->route;
@@ -156,13 +179,15 @@ bool adapt_targets(Job *job, Connection *target, const Ledger *ledger, GError **
     const Driver *driver = job->target_driver;
     if (!driver->schema->alter_column || !job->plan->replicat->choices->len)
         return true;
+    g_autoptr(GHashTable) parents = tables_with_heirs(job);
     bool altered = false;
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_table(ledger, route);
         if (!route->create || !route->existing)
             continue;
-        bool retype = !ledger->loaded && !(entry && entry->loaded);
+        bool retype = !ledger->loaded && !(entry && entry->loaded) &&
+                      (ledger->claimed || g_hash_table_contains(parents, route->whole));
         g_autoptr(GString) sql = g_string_new(NULL);
         g_autoptr(GPtrArray) not_carried = strings_new();
         g_autoptr(Script) script = script_new();

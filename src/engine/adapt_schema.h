@@ -6,6 +6,9 @@
 /* The column that lockstep would make for that one of the route's `selected`. */
 bool adapt_plan_column(const Job *job, const Route *route, unsigned column, Column *planned,
                        GError **error);
+/* The column that its values will go to, whether that exists or not, with the kind in which they
+ * will. False for one that preflight finds fault with. */
+bool adapt_foresee_column(const Job *job, const Route *route, unsigned column, Column *target);
 /* True if the two hold the same values, as far as their descriptions tell. */
 bool adapt_same_type(const Column *a, const Column *b);
 /* Clears `not_null` in the route's `selected` where a rule may put NULL. */

@@ -24,22 +24,6 @@ static void finding_free(gpointer data)
     g_free(finding);
 }
 
-/* False for a column that preflight has found fault with. */
-static bool find_target(const Job *job, const Route *route, unsigned column, Column *target)
-{
-    const Column *source = &route->selected->columns[column];
-    int position = route->create || !route->existing
-                       ? -1
-                       : job_find_column(job, route->existing, source->name);
-    if (position >= 0)
-        *target = route->existing->columns[position];
-    else if (!route->create || !adapt_plan_column(job, route, column, target, NULL))
-        return false;
-    target->not_null &= position >= 0 || source->not_null;
-    target->kind = adapter_kind(job->target_driver, source, target);
-    return true;
-}
-
 /* NULL if the target holds every value. */
 static Comparison *plan_table(const Job *job, const Route *route)
 {
@@ -52,7 +36,7 @@ static Comparison *plan_table(const Job *job, const Route *route)
         const Column *source = &selected->columns[i];
         if (source->generated)
             continue;
-        if (!find_target(job, route, i, &targets[count]))
+        if (!adapt_foresee_column(job, route, i, &targets[count]))
             return NULL;
         bool needed =
             adapter_may_refuse(job->source_driver, job->target_driver, source, &targets[count]);

@@ -52,21 +52,25 @@ BAD = {
     ("source", "pg_target"): [
         ("int2", "boolean", "7", 1), ("int8", "int2", "-70000", "-32768"),
         ("text", "int4", "'007'", "7"), ("text", "int4", "'abc'", None),
-        ("numeric", "numeric(4,1)", "-99.95", "-100.0"), ("numeric", "numeric(4,1)", "1e9", "999.9"),
+        ("numeric", "numeric(4,1)", "-99.95", "-100.0"),
+        ("numeric", "numeric(4,1)", "1e9", "999.9"),
         ("numeric", "int8", "2.5", "3"), ("float8", "float4", "1e300", "3.4028235e+38"),
         ("text", "varchar(2)", "'ééé'", "éé"), ("bytea", "text", r"'\x61ff00'", "a\ufffd\ufffd"),
         ("text", "date", "'2023-02-29'", "2023-02-28"), ("text", "uuid", "'x'", None),
         ("timestamp", "timestamp(1)", "'2024-01-01 0:0:0.26'", "2024-01-01 00:00:00.2"),
         ("json", "jsonb", r"""'["\u0000"]'""", '["\ufffd"]'), ("text", "json", "'{'", None),
+        ("interval", "interval(1)", "'1.26 s'", "00:00:01.2"),
+        ("interval", "interval day to hour", "'1 day 2:30'", "1 day 02:00:00"),
         ("json", "jsonb", """'{"a": 1, "a": 2}'""", '{"a": 2}')],
     ("source", "sqlite_target"): [
         ("text", "INTEGER", "'1.5'", 2), ("text", "DATETIME", "'soon'", None)],
     ("source", "mysql_target"): [
-        ("float8", None, "'NaN'", None), ("float8", None, "'-Infinity'", -1.7976931348623157e308),
+        ("float8", None, "'NaN'", None), ("float8", None, "'-Infinity'", "-1.7976931348623157e308"),
         ("numeric(3,1)", None, "'NaN'", None), ("date", None, "'0044-03-15 BC'", "0001-01-01"),
         ("date", None, "'10000-01-01'", "9999-12-31"),
         ("timestamp(0)", None, "'infinity'", "9999-12-31 23:59:59"),
         ("text", "varchar(5) character set latin1", "'€ж'", "€?"),
+        ("float8", "double(5,2)", "1.234", "1.23"),
         ("text", "enum('a')", "'b'", None), ("interval", "time", "'1 day'", "24:00:00"),
         ("text", "tinytext", "repeat('é', 200)", "é" * 127), ("int4", "int unsigned", "-1", 0)],
     ("mysql_source", "pg_target"): [
@@ -79,7 +83,7 @@ BAD = {
         ("INT", None, "'abc'", None), ("INT", None, "1.5", "2"), ("DATE", None, "17", None),
         ("TEXT", None, "x'ff'", "\ufffd"), ("TEXT", None, "'a' || char(0)", "a\ufffd")],
     ("sqlite_source", "mysql_target"): [
-        ("INT", None, "x'00'", None), ("REAL", None, "9e999", 1.7976931348623157e308)],
+        ("INT", None, "x'00'", None), ("REAL", None, "9e999", "1.7976931348623157e308")],
 }
 
 
@@ -141,7 +145,7 @@ def test_bad_values_are_found_stop_the_load_and_then_follow_a_rule(request, lock
     matrix.assert_arrived(2)
     lockstep("verify")
     lockstep("verify", *ends, status=3)
-    assert [re.search(r"\(id = (\d+)\): (c\d+) ", line).groups() for line in discards(lockstep)] == \
+    assert re.findall(r"\(id = (\d+)\): (c\d+) ", "\n".join(discards(lockstep))) == \
         [(key, name) for key in ("41", "42") for name in matrix.cases]
 
 
@@ -259,6 +263,28 @@ def test_an_existing_table_of_other_kinds_needs_a_flag_only_where_values_may_not
     lockstep("verify", source, pg_target)
 
 
+def test_a_negative_scale_does_not_round_in_silence(lockstep, source, pg_target):
+    if pg_target.cluster.version < 15:
+        pytest.skip("negative scales came with PostgreSQL 15")
+    source.sql("CREATE TABLE t (n numeric(7)); INSERT INTO t VALUES (1200), (1250)")
+    pg_target.sql("CREATE TABLE t (n numeric(5,-2))")
+    assert_mentions(lockstep.fails("copy", source, pg_target), "cannot hold '1250'.*store '1300'")
+
+
+def test_cascades_follow_converted_keys_if_both_ends_agree(lockstep, mysql_source, pg_target):
+    mysql_source.sql("""
+        CREATE TABLE a (id int PRIMARY KEY);
+        CREATE TABLE b (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES a (id) ON DELETE CASCADE);
+        CREATE TABLE c (id int, FOREIGN KEY (id) REFERENCES b (id) ON DELETE CASCADE);
+        """ + "".join(f"INSERT INTO {table} VALUES (1), (2);" for table in "abc"))
+    assert_mentions(lockstep.fails("check", mysql_source, pg_target, "--column-type=c.id=text"),
+                    r"c\.id cascades from b\.id")
+    lockstep.catch_up(mysql_source, pg_target, "--column-type=*.id=text")
+    mysql_source.sql("DELETE FROM a WHERE id = 1")
+    lockstep.catch_up()
+    assert pg_target.column("SELECT id FROM c") == ["2"]
+
+
 @pytest.mark.parametrize("fixture, kind", [("pg_target", "jsonb"), ("mysql_target", "json")])
 def test_verify_knows_how_the_server_prints_json(request, lockstep, source, fixture, kind):
     chance = random.Random(3)
@@ -271,7 +297,8 @@ def test_verify_knows_how_the_server_prints_json(request, lockstep, source, fixt
             text, lambda: chance.choice([None, True, 0.0, 2 ** 64 - 1, -2 ** 63]),
             lambda: float(f"{chance.randint(-999, 999)}e{chance.randint(-18, 18)}"),
             lambda: [document(depth + 1) for _ in range(3 - depth)],
-            lambda: {text(): document(depth + 1) for _ in range(4 - depth)}][:5 - 2 * (depth > 2)])()
+            lambda: {text(): document(depth + 1) for _ in range(4 - depth)},
+        ][:5 - 2 * (depth > 2)])()
 
     target = request.getfixturevalue(fixture)
     documents = [json.dumps(document(0), indent=n % 2 or None) for n in range(300)]

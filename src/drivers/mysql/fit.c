@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "drivers/mysql/parts.h"
+#include "model/decimal.h"
 
 static const char too_long[] = "it is too long for the column";
 
@@ -22,15 +23,35 @@ static const char *check_bits(const Column *column, Arena *arena, Value *value)
     return fit_range(0, bits >= 63 ? INT64_MAX : ((int64_t)1 << bits) - 1, arena, value);
 }
 
+/* FLOAT(M,D) and DOUBLE(M,D) round as a DECIMAL(M,D) would. */
+static const char *check_float_digits(const Column *column, Arena *arena, Value *value)
+{
+    char *comma = NULL;
+    const char *bracket = strchr(column->type, '(');
+    Column digits = {.size = bracket ? (int)g_ascii_strtoull(bracket + 1, &comma, 10) : 0};
+    if (!comma || !(comma = strchr(comma, ',')))
+        return NULL;
+    digits.scale = (int)g_ascii_strtoull(comma + 1, NULL, 10);
+    bool single = column->size == 4;
+    Value text = decimal_format(decimal_of_float(value_float(*value), single, arena), arena);
+    const char *reason = fit_decimal(&digits, arena, &text);
+    Decimal kept;
+    if (reason && decimal_parse(text, arena, &kept))
+        *value = value_of_float(arena, decimal_to_float(kept, single));
+    return reason;
+}
+
 static const char *check_float(const Column *column, Arena *arena, Value *value)
 {
     double number = value_float(*value);
-    if (isfinite(number))
-        return fit_float(column, arena, value);
-    *value = isnan(number) ? NULL_VALUE : value_of_float(arena, copysign(DBL_MAX, number));
-    if (!isnan(number))
-        fit_float(column, arena, value);
-    return "it is not a finite number";
+    const char *infinite = isfinite(number) ? NULL : "it is not a finite number";
+    if (infinite)
+        *value = isnan(number) ? NULL_VALUE : value_of_float(arena, copysign(DBL_MAX, number));
+    if (isnan(number))
+        return infinite;
+    const char *precision = fit_float(column, arena, value);
+    const char *digits = check_float_digits(column, arena, value);
+    return infinite ?: precision ?: digits;
 }
 
 static const char *check_unsigned_64(const Column *column G_GNUC_UNUSED, Arena *arena, Value *value)
@@ -219,6 +240,7 @@ ValueCheck my_value_check(const Column *source, const Column *target)
     bool own = source->native.base != NULL, certain = fit_is_certain(source, target);
     if (own && certain && is_type(target, source->native.base) &&
         source->charset == target->charset &&
+        (target->kind != KIND_FLOAT || g_str_equal(source->type, target->type)) &&
         (target->kind == KIND_TEXT ? g_str_equal(source->type, target->type) || !target->labels
                                    : source->native.modifier == target->native.modifier))
         return NULL;

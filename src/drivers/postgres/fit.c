@@ -1,6 +1,7 @@
 /* The values that PostgreSQL's types hold. */
 #include "drivers/postgres/parts.h"
 #include "drivers/postgres/types.h"
+#include "model/decimal.h"
 
 static const char *check_text(const Column *column, Arena *arena, Value *value)
 {
@@ -8,6 +9,29 @@ static const char *check_text(const Column *column, Arena *arena, Value *value)
                *length = fit_length(column, arena, value);
     *value = fit_padding(column, arena, *value);
     return encoding ?: length;
+}
+
+/* The scale of numeric(5,-2), which a Column gives as 0. */
+static int negative_scale(const Column *column)
+{
+    const char *minus =
+        g_str_has_prefix(column->type, "numeric(") ? strchr(column->type, '-') : NULL;
+    return minus ? (int)g_ascii_strtoll(minus, NULL, 10) : 0;
+}
+
+static const char *check_coarse_numeric(const Column *column, Arena *arena, Value *value)
+{
+    Decimal number;
+    bool exact = true;
+    if (decimal_parse(*value, arena, &number)) {
+        exact = decimal_round(&number, negative_scale(column), arena);
+        number.scale = 0;
+        *value = decimal_format(number, arena);
+    }
+    const char *range = *value->data == 'N' ? NULL : fit_decimal(column, arena, value);
+    if (range)
+        *value = NULL_VALUE;
+    return range ?: exact ? NULL : "the column would round it";
 }
 
 /* NaN fits any numeric, and the infinities one without a precision. */
@@ -31,6 +55,34 @@ static const char *check_span(const Column *column, Arena *arena, Value *value)
     return fit_span(column, 0, arena, value);
 }
 
+/* An interval with a precision or with fields, such as "interval day to minute". */
+static const char *check_cut_interval(const Column *column, Arena *arena, Value *value)
+{
+    static const struct {
+        const char *last_field;
+        int64_t months, days, time; /* what is kept is a multiple of these */
+    } units[] = {{"year", 12, INT64_MAX, INT64_MAX},
+                 {"month", 1, INT64_MAX, INT64_MAX},
+                 {"day", 1, 1, INT64_MAX},
+                 {"hour", 1, 1, MICROSECONDS_A_DAY / 24},
+                 {"minute", 1, 1, MICROSECONDS_A_DAY / 24 / 60}};
+    Span span;
+    if (!span_parse(*value, &span))
+        return NULL;
+    Span kept = span;
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
+        if (g_str_has_suffix(column->type, units[i].last_field))
+            kept = (Span){span.months - span.months % units[i].months,
+                          span.days - span.days % units[i].days,
+                          span.time - span.time % units[i].time, false};
+    const char *bracket = strchr(column->type, '(');
+    time_truncate(&kept.time, bracket ? g_ascii_digit_value(bracket[1]) : -1);
+    *value = span_format(kept, arena);
+    return kept.months == span.months && kept.days == span.days && kept.time == span.time
+               ? NULL
+               : "the column would round it";
+}
+
 static const char *check_json(const Column *column, Arena *arena, Value *value)
 {
     return fit_json(column->native.id == OID_JSONB ? JSON_DECIMALS : JSON_AS_WRITTEN, arena, value);
@@ -46,6 +98,8 @@ ValueCheck pg_value_check(const Column *source, const Column *target)
     case KIND_FLOAT:
         return certain || target->size != 4 ? NULL : fit_float;
     case KIND_DECIMAL:
+        if (negative_scale(target) && !(own && g_str_equal(source->type, target->type)))
+            return check_coarse_numeric;
         return certain || !target->size ? NULL : check_numeric;
     case KIND_TEXT:
         return own ? NULL : check_text;
@@ -54,8 +108,12 @@ ValueCheck pg_value_check(const Column *source, const Column *target)
     case KIND_INSTANT:
         return own ? NULL : check_moment;
     case KIND_TIME:
+        return certain ? NULL : check_span;
     case KIND_INTERVAL:
-        return certain || target->scale < 0 ? NULL : check_span;
+        return g_ascii_strcasecmp(target->type, "interval") == 0 ||
+                       (own && g_str_equal(source->type, target->type))
+                   ? NULL
+                   : check_cut_interval;
     case KIND_JSON:
         return own && (source->native.id == OID_JSONB || target->native.id == OID_JSON)
                    ? NULL
