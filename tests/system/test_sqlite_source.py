@@ -348,6 +348,7 @@ def test_copy_changes_nothing_and_lists_what_stays_behind(app, sqlite_target, lo
     app.each("""CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, v CHECK (v > 0));
         INSERT INTO t VALUES (1, 1), (9, 1); DELETE FROM t WHERE id = 9;
         CREATE TABLE r (id INTEGER PRIMARY KEY, d DATETIME, secret); INSERT INTO r VALUES (1, 5, 1);
+        CREATE TABLE c (r REFERENCES R);
         CREATE VIRTUAL TABLE search USING fts5(v); CREATE VIEW shown AS SELECT v FROM t;
         CREATE TRIGGER feed AFTER INSERT ON t BEGIN INSERT INTO search VALUES (NEW.v); END""")
     app.path.chmod(0o444)
@@ -355,6 +356,7 @@ def test_copy_changes_nothing_and_lists_what_stays_behind(app, sqlite_target, lo
     copy = lockstep("copy", app, sqlite_target, "--rename", "r=s", "--exclude-column", "r.secret")
     assert app.path.read_bytes() == before
     assert_mentions(copy.text, "virtual table search", "trigger feed")
-    assert sqlite_target.tables() == ["s", "t"]
+    assert sqlite_target.tables() == ["c", "s", "t"]
+    assert sqlite_target.column("SELECT \"table\" FROM pragma_foreign_key_list('c')") == ["s"]
     assert sqlite_target.sql("SELECT * FROM s, shown") == [(1, 5, 1)]
     assert sqlite_target.sql("INSERT INTO t (v) VALUES (2) RETURNING id") == [(10,)]
