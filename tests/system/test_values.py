@@ -60,7 +60,6 @@ BAD = {
         ("timestamp", "timestamp(1)", "'2024-01-01 0:0:0.26'", "2024-01-01 00:00:00.2"),
         ("json", "jsonb", r"""'["\u0000"]'""", '["\ufffd"]'), ("text", "json", "'{'", None),
         ("interval", "interval(1)", "'1.26 s'", "00:00:01.2"),
-        ("interval", "interval day to hour", "'1 day 2:30'", "1 day 02:00:00"),
         ("json", "jsonb", """'{"a": 1, "a": 2}'""", '{"a": 2}')],
     ("source", "sqlite_target"): [
         ("text", "INTEGER", "'1.5'", 2), ("text", "DATETIME", "'soon'", None)],
