@@ -114,6 +114,22 @@ def test_a_quiet_source_is_not_locked(lockstep, numbers, mysql_target):
     assert counter(numbers, "Com_lock_tables") == before
 
 
+def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
+    if numbers.is_mariadb:
+        pytest.skip("MariaDB needs no lock")
+    with numbers.admin.connect() as owner, numbers.connect(autocommit=False) as writer:
+        # While a GTID is owned, the binlog cannot prove any moment quiet.
+        owner.execute("SET gtid_next = 'aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1'")
+        writer.execute("DELETE FROM n WHERE n >= 2900")
+        sync = lockstep.start("sync", numbers, mysql_target, *PARALLEL, "--max-rate", "100k")
+        sync.until(lambda: "cannot lock the tables" in sync.err)
+        writer.commit()
+        sync.until(mysql_target.tables)
+        numbers.sql("SET lock_wait_timeout = 1; UPDATE n SET n = 5000 WHERE n = 0")
+        lockstep.wait()
+    assert_same(numbers, mysql_target)
+
+
 def test_a_slow_query_does_not_hold_up_the_snapshot(lockstep, numbers, mysql_target):
     with numbers.connect() as slow, moving_keys(numbers):
         slow._execute_command(3, "SELECT SLEEP(600) FROM n LIMIT 1")  # Sent, and not waited for.

@@ -284,9 +284,28 @@ static void report_need(const Intent *intent, MYSQL_RES *objects, Need need, con
         strings_add(report->notes, "to create %s later%s: %s", names, why, fix);
 }
 
+/* Such a server would make the table under another name than the one that lockstep then uses. */
+static bool check_case(MyConnection *target, const Intent *intent, Report *report, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(target, error, "SELECT @@lower_case_table_names = 1");
+    bool folds = result && my_number(mysql_fetch_row(result)[0]);
+    for (unsigned i = 0; folds && i < intent->routes->len; i++) {
+        const Route *route = intent->routes->pdata[i];
+        g_autofree char *lower = g_utf8_strdown(route->target_name, -1);
+        if (strcmp(lower, route->target_name) != 0)
+            problem_fix(report_problem(report,
+                                       "the target keeps table names in lower case, unlike %s",
+                                       route->target_name),
+                        "add --rename %s=%s", route->whole->label, lower);
+    }
+    return result != NULL;
+}
+
 bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *report,
                             GError **error)
 {
+    if (!check_case(target, intent, report, error))
+        return false;
     if (!intent->with_schema || !intent->native_schema ||
         !my_takes_extract(intent->source, &target->base))
         return true;
