@@ -301,7 +301,9 @@ static bool apply_from(Applier *applier, const Ledger *ledger, GError **error)
         return false;
     applier->in_transaction = false;
     applier->unflushed = true;
-    applier->saved_at = applier->flushed_at = g_get_monotonic_time();
+    applier->saved_at = g_get_monotonic_time();
+    /* Frequent refusals must not put the flush off for ever. */
+    applier->flushed_at = applier->flushed_at ?: applier->saved_at;
     g_array_set_size(applier->tallies, 0);
 
     Batch batches[2];
