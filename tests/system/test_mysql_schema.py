@@ -108,6 +108,15 @@ def test_sync_holds_back_triggers_and_events(lockstep, shop, mysql_target):
     assert "CONSTRAINT `up`" in definitions(mysql_target)["TABLE", "child"]
 
 
+def test_steps_that_committed_before_the_ledger_are_passed_over(lockstep, shop, mysql_target):
+    shop.sql("DELETE FROM parent; DROP TABLE IF EXISTS ticket")
+    lockstep.catch_up(shop, mysql_target)
+    before = definitions(mysql_target)
+    mysql_target.sql("DELETE FROM lockstep_steps; UPDATE lockstep_pipelines SET loaded = 0")
+    lockstep.catch_up(shop, mysql_target)
+    assert mysql_target.count("lockstep_steps") and definitions(mysql_target) == before
+
+
 def test_selection_leaves_out_what_depends_on_it(lockstep, shop, mysql_target):
     copy = lockstep("copy", shop, mysql_target, "--exclude-table", "audit", "--exclude-column",
                     "parent.note", "--rename", "parent=elder", "--column-type", "child.a=bigint")
