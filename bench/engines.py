@@ -170,10 +170,11 @@ def digests(database: AnyDatabase) -> Digests:
         row_hash = MD5_HASH.format("concat_ws('|', id, k, c::text, pad::text)")
         indexes = "count(*) FROM pg_indexes WHERE tablename"
     else:
-        row_hash = "cast(conv(left(md5(concat_ws('|', id, k, c, pad)), 8), 16, 10) AS UNSIGNED)"
+        line = "concat_ws('|', id, k, rtrim(c), rtrim(pad))"  # PostgreSQL's char(n) comes padded.
+        row_hash = f"cast(conv(left(md5({line}), 8), 16, 10) AS UNSIGNED)"
         indexes = "count(*) FROM information_schema.statistics WHERE table_name"
         if not database.server.is_mariadb:  # MySQL 9.6 has no md5().
-            row_hash = "crc32(concat_ws('|', id, k, c, pad))"
+            row_hash = f"crc32({line})"
     return {table: database.sql(f"SELECT count(*), sum({row_hash}), (SELECT {indexes} = '{table}')"
                                 f" FROM {table}") for table in TABLES}
 
