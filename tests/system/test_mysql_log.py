@@ -1,6 +1,5 @@
 """Reading the binlog of MySQL and MariaDB: its events, its statements and its positions."""
 
-import shutil
 import signal
 
 import pytest
@@ -157,8 +156,9 @@ def test_savepoints_and_rollbacks_in_the_log(begun, sqlite_target, lockstep):
     bulk = "; ".join(f"INSERT INTO t VALUES ({n}, 0, REPEAT('x', 60000))" for n in range(100, 112))
     temporary = "CREATE TEMPORARY TABLE scratch{} (x int)".format
     begun.each(
-        f"""INSERT INTO t(id) VALUES (2); SAVEPOINT a; INSERT INTO t(id) VALUES (3); SAVEPOINT `B b`;
-            {bulk}; {temporary(1)}; ROLLBACK TO `b B`; INSERT INTO t(id) VALUES (4); SAVEPOINT a;
+        f"""INSERT INTO t(id) VALUES (2); SAVEPOINT a; INSERT INTO t(id) VALUES (3);
+            SAVEPOINT `B b`; {bulk}; {temporary(1)}; ROLLBACK TO `b B`;
+            INSERT INTO t(id) VALUES (4); SAVEPOINT a;
             DELETE FROM t; {temporary(2)}; ROLLBACK TO a; {bulk}; DELETE FROM t WHERE id > 100""",
         f"INSERT INTO t(id) VALUES (5); {temporary(3)}; ROLLBACK",
         f"SAVEPOINT a; INSERT INTO t(id) VALUES (6); {temporary(4)}; ROLLBACK TO a;"
@@ -200,7 +200,18 @@ def test_xa_prepared_before_the_pipeline_is_waited_for(shop, sqlite_target, lock
     assert ids(sqlite_target) == [1, 2]
 
 
-def test_gtids_of_several_kinds(begun, sqlite_target, lockstep):
+@pytest.fixture
+def gtids(shop):
+    """MySQL 8 starts with them off, and they change one step at a time."""
+    off = shop.sql("SHOW VARIABLES LIKE 'gtid_mode'") == [("gtid_mode", "OFF")]
+    steps = [f"SET GLOBAL gtid_mode = {mode}" for mode in range(4) if off]
+    shop.each(*["SET GLOBAL enforce_gtid_consistency = ON"] * off, *steps)
+    shop.sql("UPDATE t SET n = 2")
+    yield
+    shop.each(*reversed(steps))
+
+
+def test_gtids_of_several_kinds(gtids, begun, sqlite_target, lockstep):
     if not begun.is_mariadb and begun.cluster.version < (8, 3):
         pytest.skip("tags came with 8.3")
     settings = ["gtid_domain_id = 7", "server_id = 99", "gtid_domain_id = 3"] if begun.is_mariadb \
@@ -305,7 +316,8 @@ FAMILY = """
     CREATE TABLE p (id int PRIMARY KEY, code varchar(9) UNIQUE);
     CREATE TABLE c (id int PRIMARY KEY, p int, code varchar(9),
         CONSTRAINT by_id FOREIGN KEY (p) REFERENCES p(id) ON DELETE CASCADE ON UPDATE CASCADE,
-        CONSTRAINT by_code FOREIGN KEY (code) REFERENCES p(code) ON DELETE SET NULL ON UPDATE CASCADE);
+        CONSTRAINT by_code FOREIGN KEY (code) REFERENCES p(code)
+            ON DELETE SET NULL ON UPDATE CASCADE);
     CREATE TABLE g (id int PRIMARY KEY, c int, FOREIGN KEY (c) REFERENCES c(id) ON DELETE CASCADE);
     INSERT INTO p VALUES (1, 'abc'), (2, 'def'), (3, 'ghi'), (4, NULL);
     INSERT INTO c VALUES (10, 1, 'def'), (20, 2, 'abc'), (30, 3, NULL), (40, 4, 'def');
@@ -331,7 +343,8 @@ def test_cascades_reach_the_target(mysql_source, sqlite_target, lockstep, flags)
 
 
 @pytest.mark.parametrize("flags, words", [
-    (["--exclude-table", "c"], "through table c"), (["--exclude-column", "c.p"], "by_id.*left out")])
+    (["--exclude-table", "c"], "through table c"),
+    (["--exclude-column", "c.p"], "by_id.*left out")])
 def test_a_cascade_that_cannot_be_followed(mysql_source, sqlite_target, lockstep, flags, words):
     mysql_source.sql(FAMILY)
     if not logs_cascades(mysql_source):
@@ -353,5 +366,5 @@ def test_a_child_spelt_unlike_its_parent(mysql_source, sqlite_target, lockstep):
         return assert_same(mysql_source, sqlite_target)
     assert_mentions(stop_message(lockstep), "by_code", "binary NO PAD collation")
     assert sqlite_target.count("p") == 4
-    shutil.rmtree(lockstep.home)
-    assert_mentions(lockstep.fails("check", mysql_source, sqlite_target), "by_code.*collation")
+    assert_mentions(lockstep.fails("check", mysql_source, "sqlite:new.db", "--home", "new"),
+                    "by_code.*collation")

@@ -78,9 +78,9 @@ def test_edge_values_by_load_and_by_log(mysql_source, sqlite_target, lockstep):
             for row in range(max(map(len, cases.values())))]
 
     def insert(first):
-        mysql_source.sql("SET sql_mode = '', time_zone = '+02:00'; INSERT INTO t VALUES " + ",".join(
-            f"({number}, {', '.join(written for written, _ in row)})"
-            for number, row in enumerate(rows, first)))
+        listed = ",".join(f"({number}, {', '.join(written for written, _ in row)})"
+                          for number, row in enumerate(rows, first))
+        mysql_source.sql(f"SET sql_mode = '', time_zone = '+02:00'; INSERT INTO t VALUES {listed}")
     mysql_source.sql("CREATE TABLE t (id int PRIMARY KEY, %s)" % ", ".join(
         f"c{number} {kind}" for number, kind in enumerate(cases)))
     insert(0)
@@ -139,10 +139,11 @@ def test_binary_json_is_printed_as_the_server_does(documents, sqlite_target, loc
     chance = random.Random(1)
     doubles = [*(2.0 ** n for n in range(-1074, 1024)), 0.0, -0.0,
                *(m * 10.0 ** n for n in range(-20, 24) for m in (1, -1.5, -1.2345678901234567)),
-               *(struct.unpack("d", struct.pack("Q", chance.getrandbits(62)))[0] for _ in range(500))]
+               *(struct.unpack("d", struct.pack("Q", chance.getrandbits(62)))[0]
+                 for _ in range(500))]
     integers = [sign * 2 ** n + step for n in (0, 15, 16, 31, 32, 63) for sign in (1, -1)
                 for step in (-1, 0)]
-    mixed = f"{str(integers)[1:-1]}, true, false, null, {{}}, [], {{\"bb\": 1, \"c\": [2], \"\": 3}}"
+    mixed = str(integers)[1:-1] + ', true, false, null, {}, [], {"bb": 1, "c": [2], "": 3}'
     values = [
         *(f"JSON_ARRAY({number:.17e})" for number in doubles), f"'[{mixed}]'",
         f"""'{{"large": [{mixed}, "{"x" * 70000}"]}}'""", "'18446744073709551615'", "'\"\"'",

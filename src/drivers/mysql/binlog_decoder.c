@@ -222,13 +222,8 @@ bool binlog_decoder_next(BinlogDecoder *decoder, Arena *arena, Event *event, GEr
     return false;
 }
 
-/* Asked for what follows some GTIDs, the server passes over the start of the file in silence. */
 void binlog_decoder_idle(BinlogDecoder *decoder, Arena *arena, Event *event)
 {
-    uint64_t offset = decoder->place.offset;
-    if (decoder->seeking && decoder->place.file == decoder->start.file)
-        decoder->place.offset = MAX(offset, decoder->start.offset);
     if (decoder->described)
         groups_idle(decoder->groups, arena, event);
-    decoder->place.offset = offset;
 }

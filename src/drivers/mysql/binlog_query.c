@@ -223,8 +223,11 @@ static QueryKind classify_create(Parser *parser)
     bool replaces = accept(parser, "OR") && accept(parser, "REPLACE");
     if (replaces && accept(parser, "DATABASE SCHEMA"))
         return classify_database(parser);
-    if (!accept(parser, "TABLE") || accept(parser, "IF"))
+    /* Behind a temporary table of its name, a TRUNCATE would not be the replicated table's. */
+    bool hides = accept(parser, "TEMPORARY");
+    if (!accept(parser, "TABLE") || (accept(parser, "IF") && !hides))
         return QUERY_HARMLESS;
+    skip_all(parser, "NOT EXISTS");
     return redefines(parser, take_watched(parser));
 }
 

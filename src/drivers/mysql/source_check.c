@@ -166,7 +166,8 @@ static bool check_versioning(MyConnection *my, const BinlogSchema *schema, Repor
 }
 
 /* A key that acts only on updates may never act at all, so its spelling is just noted. */
-static bool check_cascades(MyConnection *my, BinlogSchema *schema, Report *report, GError **error)
+static bool check_cascades(MyConnection *my, BinlogSchema *schema, bool readable, Report *report,
+                           GError **error)
 {
     if (schema->logs_cascades)
         return true;
@@ -174,8 +175,8 @@ static bool check_cascades(MyConnection *my, BinlogSchema *schema, Report *repor
         const Problem *fault = schema->faults->problems->pdata[i];
         problem_fix(report_problem(report, "%s", fault->text), "%s", fault->fix);
     }
-    if (report->problems->len)
-        return true; /* the tables may not even be readable */
+    if (!readable)
+        return true;
     if (!source_scan_spellings(my, schema, error))
         return false;
     for (unsigned i = 0; i < schema->spellings->len; i++) {
@@ -196,8 +197,10 @@ static bool check_cascades(MyConnection *my, BinlogSchema *schema, Report *repor
 bool source_check(Connection *connection, const Intent *intent, Report *report, GError **error)
 {
     MyConnection *my = my_of(connection);
+    unsigned problems = report->problems->len;
     if (!my_check_readable(my, intent, report, error))
         return false;
+    bool readable = report->problems->len == problems;
     if (!intent->pipeline)
         return true;
     g_autoptr(BinlogSchema) schema = source_schema_new(my, intent->catalog, intent->routes, error);
@@ -210,5 +213,5 @@ bool source_check(Connection *connection, const Intent *intent, Report *report, 
             check_columns(watched, report);
     }
     return check_versioning(my, schema, report, error) &&
-           check_cascades(my, schema, report, error) && check_server(my, report, error);
+           check_cascades(my, schema, readable, report, error) && check_server(my, report, error);
 }

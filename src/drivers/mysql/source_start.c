@@ -101,7 +101,6 @@ bool source_prepare(Connection *connection, G_GNUC_UNUSED const char *pipeline,
         !my_source_ops.barrier(connection, &start->csn, error) ||
         !source_scan_spellings(my, schema, error))
         return false;
-    start->csn--; /* so that a source that stays idle still has an end for the reader to reach */
     g_autoptr(GString) saved = g_string_new(NULL);
     binlog_place_save(&place, saved);
     start->token = binlog_token(schema->spelt, saved, arena);
