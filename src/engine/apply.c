@@ -218,6 +218,7 @@ static bool tend_timers(Applier *applier, GError **error)
     batch_init(&nothing);
     nothing.whole = true;
     nothing.end = applier->reached;
+    nothing.reaches_goal = applier->reached.csn >= applier->goal;
     bool ok = send_batch(applier, &nothing, error);
     batch_clear(&nothing);
     return ok;
@@ -249,8 +250,12 @@ static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GErr
             continue;
         }
         if (!batch->closed && !batch->whole) {
-            if (!tend_timers(applier, error) ||
-                !applier->trail->wait(applier->trail, WAIT_MS, error))
+            if (!tend_timers(applier, error))
+                return false;
+            /* An idle source may add nothing to a trail that had reached the goal before. */
+            if (applier->reached.csn >= applier->goal)
+                return true;
+            if (!applier->trail->wait(applier->trail, WAIT_MS, error))
                 return false;
             continue;
         }

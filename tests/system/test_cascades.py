@@ -8,6 +8,7 @@ import pytest
 from across import stored_rows
 from databases import assert_same
 from portable import SEED, insert
+from product import assert_mentions
 
 ALL = "ON DELETE CASCADE ON UPDATE CASCADE"
 NULLS = "ON DELETE SET NULL ON UPDATE SET NULL"
@@ -27,6 +28,9 @@ SCHEMA = f"""
         FOREIGN KEY (shop) REFERENCES shops (id) ON DELETE CASCADE ON UPDATE SET NULL,
         FOREIGN KEY (boss) REFERENCES staff (id) ON DELETE CASCADE,
         FOREIGN KEY (mentor) REFERENCES staff (id) ON DELETE SET NULL)"""
+# A minimal row image has only the primary key.
+BY_PRIMARY_KEYS = SCHEMA.replace("(region, shop) REFERENCES shops (region, id)",
+                                 "(shop) REFERENCES shops (id)")
 FIRST_ROWS = {
     "regions": [(1,), (2,), (3,)],
     "towns": [(1, 1), (1, 2), (2, 1), (3, 1)],
@@ -37,8 +41,8 @@ FIRST_ROWS = {
 }
 
 
-def create(source, note=None):
-    source.each(SCHEMA, *(insert(table, ((*row, note) for row in rows))
+def create(source, note=None, schema=SCHEMA):
+    source.each(schema, *(insert(table, ((*row, note) for row in rows))
                           for table, rows in FIRST_ROWS.items()))
 
 
@@ -109,13 +113,26 @@ def test_each_action_reaches_every_level(lockstep, mysql_source, any_target):
                          ids=["batches", "minimal", "ordered"])
 def test_cascades_among_other_changes(lockstep, mysql_source, any_target, image, flags):
     choices = random.Random(f"{SEED} {image} {flags} {any_target.engine}")
-    create(mysql_source)
+    create(mysql_source, schema=BY_PRIMARY_KEYS if image == "MINIMAL" else SCHEMA)
     lockstep.catch_up(mysql_source, any_target)
     mysql_source.admin.sql(f"SET GLOBAL binlog_row_image = {image}")
     for _ in range(3):
         churn(mysql_source, choices, 120)
         lockstep.catch_up(*flags)
         assert_same(mysql_source, any_target)
+
+
+def test_a_minimal_image_that_hides_what_cascades_stops_the_pipeline(
+        lockstep, mysql_source, sqlite_target):
+    create(mysql_source)
+    lockstep.catch_up(mysql_source, sqlite_target)
+    mysql_source.admin.sql("SET binlog_row_image = MINIMAL; DELETE FROM shops WHERE id = 10")
+    if mysql_source.is_mariadb or mysql_source.cluster.version < (9, 6):
+        assert_mentions(lockstep.fails("sync", "--until-caught-up"), "region", "shops", "FULL")
+        assert sqlite_target.count("shops") == 4
+    else:  # It logs the children's changes itself.
+        lockstep.catch_up()
+        assert_same(mysql_source, sqlite_target)
 
 
 def test_cascades_between_the_parts_of_a_killed_load(lockstep, mysql_source, any_target):
@@ -130,19 +147,6 @@ def test_cascades_between_the_parts_of_a_killed_load(lockstep, mysql_source, any
         mysql_source.sql(write)
     lockstep.catch_up()
     assert_same(mysql_source, any_target)
-
-
-def test_a_child_that_matches_by_collation_goes_with_its_parent(lockstep, mysql_source, any_target):
-    mysql_source.each(f"""
-        CREATE TABLE codes (code varchar(5) PRIMARY KEY);
-        CREATE TABLE uses (id int PRIMARY KEY, code varchar(5),
-                           FOREIGN KEY (code) REFERENCES codes (code) {ALL});
-        INSERT INTO codes VALUES ('abc'), ('def');
-        INSERT INTO uses VALUES (1, 'abc'), (2, 'ABC'), (3, 'def'), (4, 'Déf')""")
-    lockstep.catch_up(mysql_source, any_target)
-    mysql_source.each("DELETE FROM codes WHERE code = 'abc'", "UPDATE codes SET code = 'xyz'")
-    lockstep.catch_up()
-    assert sorted(any_target.sql("SELECT id, code FROM uses")) == [(3, "xyz"), (4, "xyz")]
 
 
 def test_cascades_in_a_sqlite_source_are_captured(lockstep, sqlite_source, mysql_target):

@@ -140,6 +140,7 @@ def test_edge_values_arrive_the_same_by_load_and_by_log(lockstep, any_source, an
         matrix.write(table, 0, rows)
     matrix.write("keyed", 0, rows[::2])
     lockstep.catch_up(any_source, any_target)
+    lockstep.catch_up()  # with nothing new in the log
 
     for table in "numbered", "keyless":
         matrix.write(table, 100, rows)

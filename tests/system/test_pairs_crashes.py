@@ -114,8 +114,8 @@ def test_losing_the_source_while_following_repeats_nothing(
 
 
 def commit_lazily(target):
-    """A crash then takes back commits that lockstep has not flushed, for which it needs RELOAD."""
-    target.admin.each("GRANT RELOAD ON *.* TO app", "SET GLOBAL innodb_flush_log_at_timeout = 10",
+    """A crash then takes back commits that lockstep has seen succeed."""
+    target.admin.each("SET GLOBAL innodb_flush_log_at_timeout = 10",
                       "SET GLOBAL innodb_flush_log_at_trx_commit = 0")
 
 
