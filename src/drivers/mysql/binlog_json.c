@@ -175,7 +175,7 @@ static void append_base64(GString *out, unsigned type, Cursor data)
     g_autofree char *text = g_base64_encode((const guchar *)data.next, cursor_left(&data));
     g_string_append_printf(out, "\"base64:type%u:", type);
     for (size_t at = 0, size = strlen(text); at < size; at += BASE64_LINE) {
-        g_string_append(out, at ? "\n" : "");
+        g_string_append(out, at ? "\\n" : "");
         bytes_put(out, text + at, MIN(size - at, BASE64_LINE));
     }
     g_string_append_c(out, '"');
