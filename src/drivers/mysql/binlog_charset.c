@@ -24,9 +24,9 @@ bool charset_encoding(const char *name, Encoding *encoding)
         [ENCODING_UTF16] = " utf16 ",
         [ENCODING_UTF16LE] = " utf16le ",
         [ENCODING_UTF32] = " utf32 ",
-        [ENCODING_SINGLE] = " armscii8 ascii cp1250 cp1251 cp1256 cp1257 cp850 cp852 cp866 dec8"
-                            " geostd8 greek hebrew hp8 keybcs2 koi8r koi8u latin1 latin2 latin5"
-                            " latin7 macce macroman swe7 tis620 ",
+        [ENCODING_SINGLE] = (" armscii8 ascii cp1250 cp1251 cp1256 cp1257 cp850 cp852 cp866 dec8"
+                             " geostd8 greek hebrew hp8 keybcs2 koi8r koi8u latin1 latin2 latin5"
+                             " latin7 macce macroman swe7 tis620 "),
         [ENCODING_DOUBLE] = " big5 cp932 euckr gb2312 gbk sjis ",
         [ENCODING_EUC_JP] = " eucjpms ujis ",
         [ENCODING_GB18030] = " gb18030 ",

@@ -170,7 +170,7 @@ static Value unsigned_value(const Field *field, uint64_t number, Arena *arena)
 
 static Value integer_value(const Field *field, Cursor *stored, Arena *arena)
 {
-    uint64_t number = cursor_le(stored, field->size), sign = 1ULL << (8 * field->size - 1);
+    uint64_t number = cursor_le(stored, field->size), sign = 1ULL << (8 * field->size - 1) % 64;
     return field->column->is_unsigned ? unsigned_value(field, number, arena)
                                       : value_of_integer(arena, (int64_t)((number ^ sign) - sign));
 }
