@@ -33,6 +33,9 @@ bool adapt_same_type(const Column *a, const Column *b)
         return true;
     if (a->kind == KIND_FLOAT && (strchr(a->type, ',') || strchr(b->type, ',')))
         return false; /* DOUBLE(9,2) rounds */
+    if ((a->kind == KIND_INTERVAL || a->kind == KIND_NATIVE) && a->scale < 0 &&
+        g_strcmp0(strchr(a->type, '('), strchr(b->type, '(')) != 0)
+        return false; /* only the name shows their precision */
     return a->kind == b->kind && a->size == b->size && a->padded == b->padded &&
            a->is_unsigned == b->is_unsigned && MAX(a->scale, 0) == MAX(b->scale, 0) &&
            g_strcmp0(a->native.base, b->native.base) == 0;
@@ -116,7 +119,9 @@ static bool append_changes(const Job *job, const Route *route, const Table *made
         Column new = *old, planned = *old;
         if (retype && chosen->target_type && !adapt_plan_column(job, route, i, &planned, error))
             return false;
-        if (!adapt_same_type(old, &planned)) {
+        /* Descriptions may miss a difference, and a table being made is cheap to alter. */
+        if (made == route->whole ? g_ascii_strcasecmp(old->type, planned.type) != 0
+                                 : !adapt_same_type(old, &planned)) {
             new.target_type = chosen->target_type;
             new.kind = planned.kind;
             new.size = planned.size;
