@@ -46,10 +46,16 @@ static _Thread_local Login *current;
 
 static int wait_for_socket(my_socket fd, my_bool reading, int milliseconds)
 {
-    bool ready;
-    if (!stop_poll(current->my->base.stop, fd, reading ? POLLIN : POLLOUT,
-                   milliseconds > 0 ? milliseconds : -1, &ready, NULL))
-        return -1;
+    gint64 deadline =
+        g_get_monotonic_time() +
+        (milliseconds > 0 ? milliseconds : CONNECT_SECONDS * 1000) * G_TIME_SPAN_MILLISECOND;
+    bool ready = false;
+    /* A signal cuts a wait short before it has triggered the Stop. */
+    for (gint64 left;
+         !ready && (left = (deadline - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND) > 0;)
+        if (!stop_poll(current->my->base.stop, fd, reading ? POLLIN : POLLOUT, (int)left, &ready,
+                       NULL))
+            return -1;
     errno = ready ? 0 : ETIMEDOUT;
     return ready;
 }
