@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import contextmanager
+from uuid import uuid4
 
 import pytest
 
@@ -119,7 +120,8 @@ def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
         pytest.skip("MariaDB needs no lock")
     with numbers.admin.connect() as owner, numbers.connect(autocommit=False) as writer:
         # While a GTID is owned, the binlog cannot prove any moment quiet.
-        owner.execute("SET gtid_next = 'aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1'")
+        named = numbers.value("SELECT @@gtid_mode") == "ON"
+        owner.execute("SET gtid_next = %s", [f"{uuid4()}:1" if named else "ANONYMOUS"])
         writer.execute("DELETE FROM n WHERE n >= 2900")
         sync = lockstep.start("sync", numbers, mysql_target, *PARALLEL, "--max-rate", "100k")
         sync.until(lambda: "cannot lock the tables" in sync.err)
