@@ -7,6 +7,7 @@ import pytest
 
 from across import stored_rows
 from databases import assert_same
+from mysql_databases import MysqlDatabase
 from portable import SEED, insert
 from product import assert_mentions
 
@@ -39,6 +40,19 @@ FIRST_ROWS = {
     "staff": [(1, 20, None, None), (2, 10, 1, None), (3, 10, 2, None), (4, 10, None, 3),
               (5, 11, 4, 4), (6, 30, None, 1)],
 }
+
+
+def logs_cascades(source):
+    return not source.is_mariadb and source.cluster.version >= (9, 6)
+
+
+@pytest.fixture
+def silent_source(mysql_source, new_mysql):
+    """A source whose binlog omits cascades. MySQL 9.6.0, when it logs them, also refuses to
+    change the key of a region with two towns."""
+    if logs_cascades(mysql_source):
+        return MysqlDatabase.create(new_mysql(innodb_native_foreign_keys="ON"), "shop")
+    return mysql_source
 
 
 def create(source, note=None, schema=SCHEMA):
@@ -88,10 +102,10 @@ def churn(source, choices, statements):
         session.commit()
 
 
-def test_each_action_reaches_every_level(lockstep, mysql_source, any_target):
-    create(mysql_source)
-    lockstep.catch_up(mysql_source, any_target)
-    mysql_source.each(
+def test_each_action_reaches_every_level(lockstep, silent_source, any_target):
+    create(silent_source)
+    lockstep.catch_up(silent_source, any_target)
+    silent_source.each(
         "UPDATE regions SET id = 7 WHERE id = 1",
         "UPDATE shops SET id = 12 WHERE id = 11",
         # The new children go with their parent; the ones after them stay.
@@ -100,13 +114,13 @@ def test_each_action_reaches_every_level(lockstep, mysql_source, any_target):
         "INSERT INTO regions VALUES (2, NULL); INSERT INTO towns VALUES (2, 1, NULL)",
         "SET foreign_key_checks = 0; DELETE FROM regions WHERE id = 3")
     lockstep.catch_up()
-    assert contents(mysql_source, any_target) == {
+    assert contents(silent_source, any_target) == {
         "regions": [(2,), (7,)],
         "towns": [(2, 1), (3, 1), (7, 1), (7, 2)],
         "shops": [(10, 7, 1), (12, 7, 2), (30, 3, 1)],
         "visits": [(3, 30, 3), (3, 30, None), (7, 10, None), (7, 10, None), (7, 12, None)],
         "staff": [(4, 10, None, None), (5, None, 4, 4), (6, 30, None, None)]}
-    assert_same(mysql_source, any_target)
+    assert_same(silent_source, any_target)
 
 
 @pytest.mark.parametrize("image, flags", [("FULL", []), ("MINIMAL", []), ("FULL", ["--ordered"])],
@@ -127,26 +141,26 @@ def test_a_minimal_image_that_hides_what_cascades_stops_the_pipeline(
     create(mysql_source)
     lockstep.catch_up(mysql_source, sqlite_target)
     mysql_source.admin.sql("SET binlog_row_image = MINIMAL; DELETE FROM shops WHERE id = 10")
-    if mysql_source.is_mariadb or mysql_source.cluster.version < (9, 6):
+    if not logs_cascades(mysql_source):
         assert_mentions(lockstep.fails("sync", "--until-caught-up"), "region", "shops", "FULL")
         assert sqlite_target.count("shops") == 4
-    else:  # It logs the children's changes itself.
+    else:
         lockstep.catch_up()
         assert_same(mysql_source, sqlite_target)
 
 
-def test_cascades_between_the_parts_of_a_killed_load(lockstep, mysql_source, any_target):
-    create(mysql_source, note="x" * 20000)
+def test_cascades_between_the_parts_of_a_killed_load(lockstep, silent_source, any_target):
+    create(silent_source, note="x" * 20000)
     writes = ["UPDATE regions SET id = 7 WHERE id = 1", "DELETE FROM regions WHERE id = 2",
               "UPDATE regions SET id = 1 WHERE id = 3"]
     for finished, write in zip((1, 3, 4), writes):
-        sync = lockstep.start("sync", mysql_source, any_target, "--jobs", 1, "--max-rate", "300k")
+        sync = lockstep.start("sync", silent_source, any_target, "--jobs", 1, "--max-rate", "300k")
         sync.until(lambda: finished <= sum(table["state"] in ("loaded", "streaming")
                                            for table in lockstep.tables().values()))
         sync.kill()
-        mysql_source.sql(write)
+        silent_source.sql(write)
     lockstep.catch_up()
-    assert_same(mysql_source, any_target)
+    assert_same(silent_source, any_target)
 
 
 def test_cascades_in_a_sqlite_source_are_captured(lockstep, sqlite_source, mysql_target):
