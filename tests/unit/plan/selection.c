@@ -153,7 +153,7 @@ static void round_trip(GRand *random)
     add_table(catalog, "other", name[TABLE], "id");
 
     g_auto(Selection) selection = {
-        list_of(g_strdup(typed[TABLE])),
+        .tables = list_of(g_strdup(typed[TABLE])),
         list_of(g_strconcat("other.", typed[TABLE], NULL)),
         list_of(g_strjoin(".", typed[SCHEMA], typed[TABLE], typed[COLUMN], NULL)),
         list_of(g_strdup_printf("%s.%s=%s.%s", typed[SCHEMA], typed[TABLE], typed[NEW_SCHEMA],
