@@ -5,10 +5,11 @@
 #include "drivers/postgres/types.h"
 
 enum {
-    SELF_CHECK_LIMIT = 1000,  /* changes */
-    SLICE_BYTES = 1 << 20,    /* of values in one statement */
-    PREPARED_LIMIT = 4096,    /* statements kept on the server */
-    SMALLEST_COPY = 500,      /* rows; more when the server is far away */
+    SELF_CHECK_LIMIT = 1000, /* changes */
+    SLICE_BYTES = 1 << 20,   /* of values in one statement */
+    PREPARED_LIMIT = 4096,   /* statements kept on the server */
+    SMALLEST_COPY = 500,     /* rows; more when the server is far away */
+    ROUND_TRIP_SAMPLES = 4,
     SMALLEST_KEYLESS_SET = 4, /* below this, each row's own scan can stop early */
 };
 
@@ -24,7 +25,7 @@ typedef struct PgApplier {
     GHashTable *prepared; /* GBytes of a Shape, to the statement's number */
     unsigned last_number;
     gint64 round_trip; /* microseconds */
-    bool configured, forget_prepared, self_check;
+    bool forget_prepared, self_check;
 
     GArray *expected; /* for each statement in the pipeline */
     size_t results;   /* of those, how many have answered */
@@ -309,15 +310,24 @@ static bool send_truncations(PgApplier *applier, const ChangeSet *sets, size_t c
     return ok;
 }
 
-static bool send_begin(PgApplier *applier, GError **error)
+/* A slow answer may only mean a busy moment, so the round trip is the best of a few. */
+static bool configure(PgApplier *applier, GError **error)
 {
-    if (!applier->configured) {
+    gint64 best = G_MAXINT64;
+    for (int i = 0; i < ROUND_TRIP_SAMPLES && best > SMALLEST_COPY; i++) {
         gint64 start = g_get_monotonic_time();
         if (!pg_run(applier->pg, error, "%s", settings))
             return false;
-        applier->round_trip = g_get_monotonic_time() - start;
-        applier->configured = true;
+        best = MIN(best, g_get_monotonic_time() - start + 1);
     }
+    applier->round_trip = best;
+    return true;
+}
+
+static bool send_begin(PgApplier *applier, GError **error)
+{
+    if (!applier->round_trip && !configure(applier, error))
+        return false;
     if (applier->forget_prepared || g_hash_table_size(applier->prepared) > PREPARED_LIMIT) {
         if (!pg_run(applier->pg, error, "DEALLOCATE ALL"))
             return false;
