@@ -91,23 +91,6 @@ static void carry_tallies(Applier *applier, const Batch *batch)
     }
 }
 
-/* A server that finds a value too large does not always say whose it is. */
-static void name_narrow_columns(const Job *job, const Table *target, GError **error)
-{
-    g_autoptr(GPtrArray) columns = strings_new();
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        for (unsigned j = 0; route->target == target && j < target->column_count; j++) {
-            const Column *from = &route->source->columns[j], *to = &target->columns[j];
-            if (to->size && (!from->size || to->size < from->size))
-                strings_add(columns, "%s (%s, from %s)", to->name, to->type, from->type);
-        }
-    }
-    g_autofree char *list = strings_summary(columns, columns->len);
-    if (columns->len)
-        error_hint(error, "these columns are narrower on the target: %s", list);
-}
-
 static bool describe_failure(const Applier *applier, const Batch *batch, size_t failed,
                              GError **error)
 {
@@ -123,8 +106,6 @@ static bool describe_failure(const Applier *applier, const Batch *batch, size_t 
         table_append_key(key, set->table, change->before ?: change->after);
         g_string_append_c(key, ')');
     }
-    if (change->after)
-        name_narrow_columns(applier->job, set->table, error);
     return error_context(error, "cannot apply the %s on %s%s at CSN %" G_GUINT64_FORMAT,
                          change_kind_name(change->kind), set->table->label, key->str,
                          batch->last_csn);
