@@ -55,9 +55,9 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         tables += job->progress->tables[i].name != NULL;
         bytes += job->progress->tables[i].expected_bytes;
     }
-    output_styled(stdout, STYLE_PLAIN, "Source: %s\nTarget: %s\nTables: %s, about %s\n\n",
+    output_styled(stdout, STYLE_PLAIN, "Source: %s\nTarget: %s\nTables: %s%s%s\n\n",
                   job->source->url, job->target->url, short_count(tables).text,
-                  short_size(bytes).text);
+                  bytes ? ", about " : "", bytes ? short_size(bytes).text : "");
     print_list("sync would run these on the source:", report->statements, ";");
     print_list("Notes:", report->notes, "");
     unsigned count = report->problems->len;

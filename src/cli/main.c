@@ -53,7 +53,8 @@ static void print_overview(FILE *out)
           out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nDatabases are URLs: postgres://USER@HOST:PORT/DATABASE or sqlite:PATH.\n"
+    fputs("\nDatabases are URLs: postgres://USER@HOST:PORT/DATABASE, the same with mysql://,\n"
+          "or sqlite:PATH.\n"
           "`lockstep COMMAND --help` says more.\n\n"
           "Example:\n  lockstep sync postgres://app@old-host/shop postgres://app@new-host/shop\n",
           out);

@@ -74,10 +74,11 @@ const Command teardown_command = {
     .flags = FLAG_HOME | FLAG_YES,
     .summary = "remove what lockstep added to the databases",
     .description =
-        "Removes the pipeline's slot and publication, puts replica identities back, and removes\n"
-        "lockstep's own tables from the target. Your data stays. With SOURCE, it removes what "
-        "lost\n"
-        "homes left there: every pipeline of that source which is not running.",
+        "Removes lockstep's own tables from the target, and undoes what it did to the source:\n"
+        "on PostgreSQL the slot, the publication and replica identities; on SQLite the\n"
+        "triggers, the log and WAL mode. MySQL and MariaDB have nothing to undo. Your data\n"
+        "stays. With SOURCE, it removes what lost homes left there: every pipeline of that\n"
+        "source which is not running.",
     .example = "lockstep teardown --yes",
     .run = run,
 };
