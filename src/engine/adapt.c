@@ -77,11 +77,24 @@ void adapter_free(Adapter *adapter)
     g_free(adapter);
 }
 
+/* A boolean that SQLite holds as 't' is 1 in a target that has only numbers for it. */
+static void unwrap(const Conversion *conversion, Arena *arena, ValueKind *kind, Value *value)
+{
+    misfit_unwrap(kind, value);
+    Value truth = *value;
+    if (*kind == KIND_TEXT && conversion->from->kind == KIND_BOOLEAN &&
+        conversion->to->kind == KIND_INTEGER &&
+        !value_cast(KIND_TEXT, 0, conversion->from, arena, &truth)) {
+        *kind = KIND_BOOLEAN;
+        *value = truth;
+    }
+}
+
 static inline const char *convert(const Conversion *conversion, Arena *arena, Value *value)
 {
     ValueKind kind = conversion->from->kind;
     if (conversion->unwraps)
-        misfit_unwrap(&kind, value);
+        unwrap(conversion, arena, &kind, value);
     const char *reason = NULL;
     if (kind != conversion->to->kind)
         reason = value_cast(kind, conversion->from->size, conversion->to, arena, value);

@@ -2,6 +2,7 @@
  * the same in all three dialects, and gives up on the rest: division, patterns, the order of texts
  * and the case of letters all differ. Each term is translated as it is parsed, with its kind, and a
  * term of no kind is a failure that spreads to the whole. */
+#include "model/cast.h"
 #include "model/convert.h"
 
 enum {
@@ -440,6 +441,16 @@ const char *convert_condition(const Conversion *conversion, const Draft *draft, 
     return term.kind == KIND_BOOLEAN ? term.sql : NULL;
 }
 
+/* SQLite keeps a boolean's default as it was written, such as 't' or '1'. */
+static const char *truth_sql(const Column *source, const char *literal)
+{
+    g_auto(Arena) arena = {0};
+    Value value = value_of(literal, strlen(literal));
+    if (value_cast(KIND_TEXT, 0, source, &arena, &value))
+        return NULL;
+    return value_integer(value) ? "true" : "false";
+}
+
 const char *convert_value(const Conversion *conversion, const Draft *draft,
                           const DraftColumn *column, const char *text)
 {
@@ -447,6 +458,9 @@ const char *convert_value(const Conversion *conversion, const Draft *draft,
     if (is_verbatim(conversion, draft))
         return text;
     Term term = translate(conversion, draft, column, text);
+    if (term.literal && !source->generated && source->kind == KIND_BOOLEAN &&
+        (target->kind == KIND_BOOLEAN || target->kind == KIND_INTEGER))
+        return truth_sql(source, term.literal);
     if (!term.kind || source->target_type || source->padded)
         return NULL;
     if (term.literal && !source->generated && is_numeric(term.kind) && is_numeric(source->kind))

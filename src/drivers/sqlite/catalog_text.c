@@ -67,6 +67,8 @@ static const char *constant_of(const Column *column, Lexeme at)
     bool yes = says(at, "true") || says(at, "1"), no = says(at, "false") || says(at, "0");
     if (numeric && (yes || no))
         return column->kind == KIND_BOOLEAN ? (yes ? "true" : "false") : yes ? "1" : "0";
+    if (column->kind == KIND_BOOLEAN)
+        return NULL;
     bool bytes = column->kind == KIND_BYTES && lexeme_take(&at, "X");
     bool negative = numeric && lexeme_take(&at, "-");
     if (lexeme_next(at).kind != LEXEME_END)
