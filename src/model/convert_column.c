@@ -194,6 +194,9 @@ static const char *default_sql(const Conversion *conversion, const Draft *draft,
 {
     static const char uuid[] = "^\\(*(\\w+\\.)?(gen_random_uuid|uuid_generate_v[14]|uuidv4|uuid)"
                                "\\(\\)\\)*(::text\\)*)?$";
+    static const char utc_now[] =
+        "^\\(*(utc_timestamp\\(\\d?\\)|(now\\(\\)|CURRENT_TIMESTAMP) AT TIME ZONE 'utc'::text|"
+        "timezone\\('utc'::text, (now\\(\\)|CURRENT_TIMESTAMP)\\))\\)*$";
     const Dialect *dialect = conversion->dialect;
     const Column *source = column->source, *target = &column->target;
     if (source->default_kind == DEFAULT_CONSTANT)
@@ -203,6 +206,9 @@ static const char *default_sql(const Conversion *conversion, const Draft *draft,
                             conversion->source == SYNTAX_SQLITE || source->kind == KIND_INSTANT);
     if (source->default_kind != DEFAULT_OTHER)
         return NULL;
+    if ((source->kind == KIND_TIMESTAMP || source->kind == KIND_INSTANT) &&
+        g_regex_match_simple(utc_now, source->default_text, G_REGEX_CASELESS, 0))
+        return dialect->now(column, true);
     if (g_regex_match_simple(uuid, source->default_text, G_REGEX_CASELESS, 0))
         return target->kind == KIND_UUID || target->kind == KIND_TEXT ? dialect->random_uuid : NULL;
     const char *sql = convert_value(conversion, draft, column, source->default_text);
@@ -217,7 +223,9 @@ static void draft_default(Conversion *conversion, const Draft *draft, DraftColum
     else
         column->value = default_sql(conversion, draft, column);
     if (source->default_kind != DEFAULT_NONE && !column->counter && !column->value)
-        leave_out(conversion, "default of %s.%s", draft->table->label, source->name);
+        leave_out(conversion, "%s of %s.%s",
+                  source->default_kind == DEFAULT_SEQUENCE ? "automatic numbering" : "default",
+                  draft->table->label, source->name);
     column->target.updates_to_now = source->updates_to_now && !source->target_type &&
                                     conversion->source == conversion->dialect->syntax;
     if (source->updates_to_now && !column->target.updates_to_now)

@@ -88,6 +88,9 @@ void convert_draft_indexes(Conversion *conversion, Draft *draft)
     g_ptr_array_unref(convert_primary_key(draft->table, &primary));
     for (unsigned i = 0; i < draft->table->indexes->len; i++) {
         const Index *index = draft->table->indexes->pdata[i];
+        if (index->unique && index->plain && index->prefixed)
+            leave_out(conversion, "the prefix of unique index %s on %s: whole values are compared",
+                      index->name, draft->table->label);
         if (index == primary)
             continue;
         if (!index->plain || !carries_all(draft, index->columns)) {
@@ -130,10 +133,26 @@ bool convert_match_types(const Conversion *conversion, const Draft *draft)
     return changed;
 }
 
+/* Whether values that were equal become different texts, as 'a' does in char(2) and char(3), or 1
+ * in numeric(5,1) and numeric(5,2). */
+static bool spelt_apart(const DraftColumn *child, const DraftColumn *parent)
+{
+    const Column *a = child->source, *b = parent->source;
+    if (a->kind == KIND_TEXT && !child->target.padded && !parent->target.padded)
+        return (a->padded ? a->size : 0) != (b->padded ? b->size : 0);
+    return b->kind == KIND_DECIMAL && parent->target.kind == KIND_TEXT &&
+           MAX(a->scale, 0) != MAX(b->scale, 0);
+}
+
 /* Why the target cannot have the key, or NULL. */
-static const char *foreign_key_fault(const Dialect *dialect, const Draft *draft,
+static const char *foreign_key_fault(const Conversion *conversion, const Draft *draft,
                                      const ForeignKey *key, const Draft *parent)
 {
+    const Dialect *dialect = conversion->dialect;
+    for (unsigned i = 0; conversion->source == SYNTAX_POSTGRES && i < key->columns->len; i++)
+        if (spelt_apart(draft_column(draft, key->columns->pdata[i]),
+                        draft_column(parent, key->parent_columns->pdata[i])))
+            return "its ends would differ in trailing spaces or zeros";
     if (!same_names(parent->key, key->parent_columns) &&
         !find_unique(parent->table, key->parent_columns))
         return "its parent columns are not unique";
@@ -150,16 +169,26 @@ static const char *foreign_key_fault(const Dialect *dialect, const Draft *draft,
     return NULL;
 }
 
-/* MySQL refuses SET NULL for a column that cannot be NULL. It could only fail, as RESTRICT does. */
-static const char *action_sql(const Dialect *dialect, const Draft *draft, const ForeignKey *key,
-                              const char *event, const char *action)
+/* MySQL refuses SET NULL for a column that cannot be NULL, and only PostgreSQL can set some of a
+ * key's columns. Without its action, the key refuses the parent's change. */
+static const char *action_sql(Conversion *conversion, const Draft *draft, const ForeignKey *key,
+                              bool on_delete)
 {
-    for (unsigned i = 0; dialect->syntax == SYNTAX_MYSQL && i < key->columns->len; i++)
-        if (!g_strcmp0(action, "SET NULL") &&
-            draft_column(draft, key->columns->pdata[i])->target.not_null)
-            action = "RESTRICT";
     static const char *const known[] = {"CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT", NULL};
-    return action && g_strv_contains(known, action) ? spell(" ON %s %s", event, action) : "";
+    const char *event = on_delete ? "DELETE" : "UPDATE";
+    const char *action = on_delete ? key->on_delete : key->on_update;
+    if (!action || !g_strv_contains(known, action))
+        return "";
+    const char *fault = on_delete && key->sets_some ? "it sets only some of the columns" : NULL;
+    for (unsigned i = 0; !fault && i < key->columns->len; i++)
+        if (conversion->dialect->syntax == SYNTAX_MYSQL && g_str_equal(action, "SET NULL") &&
+            draft_column(draft, key->columns->pdata[i])->target.not_null)
+            fault = spell("%s is NOT NULL", (const char *)key->columns->pdata[i]);
+    if (!fault)
+        return spell(" ON %s %s", event, action);
+    leave_out(conversion, "ON %s %s of foreign key %s on %s: %s", event, action, key->name,
+              draft->table->label, fault);
+    return "";
 }
 
 /* MySQL wants the columns in the order of the parent's index, and the others do not mind. */
@@ -184,7 +213,7 @@ void convert_draft_foreign_keys(Conversion *conversion, Draft *draft)
     for (unsigned i = 0; i < draft->table->foreign_keys->len; i++) {
         const ForeignKey *key = draft->table->foreign_keys->pdata[i];
         const Draft *parent = find_parent(conversion, draft, key);
-        const char *fault = parent ? foreign_key_fault(dialect, draft, key, parent) : NULL;
+        const char *fault = parent ? foreign_key_fault(conversion, draft, key, parent) : NULL;
         if (!parent || fault) {
             leave_out(conversion, "foreign key %s on %s%s%s", key->name, draft->table->label,
                       fault ? ": " : "", fault ?: "");
@@ -195,11 +224,11 @@ void convert_draft_foreign_keys(Conversion *conversion, Draft *draft)
                       draft->table->label);
         const char *name = convert_claim_constraint(conversion, draft, key->name);
         DraftConstraint entry = {
-            name, spell("CONSTRAINT %s FOREIGN KEY %s%s%s%s", dialect->quote_name(name),
-                        columns_sql(dialect, key, parent),
-                        action_sql(dialect, draft, key, "UPDATE", key->on_update),
-                        action_sql(dialect, draft, key, "DELETE", key->on_delete),
-                        key->deferred && dialect->defers ? " DEFERRABLE INITIALLY DEFERRED" : "")};
+            name,
+            spell("CONSTRAINT %s FOREIGN KEY %s%s%s%s", dialect->quote_name(name),
+                  columns_sql(dialect, key, parent), action_sql(conversion, draft, key, false),
+                  action_sql(conversion, draft, key, true),
+                  key->deferred && dialect->defers ? " DEFERRABLE INITIALLY DEFERRED" : "")};
         g_array_append_val(draft->foreign_keys, entry);
     }
 }

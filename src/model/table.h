@@ -67,7 +67,8 @@ typedef struct {
     GPtrArray *columns;
     GArray *descending; /* a gboolean for each column */
     bool primary, unique, deferrable;
-    bool plain; /* only columns: no expression, predicate or special method */
+    bool plain;    /* only columns: no expression, predicate or special method */
+    bool prefixed; /* it holds only the start of a column */
 } Index;
 
 typedef struct {
@@ -76,6 +77,7 @@ typedef struct {
     const char *parent_schema, *parent_name;
     const char *on_update, *on_delete; /* "NO ACTION", "CASCADE", ... */
     bool deferred;                     /* until the commit */
+    bool sets_some;                    /* `on_delete` sets only some of the columns */
 } ForeignKey;
 
 typedef struct {

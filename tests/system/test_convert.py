@@ -264,6 +264,54 @@ def test_sqlite_definitions_are_read_as_people_write_them(lockstep, sqlite_sourc
                             RETURNING "Id", "check", f, length(at)""") == [(8, "x", True, 19)]
 
 
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_sqlite_booleans_may_be_spelt_as_text(lockstep, request, sqlite_source, engine):
+    target = request.getfixturevalue(TARGETS[engine])
+    sqlite_source.each("""
+        CREATE TABLE t (id INTEGER PRIMARY KEY ON CONFLICT REPLACE, a boolean DEFAULT 't',
+            b boolean DEFAULT '1', c boolean DEFAULT 'f', d boolean DEFAULT 'maybe', s text);
+        CREATE INDEX folded ON t (s\nCOLLATE NOCASE); INSERT INTO t (id, d) VALUES (1, NULL)""")
+    assert_mentions(lockstep.catch_up(sqlite_source, target).text, "default of t.d",
+                    "ON CONFLICT clauses of t", "collation of index folded")
+    sqlite_source.each("INSERT INTO t (id, d) VALUES (2, NULL)")
+    lockstep.catch_up()
+    lockstep("verify")
+    target.each("INSERT INTO t (id) VALUES (3)")
+    assert target.sql("SELECT a, b, c, d FROM t") == [(1, 1, 0, None)] * 3
+
+
+def test_what_postgres_alone_has_is_listed(lockstep, source, mysql_target):
+    recent = source.value("SELECT current_setting('server_version_num')::int >= 150000")
+    source.each(f"""
+        CREATE SEQUENCE invoice;
+        CREATE TABLE p (id int GENERATED ALWAYS AS IDENTITY (INCREMENT 10 CYCLE) PRIMARY KEY,
+            t int, code char(3) UNIQUE {'NULLS NOT DISTINCT' * recent}, UNIQUE (t, id),
+            made timestamp DEFAULT (now() AT TIME ZONE 'utc'),
+            seen timestamp DEFAULT timezone('UTC', now()));
+        CREATE TABLE c (id serial, t int, p int, code varchar(3) REFERENCES p (code),
+            n int NOT NULL CONSTRAINT needed REFERENCES p ON DELETE SET NULL DEFERRABLE,
+            CONSTRAINT tenant FOREIGN KEY (t, p) REFERENCES p (t, id) MATCH FULL
+                {'ON DELETE SET NULL (p)' * recent})""")
+    said = lockstep("copy", source, mysql_target).text
+    assert_mentions(said, "sequence public.invoice", "INCREMENT BY 10 of sequence public.p_id_seq",
+                    "CYCLE of", "SET NULL of foreign key needed on public.c: n is NOT NULL",
+                    "DEFERRABLE of foreign key needed", "MATCH FULL of foreign key tenant",
+                    "c_code_fkey on public.c: its ends would differ",
+                    *["NULLS NOT DISTINCT", "SET NULL of foreign key tenant"] * recent)
+    assert not re.search("c_id_seq|default of", said)
+    mysql_target.each("INSERT INTO p (id, t) VALUES (1, 7), (2, 7)",
+                      "INSERT INTO c (t, p, n) VALUES (7, 1, 2)")
+    refuses(mysql_target, "DELETE FROM p WHERE id = 1")
+    assert mysql_target.column("""SELECT abs(timestampdiff(MINUTE, made, utc_timestamp())) < 9
+                                  AND made = seen FROM p""") == [1, 1]
+
+
+def test_a_unique_prefix_is_listed(lockstep, mysql_source):
+    mysql_source.each("CREATE TABLE t (s text, UNIQUE KEY head (s(5)))")
+    assert_mentions(lockstep("ddl", mysql_source, "--dialect", "sqlite").err,
+                    "prefix of unique index head on t")
+
+
 def test_a_deeply_nested_check_is_listed(lockstep, sqlite_source):
     sqlite_source.each(f"CREATE TABLE t (n INT CHECK ({'(' * 50}n > 0{')' * 50}))")
     assert_mentions(lockstep("ddl", sqlite_source, "--dialect", "mysql").err, "check t_n_check")

@@ -39,6 +39,7 @@ static bool read_indexes(MyConnection *my, GHashTable *tables, GError **error)
         if (position < 0)
             continue;
         const Column *column = &table->columns[position];
+        index->prefixed |= row[6] != NULL;
         if (row[6] && !index->unique && (!column->size || column->size > LONGEST_INDEXED_TEXT))
             index->plain = false;
         gboolean descending = my_number(row[4]) != 0;

@@ -226,7 +226,9 @@ static void read_index_column(Reading *reading, Table *table, const PGresult *re
 static const char constraints_sql[] =
     "SELECT o.conrelid, o.conname, k.n, a.attname, p.attname, n.nspname, c.relname,"
     " o.confupdtype, o.confdeltype, o.condeferred, pg_get_expr(o.conbin, o.conrelid),"
-    " NOT o.convalidated FROM pg_constraint o"
+    " NOT o.convalidated, o.confdeltype IN ('n', 'd') AND NOT"
+    "  coalesce(nullif(to_jsonb(o) -> 'confdelsetcols', 'null') @> to_jsonb(o.conkey), true)"
+    " FROM pg_constraint o"
     " LEFT JOIN LATERAL generate_subscripts(o.confkey, 1) k(n) ON true"
     " LEFT JOIN pg_attribute a ON a.attrelid = o.conrelid AND a.attnum = o.conkey[k.n]"
     " LEFT JOIN pg_attribute p ON p.attrelid = o.confrelid AND p.attnum = o.confkey[k.n]"
@@ -259,6 +261,7 @@ static void read_constraint(Reading *reading, Table *table, const PGresult *resu
         key->on_update = action_name(*PQgetvalue(result, row, 7));
         key->on_delete = action_name(*PQgetvalue(result, row, 8));
         key->deferred = pg_bool(result, row, 9);
+        key->sets_some = pg_bool(result, row, 12);
         reading->foreign_key = key;
     }
     g_ptr_array_add(reading->foreign_key->columns, (char *)text_at(result, row, 3));
@@ -330,6 +333,30 @@ static const char others_sql[] =
                               "polrelid::regclass"
                               " FROM pg_policy WHERE polrelid = ANY ($1::oid[]) ORDER BY 3";
 
+#define USER_RELATION PG_USER_SCHEMA " AND " PG_NOT_IN_EXTENSION("pg_class", "c.oid")
+
+/* What the other engines' counters, indexes and foreign keys lack. */
+static const char options_sql[] =
+    "WITH s AS (SELECT q.*, n.nspname || '.' || c.relname AS name, c.oid IN ("
+    "  SELECT refobjid FROM pg_depend WHERE classid = 'pg_attrdef'::regclass"
+    "  UNION ALL SELECT objid FROM pg_depend WHERE deptype = 'i' AND classid = refclassid"
+    "   AND classid = 'pg_class'::regclass) AS used"
+    " FROM pg_sequence q JOIN pg_class c ON c.oid = seqrelid"
+    " JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE " USER_RELATION ")"
+    "SELECT 0, false, 'sequence ' || name || ', which no column uses' FROM s WHERE NOT used"
+    " UNION ALL SELECT 0, false, 'INCREMENT BY ' || seqincrement || ' of sequence ' || name"
+    " FROM s WHERE used AND seqincrement > 1"
+    " UNION ALL SELECT 0, false, 'CYCLE of sequence ' || name FROM s WHERE used AND seqcycle"
+    " UNION ALL SELECT 0, false, 'NULLS NOT DISTINCT of index ' || indexrelid::regclass"
+    " FROM pg_index i WHERE indrelid = ANY ($1::oid[]) AND indisunique AND NOT indisprimary"
+    "  AND to_jsonb(i) -> 'indnullsnotdistinct' = 'true'"
+    " UNION ALL SELECT 0, false, o || ' of foreign key ' || conname || ' on ' || conrelid::regclass"
+    " FROM pg_constraint, LATERAL (VALUES"
+    "  ('MATCH FULL', confmatchtype = 'f' AND cardinality(conkey) > 1),"
+    "  ('DEFERRABLE', condeferrable AND NOT condeferred)) v (o, has)"
+    " WHERE conrelid = ANY ($1::oid[]) AND contype = 'f' AND has ORDER BY 3";
+
 static void read_other(Reading *reading, Table *unused, const PGresult *result, int row)
 {
     (void)unused;
@@ -352,6 +379,7 @@ static const struct {
     {domain_checks_sql, read_domain_check},
     {parents_sql, read_parent},
     {others_sql, read_other},
+    {options_sql, read_other},
 };
 
 Catalog *pg_catalog_read(Connection *connection, GError **error)

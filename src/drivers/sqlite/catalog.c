@@ -1,6 +1,7 @@
 /* What a file holds, from its pragmas. catalog_text.c reads the rest. */
 #include "drivers/sqlite/parts.h"
 #include "drivers/sqlite/values.h"
+#include "model/sql_token.h"
 
 const char *sqlite_rowid_name(const Table *table)
 {
@@ -205,6 +206,14 @@ static void link_tables(Catalog *catalog)
         infer_kinds(catalog->tables->pdata[i], tables);
 }
 
+static bool mentions(const char *sql, const char *phrase)
+{
+    for (Lexeme at = lexeme_first(sql, SYNTAX_SQLITE); at.kind != LEXEME_END; at = lexeme_next(at))
+        if (lexeme_take(&at, phrase))
+            return true;
+    return false;
+}
+
 static Catalog *read_catalog(Connection *connection, GError **error)
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
@@ -213,9 +222,8 @@ static Catalog *read_catalog(Connection *connection, GError **error)
         " FROM pragma_table_list l LEFT JOIN sqlite_schema s ON (s.name, s.type) = (l.name, "
         "'table')"
         " WHERE schema = 'main' AND l.type <> 'shadow' UNION ALL"
-        " SELECT name, replace(type, 'index', 'the collation of index'), 0, 0, '' FROM "
-        "sqlite_schema"
-        " WHERE type = 'trigger' OR (type = 'index' AND sql LIKE '% COLLATE %') ORDER BY 1";
+        " SELECT name, type, 0, 0, sql FROM sqlite_schema"
+        " WHERE type = 'trigger' OR (type = 'index' AND sql NOT NULL) ORDER BY 1";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, NULL, error);
     if (!rows)
         return NULL;
@@ -224,10 +232,17 @@ static Catalog *read_catalog(Connection *connection, GError **error)
         char **row = rows->pdata[i];
         if (sqlite_name_is_reserved(row[0]))
             continue;
+        if (g_str_equal(row[1], "index")) {
+            if (mentions(row[4], "COLLATE"))
+                strings_add(catalog->other_objects, "the collation of index %s", row[0]);
+            continue;
+        }
         if (!g_str_equal(row[1], "table")) {
             strings_add(catalog->other_objects, "%s %s", row[1], row[0]);
             continue;
         }
+        if (mentions(row[4], "ON CONFLICT"))
+            strings_add(catalog->other_objects, "the ON CONFLICT clauses of %s", row[0]);
         Table *table = read_table(sqlite, row[0], is_set(row[3]), error);
         if (!table)
             return NULL;
