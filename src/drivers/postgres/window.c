@@ -5,7 +5,8 @@ enum {
     LARGEST_SPAN = 512 << 20,
     LARGEST_RESULT = 256 << 20, /* as far as the last window lets it be foreseen */
     FIRST_MESSAGES = 100000,
-    GROWTH = 3,
+    GROWTH = 2, /* faster, and apply waits for windows; slower, and more is decoded again */
+    REPEAT_LIMIT = 3,
     COPY_HEADER = 19,
 };
 
@@ -15,7 +16,7 @@ bool window_start(Window *window, PgConnection *pg, const char *slot, const Slot
     uint64_t backlog = state->end - MIN(state->confirmed, state->end);
     uint64_t repeated = state->confirmed - MIN(state->restart, state->confirmed);
     *started = !window->exhausted && backlog >= SMALLEST_BACKLOG &&
-               repeated <= (uint64_t)GROWTH * MIN(backlog, LARGEST_SPAN);
+               repeated <= (uint64_t)REPEAT_LIMIT * MIN(backlog, LARGEST_SPAN);
     if (!*started)
         return true;
     uint64_t messages = FIRST_MESSAGES;
