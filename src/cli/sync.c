@@ -7,10 +7,10 @@ static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
 {
     g_autofree char *quoted = g_shell_quote(pipeline->home->path);
     g_autofree char *home = invocation->home ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
-    log_info("The source is holding its log for this pipeline, and that will grow.\n"
+    log_info("%s\n"
              "  to resume:    lockstep sync%s\n"
              "  to finish:    lockstep teardown%s",
-             home, home);
+             pipeline->job->source_driver->source->while_stopped, home, home);
 }
 
 static ExitStatus run(const Invocation *invocation, GError **error)

@@ -160,6 +160,8 @@ typedef struct {
     const char *(*compare)(const char *before, const char *after);
     /* Mends what a schema change did to the application's ability to write published tables. */
     bool (*protect)(Connection *connection, const char *pipeline, GError **error);
+
+    const char *while_stopped; /* a sentence on what a stopped pipeline means for the source */
 } SourceOps;
 
 typedef struct {

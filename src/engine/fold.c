@@ -260,22 +260,24 @@ static void fold_change(Fold *fold, Pending *pending, const Change *change)
 {
     const Table *table = change->table;
     bool moves = change->kind == CHANGE_UPDATE && (!table->key_count || change_moves_key(change));
+    /* A row with NULL in its key cannot be told from others. One that moves must do so for real if
+     * the target's row holds the only copy of some column. */
+    bool unfoldable = !change->cascade && change->kind != CHANGE_TRUNCATE &&
+                      ((table->key_count && !row_has_key(table, change->before ?: change->after)) ||
+                       (moves && (table->partial || !is_complete(table, change->after))));
     if (change->cascade) {
         flush_all(fold);
     } else if (change->kind == CHANGE_TRUNCATE) {
         start_run(fold, pending);
-    } else if (table->key_count && !row_has_key(table, change->before ?: change->after)) {
+    } else if (unfoldable) {
         flush(fold, pending);
     } else if (!moves) {
         fold_or_emit(fold, pending, *change);
         return;
-    } else if (!table->partial && is_complete(table, change->after)) {
+    } else {
         fold_or_emit(fold, pending, (Change){table, change->before, NULL, CHANGE_DELETE, false});
         fold_or_emit(fold, pending, (Change){table, NULL, change->after, CHANGE_INSERT, false});
         return;
-    } else {
-        /* The target's row holds the only copy of some column, so it must be moved for real. */
-        flush(fold, pending);
     }
     fold_nothing(change, 1, fold->arena, fold->sets);
 }

@@ -1,35 +1,16 @@
 #include "engine/transfer.h"
 
-#include "engine/adapt_log.h"
 #include "engine/schema.h"
+#include "engine/transfer_tasks.h"
 
 enum {
-    DEFAULT_CHUNK_SIZE = 16 << 20,
-    CHUNKS_PER_JOB = 4,
     GUARD_MICROSECONDS = 500000,
     ANALYZE_ROWS = 1000, /* the planner does well enough on smaller tables without */
 };
 
 typedef struct {
-    const Route *route;
-    TableProgress *progress;
-    GPtrArray *index_steps;
-    unsigned chunk_count, chunks_left;
-    atomic_bool given_up; /* for the application's sake; it must be loaded under a later snapshot */
-    Adapter *adapter;     /* NULL if rows go as they are */
-    LoadLog coerced;
-} TableWork;
-
-typedef struct {
-    TableWork *table;
-    bool indexes; /* build the indexes; otherwise copy the chunk */
-    Chunk chunk;
-} Task;
-
-typedef struct {
     Job *job;
     Stop *stop;
-    Connection *leader;
     struct Worker *workers; /* the first has the leader for its source */
     unsigned worker_count;
     Csn cut;
@@ -176,12 +157,6 @@ static bool build_indexes(Worker *worker, TableWork *table, GError **error)
     return true;
 }
 
-static Task *task_new(TableWork *table, bool indexes, Chunk chunk)
-{
-    Task task = {table, indexes, chunk};
-    return g_memdup2(&task, sizeof task);
-}
-
 /* NULL when nothing is left, or will be. */
 static Task *next_task(Transfer *transfer)
 {
@@ -292,90 +267,6 @@ static void guard_application(Transfer *transfer)
     }
 }
 
-/* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
- * piece it loads with less work. */
-static void queue_copies(Transfer *transfer, TableWork *table, unsigned jobs, uint64_t total_bytes)
-{
-    const Job *job = transfer->job;
-    const Table *source = table->route->source;
-    uint64_t wanted = source->bytes / (job->options.chunk_size ?: DEFAULT_CHUNK_SIZE);
-    bool split = job->source_driver->snapshot->split && jobs > 1 && wanted > 1 &&
-                 (job->options.chunk_size || source->bytes * jobs > total_bytes);
-    unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
-    g_autofree Chunk *chunks = g_new0(Chunk, count);
-    if (split)
-        count = job->source_driver->snapshot->split(transfer->leader, source, chunks, count);
-    table->adapter =
-        adapter_new(job->source_driver, job->target_driver, source, table->route->target);
-    g_mutex_lock(&job->progress->lock);
-    table->progress->counts.coerced = 0;
-    g_mutex_unlock(&job->progress->lock);
-    table->chunk_count = table->chunks_left = count;
-    transfer->copies_left += count;
-    for (unsigned i = 0; i < count; i++)
-        g_queue_push_tail(&transfer->tasks, task_new(table, false, chunks[i]));
-}
-
-static void table_work_free(gpointer data)
-{
-    TableWork *table = data;
-    g_ptr_array_unref(table->index_steps);
-    adapter_free(table->adapter);
-    load_log_clear(&table->coerced);
-    g_free(table);
-}
-
-static int larger_first(gconstpointer a, gconstpointer b)
-{
-    uint64_t first = (*(TableWork *const *)a)->route->source->bytes;
-    uint64_t second = (*(TableWork *const *)b)->route->source->bytes;
-    return (first < second) - (first > second);
-}
-
-static GPtrArray *list_work(const Job *job, const Script *script, const Ledger *ledger)
-{
-    GPtrArray *tables = g_ptr_array_new_with_free_func(table_work_free);
-    g_autoptr(GHashTable) by_route = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        Route *route = job->routes->pdata[i];
-        if (!route->source)
-            continue;
-        TableWork *table = g_new(TableWork, 1);
-        *table = (TableWork){route, &job->progress->tables[i], .index_steps = g_ptr_array_new()};
-        g_ptr_array_add(tables, table);
-        g_hash_table_insert(by_route, route, table);
-    }
-    g_autoptr(GPtrArray) steps = schema_pending(script, ledger, PHASE_INDEXES);
-    for (unsigned i = 0; i < steps->len; i++) {
-        TableWork *table = g_hash_table_lookup(by_route, ((Step *)steps->pdata[i])->route);
-        if (table)
-            g_ptr_array_add(table->index_steps, steps->pdata[i]);
-    }
-    g_ptr_array_sort(tables, larger_first);
-    return tables;
-}
-
-static bool is_loaded(const Ledger *ledger, const TableWork *table)
-{
-    const LedgerTable *entry = ledger_table(ledger, table->route);
-    return entry && entry->loaded;
-}
-
-static void queue_tasks(Transfer *transfer, GPtrArray *tables, const Ledger *ledger, unsigned jobs)
-{
-    uint64_t total_bytes = 0;
-    for (unsigned i = 0; i < tables->len; i++)
-        if (!is_loaded(ledger, tables->pdata[i]))
-            total_bytes += ((TableWork *)tables->pdata[i])->route->source->bytes;
-    for (unsigned i = 0; i < tables->len; i++) {
-        TableWork *table = tables->pdata[i];
-        if (is_loaded(ledger, table))
-            g_queue_push_head(&transfer->tasks, task_new(table, true, (Chunk){0}));
-        else
-            queue_copies(transfer, table, jobs, total_bytes);
-    }
-}
-
 static bool connect_workers(Transfer *transfer, GError **error)
 {
     const Job *job = transfer->job;
@@ -402,9 +293,9 @@ bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, c
                   Stop *stop, GError **error)
 {
     unsigned jobs = job->source_driver->snapshot->join ? leader->readers : 1;
-    Transfer transfer = {.job = job, .stop = stop, .leader = leader, .cut = cut};
-    g_autoptr(GPtrArray) tables = list_work(job, script, ledger);
-    queue_tasks(&transfer, tables, ledger, jobs);
+    Transfer transfer = {.job = job, .stop = stop, .cut = cut};
+    g_autoptr(GPtrArray) tables = transfer_list_work(job, script, ledger);
+    transfer.copies_left = transfer_queue_tasks(job, leader, tables, ledger, jobs, &transfer.tasks);
 
     unsigned count = transfer.worker_count = CLAMP(transfer.tasks.length, 1, jobs);
     g_autofree Worker *workers = transfer.workers = g_new0(Worker, count);

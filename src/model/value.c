@@ -120,3 +120,17 @@ uint64_t value_hash(Value value, uint64_t seed)
 {
     return XXH3_64bits_withSeed(value.size ? value.data : "", value.size, seed + value.state);
 }
+
+void value_append_escaped(GString *out, Value value)
+{
+    static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
+    const char *run = value.data, *end = run + value.size;
+    for (const char *at = run; at < end; at++) {
+        if (G_LIKELY(!escapes[(uint8_t)*at]))
+            continue;
+        bytes_put(out, run, at - run);
+        bytes_put(out, (char[]){'\\', escapes[(uint8_t)*at]}, 2);
+        run = at + 1;
+    }
+    bytes_put(out, run, end - run);
+}

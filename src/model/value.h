@@ -75,6 +75,8 @@ Value value_copy(Arena *arena, Value value);
 
 /* Appends a set value as text that reads back exactly: true, -5, 0.1, NaN, \x00ff, or itself. */
 void value_append_text(GString *out, ValueKind kind, Value value);
+/* Appends a set value's bytes as a field of tab-separated text, with backslash escapes. */
+void value_append_escaped(GString *out, Value value);
 /* Appends any value or misfit for a message, like an SQL literal, cut off after `limit` bytes. */
 void value_append_literal(GString *out, ValueKind kind, Value value, size_t limit);
 

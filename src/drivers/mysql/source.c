@@ -138,6 +138,8 @@ static bool protect(G_GNUC_UNUSED Connection *connection, G_GNUC_UNUSED const ch
 }
 
 const SourceOps my_source_ops = {
+    .while_stopped =
+        "The source is not holding its log for this pipeline: resume before the binlog expires.",
     .check = source_check,
     .prepare = source_prepare,
     .teardown = teardown,

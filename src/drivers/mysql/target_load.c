@@ -97,20 +97,6 @@ bool my_insert_row(MyTarget *target, const Layout *layout, const Value *row, GEr
            (my_insert_end(target, layout, error) && my_release_values(target, layout, error));
 }
 
-static void append_escaped(GString *out, Value value)
-{
-    static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n'};
-    const char *run = value.data, *end = run + value.size;
-    for (const char *at = run; at < end; at++) {
-        if (G_LIKELY(!escapes[(uint8_t)*at]))
-            continue;
-        bytes_put(out, run, at - run);
-        bytes_put(out, (char[]){'\\', escapes[(uint8_t)*at]}, 2);
-        run = at + 1;
-    }
-    bytes_put(out, run, end - run);
-}
-
 static bool add_line(MyTarget *target, const Value *row, GString *scratch, GError **error)
 {
     const Layout *layout = target->loading;
@@ -131,7 +117,7 @@ static bool add_line(MyTarget *target, const Value *row, GString *scratch, GErro
             bytes_put(file, "\\N", 2);
         } else {
             target->error_values += field->error_value && !row[i].size;
-            append_escaped(file, my_field_text(field, row[i], scratch));
+            value_append_escaped(file, my_field_text(field, row[i], scratch));
         }
         bytes_put(file, i + 1 < layout->count ? "\t" : "\n", 1);
     }

@@ -35,20 +35,6 @@ static bool send_buffer(PgLoader *loader, GError **error)
     return send_data(loader->pg, loader->buffer->str, size, error);
 }
 
-static void append_escaped(GString *out, Value value)
-{
-    static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
-    const char *run = value.data, *end = run + value.size;
-    for (const char *at = run; at < end; at++) {
-        if (G_LIKELY(!escapes[(uint8_t)*at]))
-            continue;
-        bytes_put(out, run, at - run);
-        bytes_put(out, (char[]){'\\', escapes[(uint8_t)*at]}, 2);
-        run = at + 1;
-    }
-    bytes_put(out, run, end - run);
-}
-
 static void append_text_row(GString *out, const Table *table, const Value *row)
 {
     for (unsigned i = 0; i < table->column_count; i++) {
@@ -58,7 +44,7 @@ static void append_text_row(GString *out, const Table *table, const Value *row)
         if (row[i].state != VALUE_SET) {
             bytes_put(out, "\\N", 2);
         } else if (kind_is_text(kind)) {
-            append_escaped(out, row[i]);
+            value_append_escaped(out, row[i]);
         } else {
             if (kind == KIND_BYTES)
                 bytes_put(out, "\\", 1);

@@ -83,6 +83,7 @@ static const CatalogOps catalog_ops = {
 };
 
 static const SourceOps source_ops = {
+    .while_stopped = "The source is holding its log for this pipeline, and that will grow.",
     .check = pg_check_source,
     .prepare = pg_prepare,
     .teardown = pg_teardown,

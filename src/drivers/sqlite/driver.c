@@ -3,6 +3,8 @@
 #include "drivers/sqlite/values.h"
 
 static const SourceOps source_ops = {
+    .while_stopped =
+        "The source is holding a log of changes for this pipeline, and that will grow.",
     .check = sqlite_check_source,
     .prepare = sqlite_prepare_source,
     .teardown = sqlite_teardown,

@@ -1,0 +1,101 @@
+#include "engine/transfer_tasks.h"
+
+#include "engine/schema.h"
+
+enum {
+    DEFAULT_CHUNK_SIZE = 16 << 20,
+    CHUNKS_PER_JOB = 4,
+};
+
+Task *task_new(TableWork *table, bool indexes, Chunk chunk)
+{
+    Task task = {table, indexes, chunk};
+    return g_memdup2(&task, sizeof task);
+}
+
+/* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
+ * piece it loads with less work. */
+static unsigned queue_copies(const Job *job, Connection *leader, TableWork *table, unsigned jobs,
+                             uint64_t total_bytes, GQueue *tasks)
+{
+    const Table *source = table->route->source;
+    uint64_t wanted = source->bytes / (job->options.chunk_size ?: DEFAULT_CHUNK_SIZE);
+    bool split = job->source_driver->snapshot->split && jobs > 1 && wanted > 1 &&
+                 (job->options.chunk_size || source->bytes * jobs > total_bytes);
+    unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
+    g_autofree Chunk *chunks = g_new0(Chunk, count);
+    if (split)
+        count = job->source_driver->snapshot->split(leader, source, chunks, count);
+    table->adapter =
+        adapter_new(job->source_driver, job->target_driver, source, table->route->target);
+    g_mutex_lock(&job->progress->lock);
+    table->progress->counts.coerced = 0;
+    g_mutex_unlock(&job->progress->lock);
+    table->chunk_count = table->chunks_left = count;
+    for (unsigned i = 0; i < count; i++)
+        g_queue_push_tail(tasks, task_new(table, false, chunks[i]));
+    return count;
+}
+
+static void table_work_free(gpointer data)
+{
+    TableWork *table = data;
+    g_ptr_array_unref(table->index_steps);
+    adapter_free(table->adapter);
+    load_log_clear(&table->coerced);
+    g_free(table);
+}
+
+static int larger_first(gconstpointer a, gconstpointer b)
+{
+    uint64_t first = (*(TableWork *const *)a)->route->source->bytes;
+    uint64_t second = (*(TableWork *const *)b)->route->source->bytes;
+    return (first < second) - (first > second);
+}
+
+GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger *ledger)
+{
+    GPtrArray *tables = g_ptr_array_new_with_free_func(table_work_free);
+    g_autoptr(GHashTable) by_route = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        if (!route->source)
+            continue;
+        TableWork *table = g_new(TableWork, 1);
+        *table = (TableWork){route, &job->progress->tables[i], .index_steps = g_ptr_array_new()};
+        g_ptr_array_add(tables, table);
+        g_hash_table_insert(by_route, route, table);
+    }
+    g_autoptr(GPtrArray) steps = schema_pending(script, ledger, PHASE_INDEXES);
+    for (unsigned i = 0; i < steps->len; i++) {
+        TableWork *table = g_hash_table_lookup(by_route, ((Step *)steps->pdata[i])->route);
+        if (table)
+            g_ptr_array_add(table->index_steps, steps->pdata[i]);
+    }
+    g_ptr_array_sort(tables, larger_first);
+    return tables;
+}
+
+static bool is_loaded(const Ledger *ledger, const TableWork *table)
+{
+    const LedgerTable *entry = ledger_table(ledger, table->route);
+    return entry && entry->loaded;
+}
+
+unsigned transfer_queue_tasks(const Job *job, Connection *leader, GPtrArray *tables,
+                              const Ledger *ledger, unsigned jobs, GQueue *tasks)
+{
+    unsigned copies = 0;
+    uint64_t total_bytes = 0;
+    for (unsigned i = 0; i < tables->len; i++)
+        if (!is_loaded(ledger, tables->pdata[i]))
+            total_bytes += ((TableWork *)tables->pdata[i])->route->source->bytes;
+    for (unsigned i = 0; i < tables->len; i++) {
+        TableWork *table = tables->pdata[i];
+        if (is_loaded(ledger, table))
+            g_queue_push_head(tasks, task_new(table, true, (Chunk){0}));
+        else
+            copies += queue_copies(job, leader, table, jobs, total_bytes, tasks);
+    }
+    return copies;
+}

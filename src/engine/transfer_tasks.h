@@ -1,0 +1,29 @@
+/* Divides a transfer into tasks. */
+#pragma once
+
+#include "engine/adapt_log.h"
+#include "engine/ledger.h"
+
+typedef struct {
+    const Route *route;
+    TableProgress *progress;
+    GPtrArray *index_steps;
+    unsigned chunk_count, chunks_left;
+    atomic_bool given_up; /* for the application's sake; it must be loaded under a later snapshot */
+    Adapter *adapter;     /* NULL if rows go as they are */
+    LoadLog coerced;
+} TableWork;
+
+typedef struct {
+    TableWork *table;
+    bool indexes; /* build the indexes; otherwise copy the chunk */
+    Chunk chunk;
+} Task;
+
+Task *task_new(TableWork *table, bool indexes, Chunk chunk);
+/* A TableWork for each route with rows, largest first. */
+GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger *ledger);
+/* Queues the chunks of tables that are not loaded, behind the indexes of those that are. Returns
+ * the number of chunks. */
+unsigned transfer_queue_tasks(const Job *job, Connection *leader, GPtrArray *tables,
+                              const Ledger *ledger, unsigned jobs, GQueue *tasks);
