@@ -5,8 +5,8 @@ enum {
     LARGEST_SPAN = 512 << 20,
     LARGEST_RESULT = 256 << 20, /* as far as the last window lets it be foreseen */
     FIRST_MESSAGES = 100000,
-    GROWTH = 2, /* faster, and apply waits for windows; slower, and more is decoded again */
-    REPEAT_LIMIT = 3,
+    GROWTH = 2,        /* faster, and apply waits for windows; slower, and more is decoded again */
+    REPEAT_LIMIT = 32, /* times the backlog */
     COPY_HEADER = 19,
 };
 
@@ -21,7 +21,7 @@ bool window_start(Window *window, PgConnection *pg, const char *slot, const Slot
         return true;
     uint64_t messages = FIRST_MESSAGES;
     if (window->messages)
-        messages = MIN(window->messages * GROWTH,
+        messages = MIN(repeated > backlog ? UINT64_MAX : window->messages * GROWTH,
                        LARGEST_RESULT / (window->bytes / window->messages + 1) + 1);
     *window = (Window){0};
 

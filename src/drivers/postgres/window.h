@@ -2,8 +2,8 @@
  * that way, since its replication sender makes a system call for every record and every message.
  *
  * But it stores a window in a temporary file before sending it, and decodes again from the slot's
- * restart point for each one. So windows are bounded, they grow, and they end when the part decoded
- * again would outweigh what is left. */
+ * restart point for each one. So windows are bounded, they grow, and once the part decoded
+ * again outweighs what is left, one takes all the rest. */
 #pragma once
 
 #include "drivers/postgres/parts.h"
