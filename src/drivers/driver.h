@@ -239,6 +239,7 @@ struct Driver {
     const char *const *schemes; /* NULL-terminated */
     const char *default_schema; /* NULL in an engine without schemas */
     size_t name_limit;          /* bytes; 0: none */
+    bool counts_characters;     /* that limit is in characters instead */
     bool folds_names;           /* names that differ only in ASCII case are one name */
     bool single_writer;         /* only one connection can write at a time */
     bool omits_cascades;        /* its log may lack what foreign keys do: see Change.cascade */

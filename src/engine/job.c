@@ -89,6 +89,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
         .source_default_schema = source->driver->default_schema,
         .target_default_schema = target_driver->default_schema,
         .target_name_limit = target_driver->name_limit,
+        .target_counts_characters = target_driver->counts_characters,
         .target_folds_names = target_driver->folds_names,
         .strict = !resuming,
     };

@@ -60,7 +60,8 @@ char *group_format(const Group *group);
 typedef struct {
     const char *source_default_schema, *target_default_schema; /* NULL: it has no schemas */
     size_t target_name_limit;                                  /* bytes; 0: none */
-    bool target_folds_names; /* names that differ only in ASCII case are one name */
+    bool target_counts_characters; /* that limit is in characters instead */
+    bool target_folds_names;       /* names that differ only in ASCII case are one name */
     /* A pattern, column or rename that matches nothing is an error. True for a new plan; false
      * when a running one meets a catalog that has changed. */
     bool strict;

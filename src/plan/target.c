@@ -41,7 +41,16 @@ static char *as_compared(const char *name, const Naming *naming)
 
 static bool is_too_long(const char *name, const Naming *naming)
 {
-    return name && naming->target_name_limit && strlen(name) > naming->target_name_limit;
+    if (!name || !naming->target_name_limit)
+        return false;
+    size_t length =
+        naming->target_counts_characters ? (size_t)g_utf8_strlen(name, -1) : strlen(name);
+    return length > naming->target_name_limit;
+}
+
+static const char *name_unit(const Naming *naming)
+{
+    return naming->target_counts_characters ? "characters" : "bytes";
 }
 
 /* `shape` is what the user should write after the equals sign. */
@@ -71,8 +80,8 @@ static bool check_table(const Route *route, const Naming *naming, GHashTable *ta
     }
     if (is_too_long(route->target_schema, naming) || is_too_long(route->target_name, naming)) {
         error_set(error, ERROR_FAILED,
-                  "%s would become %s, but the target's names are limited to %zu bytes",
-                  table->label, target, naming->target_name_limit);
+                  "%s would become %s, but the target's names are limited to %zu %s", table->label,
+                  target, naming->target_name_limit, name_unit(naming));
         return hint_rename(table, "NAME", error);
     }
     g_autofree char *key = g_strdup_printf("%zu %s%s", strlen(schema), schema, name);
@@ -107,8 +116,8 @@ static bool check_columns(const Table *table, const Naming *naming, GError **err
         const char *name = table->columns[i].name;
         if (is_too_long(name, naming)) {
             error_set(error, ERROR_FAILED,
-                      "%s has the column %s, but the target's names are limited to %zu bytes",
-                      table->label, name, naming->target_name_limit);
+                      "%s has the column %s, but the target's names are limited to %zu %s",
+                      table->label, name, naming->target_name_limit, name_unit(naming));
             return hint_exclusion(table, name, error);
         }
         if (!naming->target_folds_names)

@@ -102,6 +102,7 @@ const Driver mysql_driver = {
     .dialect = "mysql",
     .schemes = (const char *const[]){"mysql", "mariadb", NULL},
     .name_limit = 64,
+    .counts_characters = true,
     .omits_cascades = true,
     .ddl_commits = true,
     .connect = my_connect,

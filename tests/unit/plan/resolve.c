@@ -9,8 +9,8 @@ typedef struct {
     const char *expected;
 } Case;
 
-static const Naming running = {"public", "public", 63, false, false};
-static const Naming from_sqlite = {NULL, "public", 63, false, true};
+static const Naming running = {"public", "public", 63, false, false, false};
+static const Naming from_sqlite = {NULL, "public", 63, false, false, true};
 
 static char *describe(const GPtrArray *routes)
 {
