@@ -108,16 +108,18 @@ static const char *expression_after(const char *item, const char *words, const c
     return intern(text);
 }
 
-/* MariaDB garbles a constant in SHOW CREATE too. DEFAULT() has it, except for a NOT NULL column of
- * an empty table. */
+/* MariaDB garbles a constant in SHOW CREATE too. DEFAULT() has it, given a row: a derived table
+ * has one even if the table is empty, and inherits the default. */
 static bool read_constant(MyConnection *my, const Table *table, Column *column, GError **error)
 {
     if (!my->mariadb || column->default_kind != DEFAULT_CONSTANT ||
         !strchr(column->default_text, '?'))
         return true;
-    g_autoptr(MYSQL_RES) result = my_select(
-        my, error, "SELECT DEFAULT(t.%s) FROM (SELECT 1) o LEFT JOIN %s t ON TRUE LIMIT 1",
-        my_quote_name(column->name), my_quote_name(table->name));
+    g_autoptr(MYSQL_RES) result =
+        my_select(my, error,
+                  "SELECT DEFAULT(d.v) FROM (SELECT t.%s v FROM (SELECT 1) o LEFT JOIN %s t ON "
+                  "FALSE LIMIT 1) d",
+                  my_quote_name(column->name), my_quote_name(table->name));
     MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
     if (row && row[0])
         column->default_text = intern(row[0]);
