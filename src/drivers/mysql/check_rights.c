@@ -118,14 +118,22 @@ static void check_labels(const Audit *audit, const Intent *intent)
 }
 
 /* The server hides these objects altogether from an account that lacks the right. */
-static void note_hidden_objects(const Audit *audit)
+static void note_hidden_objects(const Audit *audit, const Intent *intent)
 {
+    bool sees_triggers = true;
+    for (unsigned i = 0; i < intent->routes->len; i++)
+        sees_triggers &= my_rights_have_on(audit->rights, "TRIGGER",
+                                           ((const Route *)intent->routes->pdata[i])->whole->name);
+    if (!has(audit, "SELECT ON *.*"))
+        strings_add(audit->report->notes,
+                    "accounts and their grants are left out, and the source's account may not "
+                    "see others' to list them");
     static const struct {
         const char *right, *objects;
     } kinds[] = {{"TRIGGER", "triggers"}, {"EVENT", "events"}, {"EXECUTE", "routines"}};
     g_autoptr(GPtrArray) rights = strings_new(), objects = strings_new();
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        if (!has(audit, kinds[i].right)) {
+        if (strcmp(kinds[i].right, "TRIGGER") == 0 ? !sees_triggers : !has(audit, kinds[i].right)) {
             strings_add(rights, "%s", kinds[i].right);
             strings_add(objects, "%s", kinds[i].objects);
         }
@@ -178,7 +186,7 @@ bool my_check_readable(MyConnection *my, const Intent *intent, Report *report, G
                     "%s", fix);
     if (!intent->with_schema || !intent->native_schema)
         return true;
-    note_hidden_objects(&audit);
+    note_hidden_objects(&audit, intent);
     return note_unreadable_objects(&audit, error);
 }
 
@@ -195,6 +203,8 @@ typedef enum {
     NEED_COUNT,
 } Need;
 
+static const char *const object_rights[] = {"CREATE VIEW", "CREATE ROUTINE", "TRIGGER", "EVENT"};
+
 static const char OBJECTS[] =
     "SELECT 'view', table_name, definer, 0, NULL FROM information_schema.views"
     " WHERE table_schema = DATABASE() AND view_definition <> '' UNION ALL"
@@ -208,14 +218,15 @@ static const char OBJECTS[] =
     " SELECT 'event', event_name, definer, 0, NULL FROM information_schema.events"
     " WHERE event_schema = DATABASE() ORDER BY 1, 2";
 
-static bool is_created(const Intent *intent, const char *table)
+/* NULL if lockstep will not make the table. */
+static const char *created_as(const Intent *intent, const char *table)
 {
     for (unsigned i = 0; i < intent->routes->len; i++) {
         const Route *route = intent->routes->pdata[i];
         if (strcmp(route->whole->name, table) == 0)
-            return route->create;
+            return route->create ? route->target_name : NULL;
     }
-    return false;
+    return NULL;
 }
 
 static bool needs(MYSQL_ROW object, Need need, const char *user)
@@ -241,10 +252,9 @@ static bool needs(MYSQL_ROW object, Need need, const char *user)
 /* NULL if the target's account has what it takes. */
 static char *fix_for(const Audit *audit, Need need, bool trusts)
 {
-    static const char *const rights[] = {"CREATE VIEW", "CREATE ROUTINE", "TRIGGER", "EVENT"};
     const MyConnection *my = audit->my;
     if (need < NEED_DEFINER)
-        return has(audit, rights[need]) ? NULL : grant(audit, rights[need], false);
+        return has(audit, object_rights[need]) ? NULL : grant(audit, object_rights[need], false);
     if (need == NEED_SYSTEM_USER)
         return my->mariadb || my->version < 80016 || has(audit, "SYSTEM_USER")
                    ? NULL
@@ -261,14 +271,18 @@ static char *fix_for(const Audit *audit, Need need, bool trusts)
 }
 
 /* A pipeline holds triggers and events back, so it may start without their rights. */
-static void report_need(const Intent *intent, MYSQL_RES *objects, Need need, const char *user,
-                        const char *fix, Report *report)
+static void report_need(const Audit *audit, const Intent *intent, MYSQL_RES *objects, Need need,
+                        const char *user, const char *fix)
 {
+    Report *report = audit->report;
     g_autoptr(GPtrArray) now = strings_new(), later = strings_new();
     mysql_data_seek(objects, 0);
     for (MYSQL_ROW row; (row = mysql_fetch_row(objects));) {
         bool held_back = intent->pipeline && (row[4] || strcmp(row[0], "event") == 0);
-        if (needs(row, need, user) && (!row[4] || is_created(intent, row[4])))
+        const char *table = row[4] ? created_as(intent, row[4]) : row[1];
+        bool granted = table && need <= NEED_TRIGGER && need != NEED_CREATE_ROUTINE &&
+                       my_rights_have_on(audit->rights, object_rights[need], table);
+        if (table && !granted && needs(row, need, user))
             strings_add(held_back ? later : now, "%s %s", row[0], row[1]);
     }
     const char *why = need >= NEED_SUPER_OR_TRUST ? " while the target keeps a binlog"
@@ -321,7 +335,7 @@ bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *
     for (Need need = 0; need < NEED_COUNT; need++) {
         g_autofree char *fix = fix_for(&audit, need, my_number(facts[1]));
         if (fix)
-            report_need(intent, objects, need, facts[0], fix, report);
+            report_need(&audit, intent, objects, need, facts[0], fix);
     }
     return true;
 }

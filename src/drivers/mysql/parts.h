@@ -10,10 +10,12 @@
 Catalog *my_catalog_read(Connection *connection, GError **error);
 
 /* rights.c */
-/* The account's rights on the whole database, its active roles' included, as a set of names such
- * as "TRIGGER". Ask it with my_rights_have. */
+/* The account's rights, its active roles' included. Ask it with my_rights_have whether one such as
+ * "TRIGGER" holds on the whole database. */
 GHashTable *my_rights_read(MyConnection *my, GError **error);
 bool my_rights_have(GHashTable *rights, const char *right);
+/* The same, but a grant on that table alone counts too. */
+bool my_rights_have_on(GHashTable *rights, const char *right, const char *table);
 /* Notes it if a commit on this target cannot be made durable. */
 bool my_check_durability(MyConnection *target, Report *report, GError **error);
 

@@ -3,6 +3,7 @@
 
 #define ALL_HERE "ALL PRIVILEGES"
 #define ALL_EVERYWHERE "ALL PRIVILEGES ON *.*"
+#define QUOTED "`(?:[^`]|``)+`"
 
 static const char *const server_rights[] = {"RELOAD",
                                             "SUPER",
@@ -43,19 +44,28 @@ GHashTable *my_rights_read(MyConnection *my, GError **error)
     if (!result)
         return NULL;
     GHashTable *rights = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GRegex) grant = g_regex_new(
-        "^GRANT ([A-Z_, ]+) ON (?:\\*|`((?:[^`]|``)+)`)\\.\\* TO ", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) grant =
+        g_regex_new("^GRANT ((?:[A-Z_, ]|\\((?:" QUOTED
+                    "|[^`)])*\\))+) ON (?:\\*|`((?:[^`]|``)+)`)\\.(\\*|" QUOTED ") TO ",
+                    G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) on_columns =
+        g_regex_new("[A-Z_ ]+\\((?:" QUOTED "|[^`)])*\\)", G_REGEX_RAW, 0, NULL);
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));) {
         g_autoptr(GMatchInfo) match = NULL;
         if (!g_regex_match(grant, row[0], 0, &match))
             continue;
-        g_autofree char *list = g_match_info_fetch(match, 1), *place = g_match_info_fetch(match, 2);
-        bool everywhere = !place || !*place;
-        if (!everywhere && !pattern_matches(place, my->database))
+        g_autofree char *all = g_match_info_fetch(match, 1), *place = g_match_info_fetch(match, 2);
+        g_autofree char *table = g_match_info_fetch(match, 3);
+        g_autofree char *list = g_regex_replace_literal(on_columns, all, -1, 0, "", 0, NULL);
+        bool everywhere = !*place, whole = *table == '*';
+        g_autofree char *quoted = g_strconcat("`", place, "`", NULL);
+        if (whole ? !everywhere && !pattern_matches(place, my->database)
+                  : strcmp(quoted, my_quote_name(my->database)) != 0)
             continue;
         g_auto(GStrv) names = g_strsplit(list, ",", -1);
         for (char **name = names; *name; name++) {
-            g_hash_table_add(rights, g_strdup(g_strstrip(*name)));
+            g_hash_table_add(rights,
+                             g_strconcat(g_strstrip(*name), whole ? NULL : " ON ", table, NULL));
             if (everywhere)
                 g_hash_table_add(rights, g_strconcat(*name, " ON *.*", NULL));
         }
@@ -68,6 +78,14 @@ bool my_rights_have(GHashTable *rights, const char *right)
     bool of_server = g_strv_contains(server_rights, right) || g_str_has_suffix(right, "*.*");
     return g_hash_table_contains(rights, right) ||
            g_hash_table_contains(rights, of_server ? ALL_EVERYWHERE : ALL_HERE);
+}
+
+bool my_rights_have_on(GHashTable *rights, const char *right, const char *table)
+{
+    g_autofree char *own = g_strconcat(right, " ON ", my_quote_name(table), NULL);
+    g_autofree char *all = g_strconcat(ALL_HERE " ON ", my_quote_name(table), NULL);
+    return my_rights_have(rights, right) || g_hash_table_contains(rights, own) ||
+           g_hash_table_contains(rights, all);
 }
 
 bool my_check_durability(MyConnection *target, Report *report, GError **error)

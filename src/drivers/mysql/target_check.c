@@ -18,34 +18,58 @@ static bool is_kept(const Intent *intent, const Route *route)
            !(route->create && intent->clears);
 }
 
+/* What a right may be needed for. */
+enum {
+    FOR_LOAD = 1,
+    FOR_FOLLOW = 2,
+    FOR_CLEAR = 4,
+    FOR_CREATE = 8,
+    FOR_REPLACE = 16,
+    FOR_KEEP = 32,
+    FOR_LEDGER = 64,
+};
+
+static bool lacks(const Intent *intent, GHashTable *rights, const char *right, unsigned purposes)
+{
+    static const char *const own_tables[] = {MY_OWN_PREFIX "pipelines", MY_OWN_PREFIX "tables",
+                                             MY_OWN_PREFIX "steps"};
+    for (size_t i = 0; intent->pipeline && purposes & FOR_LEDGER && i < G_N_ELEMENTS(own_tables);
+         i++)
+        if (!my_rights_have_on(rights, right, own_tables[i]))
+            return true;
+    for (unsigned i = 0; i < intent->routes->len; i++) {
+        const Route *route = intent->routes->pdata[i];
+        unsigned uses = (intent->with_data ? FOR_LOAD : 0) | (intent->pipeline ? FOR_FOLLOW : 0) |
+                        (intent->clears ? FOR_CLEAR : 0) | (route->create ? FOR_CREATE : 0) |
+                        (route->create && intent->clears ? FOR_REPLACE : 0) |
+                        (is_kept(intent, route) && !route->create ? FOR_KEEP : 0);
+        if (uses & purposes && !my_rights_have_on(rights, right, route->target_name))
+            return true;
+    }
+    return false;
+}
+
 static void check_rights(const MyConnection *my, const Intent *intent, GHashTable *rights,
                          const char *account, Report *report)
 {
-    bool creates = false, keeps = false;
-    for (unsigned i = 0; i < intent->routes->len; i++) {
-        const Route *route = intent->routes->pdata[i];
-        creates |= route->create;
-        keeps |= is_kept(intent, route) && !route->create;
-    }
-    bool follows = intent->pipeline != NULL;
     const struct {
         const char *name;
-        bool needed;
+        unsigned purposes;
     } wanted[] = {
-        {"SELECT", intent->with_data},
-        {"INSERT", intent->with_data},
-        {"UPDATE", follows},
-        {"DELETE", follows || intent->clears},
-        {"CREATE", follows || creates},
-        {"DROP", follows || (creates && intent->clears)},
-        {"ALTER", creates},
-        {"INDEX", creates},
-        {"REFERENCES", creates && !my->mariadb},
-        {"TRIGGER", keeps}, /* without it, a table's triggers cannot be seen */
+        {"SELECT", FOR_LOAD | FOR_LEDGER},
+        {"INSERT", FOR_LOAD | FOR_LEDGER},
+        {"UPDATE", FOR_FOLLOW | FOR_LEDGER},
+        {"DELETE", FOR_FOLLOW | FOR_CLEAR | FOR_LEDGER},
+        {"CREATE", FOR_CREATE | FOR_LEDGER},
+        {"DROP", FOR_REPLACE | FOR_LEDGER},
+        {"ALTER", FOR_CREATE},
+        {"INDEX", FOR_CREATE},
+        {"REFERENCES", my->mariadb ? 0 : FOR_CREATE},
+        {"TRIGGER", FOR_KEEP}, /* without it, a table's triggers cannot be seen */
     };
     g_autoptr(GString) missing = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
-        if (wanted[i].needed && !my_rights_have(rights, wanted[i].name))
+        if (lacks(intent, rights, wanted[i].name, wanted[i].purposes))
             g_string_append_printf(missing, "%s%s", missing->len ? ", " : "", wanted[i].name);
     const char *at = strrchr(account, '@');
     g_autofree char *user = g_strndup(account, at ? (size_t)(at - account) : strlen(account));
