@@ -1,11 +1,14 @@
 """Schemas from MySQL to MySQL, and from MariaDB to MariaDB."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from databases import assert_same
-from mysql_databases import backquote
+from mysql_databases import MysqlDatabase, backquote
+from mysql_fixtures import SETTINGS
+from mysql_servers import Mysql
 from product import assert_mentions
 
 SCHEMA = r"""
@@ -151,6 +154,86 @@ def test_select_alone_shows_keys_checks_and_actions(lockstep, shop):
     assert_mentions(lockstep("ddl", shop.as_user("reader"), "--dialect", "postgres").out,
                     "ON DELETE CASCADE", r"CHECK \(.*id2", "PRIMARY KEY", r"\\xff00")
     assert_mentions(lockstep("ddl", shop, "--dialect", "postgres").out, "DEFAULT '😀'")
+
+
+def test_defaults_and_names_beyond_ascii(lockstep, mysql_source, mysql_target):
+    name = "я" * 40
+    mysql_source.sql(f"""CREATE TABLE {name} ({name} varchar(9) NOT NULL DEFAULT 'a😀?',
+                         e enum('a', '😀') NOT NULL DEFAULT '😀', q char(1) DEFAULT '?')""")
+    lockstep("copy", mysql_source, mysql_target)
+    assert mysql_target.sql(f"INSERT INTO {name} VALUES (); SELECT * FROM {name}") == [
+        ("a😀?", "😀", "?")]
+    assert_mentions(lockstep.fails("check", mysql_source, mysql_target, "--rename",
+                                   f"{name}={'я' * 65}"), "limited to 64 characters")
+
+
+def test_the_default_collation_is_carried_and_grants_listed(lockstep, mysql_source, mysql_target):
+    mysql_source.admin.sql("""ALTER DATABASE COLLATE latin1_german2_ci; CREATE TABLE t (id int);
+        CREATE USER web, clerk; GRANT SELECT ON shop.* TO web; GRANT INSERT (id) ON t TO clerk""")
+    mysql_target.sql("CREATE TABLE theirs (id int)")
+    assert_mentions(lockstep("copy", mysql_source.admin, mysql_target).text, "grants to 'web'",
+                    "grants to 'clerk'", "collation latin1_german2_ci .*other tables")
+    assert mysql_target.value("SELECT @@character_set_database") == "utf8mb4"
+    mysql_target.sql("DROP TABLE theirs, t")
+    lockstep.catch_up(mysql_source, mysql_target)
+    assert mysql_target.value("SELECT @@collation_database") == "latin1_german2_ci"
+
+
+def test_rights_on_tables_and_through_roles_count(lockstep, mysql_source, mysql_target):
+    for database in mysql_source, mysql_target:
+        database.admin.sql(f"""CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u LIKE t;
+            CREATE USER narrow; CREATE ROLE mover; GRANT mover TO narrow;
+            SET DEFAULT ROLE mover {'FOR' if database.is_mariadb else 'TO'} narrow;
+            GRANT SELECT, UPDATE (id), TRIGGER ON t TO mover; GRANT ALL ON u TO narrow""")
+    mysql_source.sql("INSERT INTO t VALUES (1); INSERT INTO u VALUES (2)")
+    both = mysql_source.as_user("narrow"), mysql_target.as_user("narrow")
+    assert_mentions(lockstep.fails("copy", *both, "--data-only"), "lacks INSERT on")
+    mysql_target.admin.sql("GRANT INSERT ON t TO mover")
+    lockstep("copy", *both, "--data-only")
+    assert_same(mysql_source, mysql_target)
+
+    mysql_source.admin.sql("""GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO mover;
+                              GRANT LOCK TABLES ON shop.* TO mover""")
+    mysql_target.admin.each(*(
+        f"GRANT CREATE, DROP, SELECT, INSERT, UPDATE, DELETE ON {table} TO narrow"
+        for table in ("t", "lockstep_pipelines", "lockstep_tables", "lockstep_steps")))
+    lockstep.catch_up(*both, "--if-exists", "truncate")
+    mysql_source.sql("UPDATE t SET id = 3")
+    lockstep.catch_up()
+    assert_same(mysql_source, mysql_target)
+
+
+def test_mariadb_to_mysql_and_back(lockstep, mysql_target, tmp_path):
+    if mysql_target.is_mariadb:
+        pytest.skip("it needs MySQL beside the system's MariaDB")
+    with Mysql(SETTINGS, Path("/usr/bin")) as server:
+        first, last = (MysqlDatabase.create(server, name) for name in ("first", "last"))
+        first.sql("""
+            CREATE TABLE p (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, doc json, u uuid,
+                code varchar(9) COLLATE utf8mb4_nopad_bin UNIQUE, l text CHARSET latin1, ip inet6,
+                e enum('a', '😀') NOT NULL DEFAULT '😀', s set('x', 'y'), b bit(9), f float, y year,
+                d datetime(3), m timestamp(6) NULL, t time(1), g point, n int CHECK (n > 0),
+                twice int AS (n * 2) STORED);
+            CREATE TABLE c (id int PRIMARY KEY, p bigint unsigned,
+                FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)""")
+
+        def add(n):
+            first.sql(f"""INSERT INTO p VALUES ({n}, '{{"b":  1.50, "a": 2}}', UUID(),
+                'a{' ' * n}', 'é', '::1', DEFAULT, 3, 257, 7.654321, 2155, '0000-00-00',
+                '2024-03-31 01:30:00.000001', '-838:00:00.5', POINT(1, 2), {n}, DEFAULT);
+                INSERT INTO c VALUES ({n}, {n})""")
+        add(1), add(2)
+        for _ in range(2):
+            lockstep.catch_up(first, mysql_target)
+            lockstep.catch_up(mysql_target.admin, last, "--home", tmp_path / "back")
+            assert_same(first, mysql_target)
+            assert_same(first, last)
+            if first.count("p WHERE id = 1"):
+                add(3)
+                first.sql("DELETE FROM p WHERE id = 1; UPDATE p SET n = 9, e = 'a' WHERE id = 2")
+        assert last.column("SELECT id FROM c ORDER BY id") == [2, 3]
+        assert last.sql("SELECT doc, e, twice FROM p ORDER BY id") == [
+            ('{"b":  1.50, "a": 2}', "a", 18), ('{"b":  1.50, "a": 2}', "😀", 6)]
 
 
 def test_sakila(lockstep, mysql_source, mysql_target, sample_data):

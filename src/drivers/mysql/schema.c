@@ -103,6 +103,34 @@ static bool extract_numbering(const Extraction *extraction, bool positions_only,
     return result != NULL;
 }
 
+/* Routines take the default collation for their parameters, so it comes first. */
+static bool extract_collation(const Extraction *extraction, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(extraction->my, error, "SELECT @@collation_database");
+    if (!result)
+        return false;
+    const char *name = mysql_fetch_row(result)[0];
+    g_autofree char *label = g_strconcat("the database's default collation ", name, NULL);
+    g_autofree char *sql = g_strconcat(MY_SET_COLLATION, name, ";", NULL);
+    script_add(extraction->script, PHASE_TABLES, NULL, label, sql);
+    return true;
+}
+
+/* Accounts belong to the server. This one's own rights are what lockstep was given. */
+static bool list_grants(const Extraction *extraction, GError **error)
+{
+    g_autoptr(MYSQL_RES) result = my_select(
+        extraction->my, error,
+        "SELECT grantee FROM (SELECT grantee FROM information_schema.schema_privileges"
+        " WHERE DATABASE() LIKE table_schema UNION SELECT grantee"
+        " FROM information_schema.table_privileges WHERE table_schema = DATABASE() UNION"
+        " SELECT grantee FROM information_schema.column_privileges WHERE table_schema = DATABASE())"
+        " g WHERE REPLACE(CAST(grantee AS BINARY), x'27', '') <> CAST(CURRENT_USER() AS BINARY)");
+    for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));)
+        strings_add(extraction->script->not_carried, "the grants to %s", row[0]);
+    return result != NULL;
+}
+
 static Script *extract(Connection *source, const Catalog *catalog, const GPtrArray *routes,
                        bool sequences_only, GError **error)
 {
@@ -119,7 +147,9 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
         if (strcmp(route->whole->name, route->target_name) == 0)
             g_hash_table_remove(absent, route->whole->name);
     }
-    bool ok = extract_numbering(&extraction, sequences_only, error);
+    bool ok = (sequences_only ||
+               (extract_collation(&extraction, error) && list_grants(&extraction, error))) &&
+              extract_numbering(&extraction, sequences_only, error);
     for (unsigned i = 0; ok && !sequences_only && i < routes->len; i++)
         ok = my_extract_table(&extraction, routes->pdata[i], error);
     if (ok && !sequences_only)

@@ -8,6 +8,8 @@
 #define MY_PROGRAM_SETTINGS "SET SESSION sql_mode = "
 #define MY_PROGRAM_START "\nDELIMITER ;;\n"
 #define MY_PROGRAM_END "\n;;\nDELIMITER ;\n"
+/* The step for the database's default collation is this, the collation's name and a semicolon. */
+#define MY_SET_COLLATION "ALTER DATABASE COLLATE = "
 #define MY_SCHEMA_SETTINGS                                                                         \
     "SET sql_mode = '" MY_SQL_MODE "', collation_connection = utf8mb4_bin, time_zone = '+00:00';"
 

@@ -62,8 +62,38 @@ static bool may_be_left_out(const Step *step, const GError *cause)
                      ER_COLUMNACCESS_DENIED_ERROR, ER_PROCACCESS_DENIED_ERROR, ER_NO_SUCH_USER);
 }
 
+static void list_failure(const Step *step, const GError *cause, GPtrArray *not_carried)
+{
+    strings_add(not_carried, "%s (%.*s)", step->label, (int)strcspn(cause->message, "\n"),
+                cause->message);
+}
+
+/* A database that has tables already keeps its default, on which their owner may rely. */
+static bool set_collation(MyConnection *my, const Step *step, GPtrArray *not_carried,
+                          GError **error)
+{
+    g_autoptr(MYSQL_RES) result =
+        my_select(my, error,
+                  "SELECT CONCAT('" MY_SET_COLLATION "', @@collation_database, ';'), COUNT(*)"
+                  " FROM information_schema.tables WHERE table_schema = DATABASE()"
+                  " AND LOCATE('" MY_OWN_PREFIX "', table_name) <> 1");
+    MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
+    if (!row || strcmp(row[0], step->sql) == 0)
+        return row != NULL;
+    g_autoptr(GError) cause = NULL;
+    if (my_number(row[1]))
+        strings_add(not_carried, "%s (the target's database has other tables)", step->label);
+    else if (!my_run(my, &cause, "%s", step->sql) && error_is(cause, ERROR_FAILED))
+        list_failure(step, cause, not_carried);
+    else if (cause)
+        return error_pass(error, &cause);
+    return true;
+}
+
 static bool run_step(MyConnection *my, const Step *step, GPtrArray *not_carried, GError **error)
 {
+    if (g_str_has_prefix(step->sql, MY_SET_COLLATION))
+        return set_collation(my, step, not_carried, error);
     g_autoptr(GError) cause = NULL;
     if (execute(my, step->sql, &cause))
         return true;
@@ -73,8 +103,7 @@ static bool run_step(MyConnection *my, const Step *step, GPtrArray *not_carried,
     if (can_go_on && is_done(my, step, cause))
         return true;
     if (may_be_left_out(step, cause)) {
-        strings_add(not_carried, "%s (%.*s)", step->label, (int)strcspn(cause->message, "\n"),
-                    cause->message);
+        list_failure(step, cause, not_carried);
         return true;
     }
     error_pass(error, &cause);
