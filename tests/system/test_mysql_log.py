@@ -235,6 +235,18 @@ def test_a_lost_log_is_a_gap(begun, sqlite_target, lockstep, loss):
     assert ids(sqlite_target) == [1]
 
 
+def test_gtids_given_out_again_are_a_gap(gtids, shop, sqlite_target, lockstep):
+    """As on another server at this address, whose log has passed the pipeline's file and GTID."""
+    reset(shop)
+    shop.sql("INSERT INTO t(id) VALUES (2)")
+    lockstep.catch_up(shop, sqlite_target)
+    reset(shop)
+    purge(shop)
+    shop.each("INSERT INTO t(id) VALUES (3)", "INSERT INTO t(id) VALUES (4)")
+    assert_mentions(stop_message(lockstep), "purged or reset", "must be loaded again")
+    assert ids(sqlite_target) == [1, 2]
+
+
 def test_resuming_by_position(shop, sqlite_target, lockstep):
     reset(shop)  # With no GTID to start from, the pipeline keeps none.
     lockstep.catch_up(shop, sqlite_target)

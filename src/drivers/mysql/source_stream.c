@@ -124,6 +124,29 @@ static bool find_file(const GArray *files, const BinlogPlace *place, const char 
                      "or lost its end in a crash or a restore");
 }
 
+/* With the place's file gone, the oldest one must begin just where the pipeline stands. The server
+ * would also take GTIDs that a reset binlog, or another server's, has given out again. */
+static bool check_purged(MyConnection *my, const GArray *files, const BinlogPlace *place,
+                         GError **error)
+{
+    g_autofree char *oldest = my_quote_literal(g_array_index(files, BinlogFile, 0).name);
+    g_autoptr(MYSQL_RES) result =
+        my->mariadb
+            ? my_select(my, error, "SELECT BINLOG_GTID_POS(%s, %d)", oldest, BINLOG_FIRST_OFFSET)
+            : my_select(my, error, "SELECT @@global.gtid_purged");
+    g_autoptr(GArray) purged = gtids_new();
+    if (!result || !gtids_parse(purged, mysql_fetch_row(result)[0] ?: "", my->mariadb, error))
+        return false;
+    g_autoptr(GString) theirs = g_string_new(NULL), ours = g_string_new(NULL);
+    gtids_save(purged, theirs);
+    gtids_save(place->gtids, ours);
+    return g_string_equal(theirs, ours) ||
+           error_set(error, ERROR_GAP,
+                     "the source's binlog no longer goes back to the pipeline's position in file "
+                     "number %u: it was purged or reset, or this is another server",
+                     place->file);
+}
+
 /* GTIDs outlive a purged file and reach past 4 GiB. But the server would pass over later files that
  * have none, so while the place's own file is there, reading starts no later than that. */
 static bool start_dump(Stream *stream, MyConnection *my, const BinlogPlace *place, bool *by_gtid,
@@ -141,6 +164,8 @@ static bool start_dump(Stream *stream, MyConnection *my, const BinlogPlace *plac
         return false;
     *by_gtid = place->gtids->len && now.gtids->len;
     if (*by_gtid) {
+        if (!file && !check_purged(my, files, place, error))
+            return false;
         stream->dump = dump_open(my, stream->pipeline, NULL, 0, place->gtids, error);
         if (!stream->dump || !file || dump_start(stream->dump)->file <= place->file)
             return stream->dump != NULL;
