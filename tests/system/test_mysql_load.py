@@ -1,6 +1,7 @@
 """Reading MySQL and MariaDB: snapshots, chunks and values."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from uuid import uuid4
 
@@ -41,6 +42,12 @@ def counter(database, name):
 def readers(database):
     return database.admin.count("information_schema.processlist"
                                 " WHERE info LIKE 'SELECT /* lockstep */%'")
+
+
+def own_a_gtid(session):
+    """While one is owned, MySQL's binlog cannot prove any moment quiet."""
+    named = session.execute("SELECT @@gtid_mode") == [("ON",)]
+    session.execute("SET gtid_next = %s", [f"{uuid4()}:1" if named else "ANONYMOUS"])
 
 
 @contextmanager
@@ -119,9 +126,7 @@ def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
     if numbers.is_mariadb:
         pytest.skip("MariaDB needs no lock")
     with numbers.admin.connect() as owner, numbers.connect(autocommit=False) as writer:
-        # While a GTID is owned, the binlog cannot prove any moment quiet.
-        named = numbers.value("SELECT @@gtid_mode") == "ON"
-        owner.execute("SET gtid_next = %s", [f"{uuid4()}:1" if named else "ANONYMOUS"])
+        own_a_gtid(owner)
         writer.execute("DELETE FROM n WHERE n >= 2900")
         sync = lockstep.start("sync", numbers, mysql_target, *PARALLEL, "--max-rate", "100k")
         sync.until(lambda: "cannot lock the tables" in sync.err)
@@ -130,6 +135,42 @@ def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
         numbers.sql("SET lock_wait_timeout = 1; UPDATE n SET n = 5000 WHERE n = 0")
         lockstep.wait()
     assert_same(numbers, mysql_target)
+
+
+@pytest.mark.parametrize("idle_tables", [0, 20])
+def test_the_application_never_fails_for_the_lock(lockstep, mysql_source, mysql_target,
+                                                  idle_tables):
+    """Writers cross three tables in both orders, and another database is busy too."""
+    mysql_source.sql(";".join(f"CREATE TABLE {name} (id int AUTO_INCREMENT PRIMARY KEY)" for name
+                              in [*"abc", *(f"idle{n}" for n in range(idle_tables))]))
+    mysql_source.admin.sql("CREATE DATABASE other; CREATE TABLE other.a LIKE a")
+    before, done = counter(mysql_source, "Com_lock_tables"), threading.Event()
+
+    def write(tables):
+        with mysql_source.admin.connect(autocommit=False) as session:
+            while not done.wait(0.002):
+                session.execute("".join(f"INSERT INTO {name} VALUES (); DO SLEEP(0.002);"
+                                        for name in tables) + "COMMIT")
+    with mysql_source.admin.connect() as owner, ThreadPoolExecutor(3) as pool:
+        if mysql_source.is_mariadb:  # Without a look at the binlog, only locks make a moment.
+            owner.execute("REVOKE REPLICATION CLIENT ON *.* FROM app")
+        else:
+            own_a_gtid(owner)
+        writers = [pool.submit(write, tables) for tables in ("abc", "cba", ["other.a"])]
+        try:
+            for _ in range(3):
+                lockstep("copy", mysql_source, mysql_target, *PARALLEL, "--if-exists", "replace")
+                assert len({mysql_target.count(name) for name in "abc"}) == 1
+            if not mysql_source.is_mariadb:
+                lockstep.follow(mysql_source, mysql_target, *PARALLEL, "--if-exists", "replace")
+        finally:
+            done.set()
+        for writer in writers:
+            writer.result()
+    assert counter(mysql_source, "Com_lock_tables") > before
+    if not mysql_source.is_mariadb:
+        lockstep.wait()
+        assert_same(mysql_source, mysql_target)
 
 
 def test_a_slow_query_does_not_hold_up_the_snapshot(lockstep, numbers, mysql_target):

@@ -8,6 +8,8 @@
 enum {
     TRIES_WITHOUT_LOCK = 40,
     PAUSE_MILLISECONDS = 2,
+    SHORTEST_LOCK_MILLISECONDS = 100,
+    LONGEST_LOCK_MILLISECONDS = 900,
 };
 
 struct MySnapshot {
@@ -149,35 +151,64 @@ static bool log_shows_all(MyConnection *my)
     return row && !*row[2] && !*row[3];
 }
 
+/* The locks that have been granted may hold up enough writers for the binlog to prove the rest. */
+static bool try_partly_locked(MyConnection *my, MyLocks *locks, Csn *cut, bool *agreed,
+                              GError **error)
+{
+    if (my->mariadb)
+        return try_mariadb(my, cut, agreed, error);
+    return try_mysql(my, cut, agreed, error) &&
+           (*agreed || (start_snapshots(my, error) && log_end(my, cut, error) &&
+                        my_locks_cover(locks, *cut, agreed, error)));
+}
+
 /* Unlike FLUSH TABLES, this waits for no slow query, and holds up only these tables' writers.
- * Without autocommit, MariaDB waits for prepared XA transactions too. */
+ * `cut` is NULL if the binlog is of no use. */
+static bool try_under_lock(MyConnection *my, const GPtrArray *tables, int milliseconds, Csn *cut,
+                           GError **error)
+{
+    g_autoptr(MyLocks) locks = my_locks_request(my, tables, cut != NULL, error);
+    gint64 deadline = g_get_monotonic_time() + milliseconds * G_TIME_SPAN_MILLISECOND;
+    bool ok = locks != NULL, agreed = false;
+    while (ok && !agreed) {
+        if (g_get_monotonic_time() > deadline) {
+            error_set(error, ERROR_RETRY, "their writers did not come to rest");
+            return error_hint(error, "information_schema.innodb_trx and XA RECOVER show whether a "
+                                     "transaction stays open");
+        }
+        ok = stop_sleep(my->base.stop, PAUSE_MILLISECONDS, error) &&
+             my_locks_poll(locks, &agreed, error);
+        if (ok && agreed)
+            ok = start_snapshots(my, error) &&
+                 (!cut || (my->mariadb ? snapshot_place : log_end)(my, cut, error));
+        else if (ok && cut)
+            ok = try_partly_locked(my, locks, cut, &agreed, error);
+    }
+    return ok && my_locks_release(locks, error);
+}
+
+/* A writer may wait for one of our locks while we wait for its, until we let go. */
 static bool start_under_lock(MyConnection *my, const GPtrArray *tables, Csn *cut, GError **error)
 {
-    g_autoptr(GString) list = g_string_new(NULL);
-    my_append_tables(list, tables, " READ");
-    g_autoptr(MyConnection) locker = my_connect_beside(my, error);
-    if (!locker)
-        return false;
-    if (!my_run(locker, error,
-                "SET autocommit = 0, innodb_lock_wait_timeout = " MY_LOCK_SECONDS
-                " /*M!100600 , max_statement_time = " MY_LOCK_SECONDS " */; LOCK TABLES %s",
-                list->str))
-        return error_context(error, "cannot lock the tables for the moment of the snapshot");
-    /* UNLOCK TABLES proves that the lock's session has lasted. */
-    return start_snapshots(my, error) &&
-           (!cut || (my->mariadb ? snapshot_place : log_end)(my, cut, error)) &&
-           my_run(locker, error, "UNLOCK TABLES");
+    for (int milliseconds = SHORTEST_LOCK_MILLISECONDS;; milliseconds *= 3) {
+        g_autoptr(GError) cause = NULL;
+        if (try_under_lock(my, tables, milliseconds, cut, &cause))
+            return true;
+        if (!error_is(cause, ERROR_RETRY) || milliseconds >= LONGEST_LOCK_MILLISECONDS)
+            return error_pass(error, &cause);
+    }
 }
 
 static bool start_together(MyConnection *my, const GPtrArray *tables, Csn *cut, GError **error)
 {
-    Csn unwanted;
+    Csn unwanted, *place = cut ?: log_shows_all(my) ? &unwanted : NULL;
     bool agreed = false;
-    if ((cut || log_shows_all(my)) && !try_without_lock(my, cut ?: &unwanted, &agreed, error))
+    if (place && !try_without_lock(my, place, &agreed, error))
         return false;
     g_autoptr(GError) cause = NULL;
-    if (agreed || start_under_lock(my, tables, cut, &cause))
+    if (agreed || start_under_lock(my, tables, place, &cause))
         return true;
+    error_context(&cause, "cannot lock the tables for the moment of the snapshot");
 
     /* One session agrees with itself, but only MariaDB can then say where it is. */
     g_ptr_array_set_size(my->snapshot->sessions, 0);

@@ -13,3 +13,17 @@ bool my_snapshot_read(Connection *connection, const Table *table, Chunk chunk, R
 bool my_snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error);
 bool my_snapshot_release(Connection *connection, GError **error);
 bool my_snapshot_blockers(Connection *connection, GArray *sessions, GError **error);
+
+/* snapshot_lock.c */
+typedef struct MyLocks MyLocks;
+/* Asks for read locks without waiting for them. `logged`: the binlog shows every change. */
+MyLocks *my_locks_request(MyConnection *my, const GPtrArray *tables, bool logged, GError **error);
+/* Takes note of the locks that have been granted, and says whether every table has one. */
+bool my_locks_poll(MyLocks *locks, bool *all, GError **error);
+/* MySQL: whether all that the binlog has for the tables before `end` was visible at the last poll.
+ */
+bool my_locks_cover(MyLocks *locks, Csn end, bool *covered, GError **error);
+/* Fails unless the locks have lasted until now. */
+bool my_locks_release(MyLocks *locks, GError **error);
+void my_locks_free(MyLocks *locks);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MyLocks, my_locks_free)
