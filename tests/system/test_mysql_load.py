@@ -137,6 +137,20 @@ def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
     assert_same(numbers, mysql_target)
 
 
+def test_with_reload_the_writers_need_not_pause(lockstep, numbers, mysql_target):
+    if numbers.is_mariadb:
+        pytest.skip("MariaDB needs no lock")
+    numbers.admin.sql("GRANT RELOAD, PROCESS ON *.* TO app")
+    with numbers.admin.connect() as owner, numbers.connect(autocommit=False) as writer:
+        own_a_gtid(owner)
+        writer.execute("DELETE FROM n WHERE n >= 2900")
+        lockstep.follow(numbers, mysql_target, *PARALLEL)
+        assert mysql_target.count("n") == 3000
+        writer.commit()
+    lockstep.wait()
+    assert_same(numbers, mysql_target)
+
+
 @pytest.mark.parametrize("idle_tables", [0, 20])
 def test_the_application_never_fails_for_the_lock(lockstep, mysql_source, mysql_target,
                                                   idle_tables):

@@ -171,11 +171,10 @@ static bool try_under_lock(MyConnection *my, const GPtrArray *tables, int millis
     gint64 deadline = g_get_monotonic_time() + milliseconds * G_TIME_SPAN_MILLISECOND;
     bool ok = locks != NULL, agreed = false;
     while (ok && !agreed) {
-        if (g_get_monotonic_time() > deadline) {
-            error_set(error, ERROR_RETRY, "their writers did not come to rest");
-            return error_hint(error, "information_schema.innodb_trx and XA RECOVER show whether a "
-                                     "transaction stays open");
-        }
+        if (g_get_monotonic_time() > deadline)
+            return error_set(error, ERROR_RETRY,
+                             "their writers did not pause (on MySQL, an account with RELOAD and "
+                             "PROCESS needs no pause)");
         ok = stop_sleep(my->base.stop, PAUSE_MILLISECONDS, error) &&
              my_locks_poll(locks, &agreed, error);
         if (ok && agreed)
@@ -199,6 +198,28 @@ static bool start_under_lock(MyConnection *my, const GPtrArray *tables, Csn *cut
     }
 }
 
+/* MySQL lets new writers pass a table lock that waits, so writers that always overlap starve it.
+ * They do not pass this one. But it would leave them all waiting for a slow query, even after it
+ * has given up, so it is taken only if none can be seen. Our own abandoned requests linger, and do
+ * no harm. */
+static bool start_with_commits_held(MyConnection *my, Csn *cut)
+{
+    g_autoptr(GHashTable) rights = my_rights_read(my, NULL);
+    g_autoptr(MyConnection) locker =
+        rights && my_rights_have(rights, "PROCESS") ? my_connect_beside(my, NULL) : NULL;
+    g_autoptr(MYSQL_RES) slow =
+        locker ? my_select(locker, NULL,
+                           "SELECT 1 FROM information_schema.processlist"
+                           " WHERE info IS NOT NULL AND time >= 1 AND id <> CONNECTION_ID()"
+                           " AND info NOT LIKE 'LOCK TABLES `%%` READ'")
+               : NULL;
+    /* UNLOCK TABLES proves that the lock's session has lasted. */
+    return slow && !mysql_num_rows(slow) &&
+           my_run(locker, NULL, "SET lock_wait_timeout = 1; FLUSH TABLES WITH READ LOCK") &&
+           start_snapshots(my, NULL) && log_end(my, cut, NULL) &&
+           my_run(locker, NULL, "UNLOCK TABLES");
+}
+
 static bool start_together(MyConnection *my, const GPtrArray *tables, Csn *cut, GError **error)
 {
     Csn unwanted, *place = cut ?: log_shows_all(my) ? &unwanted : NULL;
@@ -206,7 +227,8 @@ static bool start_together(MyConnection *my, const GPtrArray *tables, Csn *cut, 
     if (place && !try_without_lock(my, place, &agreed, error))
         return false;
     g_autoptr(GError) cause = NULL;
-    if (agreed || start_under_lock(my, tables, place, &cause))
+    if (agreed || start_under_lock(my, tables, place, &cause) ||
+        (cut && !my->mariadb && start_with_commits_held(my, cut)))
         return true;
     error_context(&cause, "cannot lock the tables for the moment of the snapshot");
 
