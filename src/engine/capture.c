@@ -139,6 +139,9 @@ static bool run_session(Capture *capture, GError **error)
     if (!reader)
         return false;
     progress_set_trouble(job->progress, TROUBLE_CAPTURE, NULL);
+    g_mutex_lock(&job->progress->lock);
+    job->progress->capturing = true;
+    g_mutex_unlock(&job->progress->lock);
     g_autoptr(GError) cause = NULL;
     follow(capture, &cause);
     /* What has been read is good unless the trail itself failed, and then these fail too. */

@@ -74,6 +74,15 @@ bool watch_check(Job *job, Connection *source, GError **error)
     return check_catalog(job, source, fingerprints, error);
 }
 
+bool watch_barrier(Connection *source, Csn reached, Csn *barrier, GError **error)
+{
+    return source->driver->source->barrier(source, barrier, error) &&
+           (*barrier >= reached ||
+            error_set(error, ERROR_GAP,
+                      "the source lacks changes that were already captured: its WAL or binlog was "
+                      "reset, or restored from a backup"));
+}
+
 /* The log ended at `end` at this time, by lockstep's own clock. */
 typedef struct {
     int64_t time;

@@ -10,5 +10,7 @@ GHashTable *baseline_new(void);
 void watch_take_baseline(Job *job, GPtrArray *fingerprints);
 /* ERROR_SCHEMA if a table of the baseline has changed. Harmless differences move the baseline. */
 bool watch_check(Job *job, Connection *source, GError **error);
+/* A CSN past every commit so far. ERROR_GAP if that is before `reached`, which the target has. */
+bool watch_barrier(Connection *source, Csn reached, Csn *barrier, GError **error);
 /* Polls until the Stop is triggered or something is wrong. */
 bool watch_run(Job *job, Stop *stop, GError **error);

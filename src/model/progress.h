@@ -48,6 +48,7 @@ typedef struct {
     /* The rest is under the lock. */
     bool urgent;     /* someone may be waiting for the news */
     bool taken_over; /* the target's tables are the pipeline's */
+    bool capturing;  /* this run has found that the source's log goes on from the trail */
     bool streaming;  /* the load is complete */
     Csn captured;
     Position counted;     /* the counts include all up to here, and the target has it */

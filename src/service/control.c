@@ -73,7 +73,7 @@ static bool wait_once(Wait *wait, GError **error)
     g_autoptr(Job) job = start ? state_job(start, wait->home, wait->stop) : NULL;
     g_autoptr(Connection) source = job ? job_open_source(job, wait->stop, error) : NULL;
     Csn goal;
-    if (!source || !source->driver->source->barrier(source, &goal, error) ||
+    if (!source || !watch_barrier(source, start->pipeline.settled, &goal, error) ||
         !wait_for_state(wait, goal, error))
         return false;
     /* The baseline may have moved meanwhile. */

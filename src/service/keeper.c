@@ -58,7 +58,7 @@ static bool update_pipeline(PipelineRecord *record, const Progress *progress)
         record->run_state = progress->streaming ? RUN_STREAMING : RUN_LOADING;
     if (progress->taken_over)
         record->if_exists = IF_EXISTS_FAIL;
-    record->loaded = progress->streaming;
+    record->loaded = progress->streaming && progress->capturing;
     record->refused_after = progress->refused_after;
     record->captured = progress->captured;
     record->settled = progress->settled;

@@ -70,10 +70,22 @@ static bool prepare(Run *run, GError **error)
     return run->pipeline->state->pipeline.prepared;
 }
 
+/* Capture speaks first: a target that has reached the barrier proves nothing if the log is another.
+ */
 static bool take_barrier(Run *run, Csn *goal, GError **error)
 {
+    Progress *progress = run->job->progress;
+    Csn settled = 0;
+    for (bool capturing = false; !capturing;) {
+        g_mutex_lock(&progress->lock);
+        capturing = progress->capturing;
+        settled = progress->settled;
+        g_mutex_unlock(&progress->lock);
+        if (!capturing && !stop_sleep(run->stop, 2, error))
+            return false;
+    }
     g_autoptr(Connection) source = job_open_source(run->job, run->stop, error);
-    return source && source->driver->source->barrier(source, goal, error);
+    return source && watch_barrier(source, settled, goal, error);
 }
 
 static bool finish_catching_up(Run *run, GError **error)

@@ -21,7 +21,7 @@ typedef struct {
     uint64_t prepared;  /* the source keeps its log, and the trail has begun */
     uint64_t if_exists; /* as the first run was told, until the target is taken over */
 
-    uint64_t loaded; /* this run has found the load complete */
+    uint64_t loaded; /* this run has found the load complete, and the log whole */
     uint64_t run_state;
     char *error;                                         /* why it failed, or NULL */
     char *warnings;                                      /* what holds it up, or NULL */

@@ -237,3 +237,12 @@ def test_copy_leaves_no_sequence_behind(lockstep, source, pg_target):
     lockstep("copy", source, pg_target)
     assert pg_target.sql("INSERT INTO t DEFAULT VALUES RETURNING *, nextval('unused')") == [
         (4, 4, 4, -4, 1)]
+
+
+def test_a_snapshot_keeps_no_lock_on_the_catalogs(lockstep, source, pg_target):
+    """With one, VACUUM FULL and pg_dump could wait for each other for ever."""
+    source.sql(SLOW_LOAD)
+    start_slow_load(lockstep, source, pg_target)
+    assert source.admin.column("""
+        SELECT relation::regclass::text FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+        WHERE relation < 16384 AND query LIKE 'COPY%'""") == []

@@ -101,6 +101,13 @@ static void add_column_drops(Script *script, const Objects *objects, const Route
     script_add(script, PHASE_TABLES, route, label, sql->str);
 }
 
+/* Queries in a snapshot keep their locks on the catalogs. A VACUUM FULL would wait for those, and
+ * pg_dump behind it, in a cycle that the server cannot see. */
+static bool release_catalogs(PgConnection *pg, GError **error)
+{
+    return !pg->snapshot || pg_run(pg, error, "ROLLBACK TO catalogs");
+}
+
 static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GPtrArray *excluded,
                              const Objects *objects, Script *script, GError **error)
 {
@@ -110,7 +117,8 @@ static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GP
     };
     if (!read_adjustments(pg, &adjustments, error) || !list_subscriptions(pg, script, error))
         return false;
-    g_autofree char *dump = pg_dump_schema(pg, excluded, error);
+    g_autofree char *dump =
+        release_catalogs(pg, error) ? pg_dump_schema(pg, excluded, error) : NULL;
     if (!dump)
         return false;
     g_autoptr(GPtrArray) entries = entries_parse(dump);
@@ -163,13 +171,16 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
                        bool sequences_only, GError **error)
 {
     PgConnection *pg = pg_of(source);
+    if (pg->snapshot && !pg_run(pg, error, "SAVEPOINT catalogs"))
+        return NULL;
     g_autoptr(Script) script = script_new();
     g_autoptr(GPtrArray) excluded = tables_without_route(catalog, routes);
     g_autoptr(Objects) objects =
         objects_read(pg, routes, excluded, sequences_only ? NULL : script->not_carried, error);
     if (!objects ||
         (!sequences_only && !add_schema_steps(pg, routes, excluded, objects, script, error)) ||
-        !pg_add_sequence_steps(pg, objects, script, error))
+        !pg_add_sequence_steps(pg, objects, script, error) || !release_catalogs(pg, error) ||
+        (pg->snapshot && !pg_run(pg, error, "RELEASE catalogs")))
         return NULL;
     finish_script(script);
     return g_steal_pointer(&script);

@@ -51,14 +51,16 @@ static bool snapshot_hold(Connection *connection, const Table *table, bool *held
     g_autoptr(GError) cause = NULL;
     g_autofree char *name = pg_quote_literal(pg_quote_table(table));
     g_autofree char *sql = g_strdup_printf(
-        "SAVEPOINT held; LOCK TABLE ONLY %s IN ACCESS SHARE MODE; SELECT FROM pg_class"
+        "SAVEPOINT held; LOCK TABLE ONLY %s IN ACCESS SHARE MODE; SAVEPOINT catalogs;"
+        " SELECT FROM pg_class"
         " WHERE oid = %u AND relfilenode = pg_relation_filenode(oid) AND oid = to_regclass(%s)",
         pg_quote_table(table), (unsigned)table->id, name);
     g_autoptr(PGresult) result = pg_query(pg_of(connection), sql, NULL, &cause);
     if (!result && !pg_error_is(cause, "55P03") && !pg_error_is(cause, "42P01"))
         return error_pass(error, &cause);
     *held = result && PQntuples(result);
-    return *held || snapshot_release(connection, error);
+    return *held ? pg_run(pg_of(connection), error, "ROLLBACK TO catalogs")
+                 : snapshot_release(connection, error);
 }
 
 static bool snapshot_blockers(Connection *connection, GArray *sessions, GError **error)
