@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Mapping, Optional
 
-from servers import free_port
+from servers import Server, free_port
 
 # Only sizes and files differ from a server's defaults. MariaDB ships with its binlog off.
 SMALL = {"innodb_buffer_pool_size": "32M", "innodb_log_buffer_size": "4M",
@@ -35,11 +34,14 @@ def program(folder: Path, *names: str) -> Path:
     raise RuntimeError(f"no {names[0]} in {folder}: install it, or set LOCKSTEP_TEST_MYSQL_BIN")
 
 
-class Mysql:
+class Mysql(Server):
     """A new server on a free loopback port, whose `root` has no password. It reads no option file.
 
     As a context manager it is started on entry, and stopped and deleted on exit.
     """
+
+    STOP, CRASH = signal.SIGTERM, signal.SIGKILL
+    MAY_BE_GONE = True
 
     def __init__(self, settings: Optional[Mapping[str, object]] = None,
                  folder_of_programs: Optional[Path] = None) -> None:
@@ -109,33 +111,3 @@ class Mysql:
                 return bool(probe.recv(1))
             except OSError:
                 return False
-
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
-        """A clean shutdown."""
-        if self.process:
-            self.process.send_signal(how)
-            self.process.wait(120)
-            self.process = None
-
-    def crash(self) -> None:
-        """Ends the server with nothing flushed, so that the next start recovers."""
-        self.stop(signal.SIGKILL)
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
-    def destroy(self) -> None:
-        self.crash()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self) -> "Mysql":
-        try:
-            self.start()
-        except BaseException:
-            self.destroy()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.destroy()

@@ -7,8 +7,9 @@ import socket
 import subprocess
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Mapping, Optional
+from typing import Any, Mapping, Optional, TypeVar
 
 # Everyone is trusted on the loopback interface, except the role that tests passwords.
 ACCESS_RULES = "host all guarded 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
@@ -36,11 +37,60 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class Postgres:
+Self = TypeVar("Self", bound="Server")
+
+
+class Server(ABC):
+    """A server process with a folder of its own."""
+
+    STOP: signal.Signals
+    CRASH: signal.Signals
+    MAY_BE_GONE = False  # whether `destroy` may find its folder removed already
+    folder: Path
+    process: "subprocess.Popen[bytes] | None"
+
+    @abstractmethod
+    def start(self) -> None:
+        """Returns once it takes connections."""
+
+    def stop(self, how: "signal.Signals | None" = None) -> None:
+        """A fast, clean shutdown."""
+        if self.process:
+            self.process.send_signal(how or self.STOP)
+            self.process.wait(120)
+            self.process = None
+
+    def crash(self) -> None:
+        """Ends the server with nothing flushed, so that the next start recovers."""
+        self.stop(self.CRASH)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def destroy(self) -> None:
+        self.crash()
+        shutil.rmtree(self.folder, ignore_errors=self.MAY_BE_GONE)
+
+    def __enter__(self: Self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.destroy()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.destroy()
+
+
+class Postgres(Server):
     """A new UTF8 cluster on a free loopback port, whose superuser is `postgres`.
 
     As a context manager it is started on entry, and stopped and deleted on exit.
     """
+
+    STOP, CRASH = signal.SIGINT, signal.SIGQUIT
 
     def __init__(self, settings: Optional[Mapping[str, object]] = None,
                  copy_of: Optional["Postgres"] = None) -> None:
@@ -87,33 +137,3 @@ class Postgres:
         except FileNotFoundError:
             return False
         return bool(self.process and words[:1] == [str(self.process.pid)] and words[-1] == "ready")
-
-    def stop(self, how: signal.Signals = signal.SIGINT) -> None:
-        """A fast, clean shutdown."""
-        if self.process:
-            self.process.send_signal(how)
-            self.process.wait(120)
-            self.process = None
-
-    def crash(self) -> None:
-        """Ends every server process with nothing flushed, so that the next start recovers."""
-        self.stop(signal.SIGQUIT)
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
-    def destroy(self) -> None:
-        self.crash()
-        shutil.rmtree(self.folder)
-
-    def __enter__(self) -> "Postgres":
-        try:
-            self.start()
-        except BaseException:
-            self.destroy()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.destroy()
