@@ -30,7 +30,7 @@ function(layer name folder)
 endfunction()
 
 layer(base base PkgConfig::GLIB PkgConfig::XXHASH Threads::Threads m)
-layer(model model base)
+layer(model model base PkgConfig::JANSSON)
 layer(trail trail model)
 layer(plan plan model)
 layer(driver_sqlite drivers/sqlite model PkgConfig::SQLITE)
@@ -53,7 +53,7 @@ layer(service service engine PkgConfig::SQLITE)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(lockstep ${cli_sources})
-target_link_libraries(lockstep PRIVATE service PkgConfig::JANSSON)
+target_link_libraries(lockstep PRIVATE service)
 
 # tests/unit/LAYER/NAME.c becomes the test program unit_LAYER_NAME, linked to that layer.
 enable_testing()

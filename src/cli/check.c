@@ -51,9 +51,10 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         return EXIT_FAILED;
 
     uint64_t tables = 0, bytes = 0;
-    for (unsigned i = 0; i < job->progress->table_count; i++) {
-        tables += job->progress->tables[i].name != NULL;
-        bytes += job->progress->tables[i].expected_bytes;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const TableProgress *table = ((Route *)job->routes->pdata[i])->progress;
+        tables += table->name != NULL;
+        bytes += table->expected_bytes;
     }
     output_styled(stdout, STYLE_PLAIN, "Source: %s\nTarget: %s\nTables: %s%s%s\n\n",
                   job->source->url, job->target->url, short_count(tables).text,

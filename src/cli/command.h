@@ -36,6 +36,7 @@ typedef struct {
     bool until_caught_up, data, json, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
+    char **words;              /* the arguments of a command with ANY_WORDS; NULL-terminated */
     Stop *stop;                /* triggered by SIGINT and SIGTERM */
 } Invocation;
 
@@ -50,6 +51,7 @@ typedef struct {
 } Command;
 
 #define TAKES(count) (1U << (count))
+#define ANY_WORDS 0 /* the command reads its arguments itself */
 
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, skip_command, teardown_command, ddl_command;

@@ -36,8 +36,8 @@ static Totals add_up(Progress *progress)
     PROGRESS_LOCKED(progress);
     Totals totals = {.streaming = progress->streaming, .behind_since = progress->behind_since};
     double weight = 0;
-    for (const TableProgress *table = progress->tables;
-         table < progress->tables + progress->table_count; table++) {
+    for (unsigned i = 0; i < progress->tables->len; i++) {
+        const TableProgress *table = progress->tables->pdata[i];
         if (!table->name)
             continue;
         totals.tables++;
@@ -76,9 +76,10 @@ static void describe_load(Display *display, const Totals *totals, double seconds
         g_string_append_printf(out, ", %s left",
                                short_duration(seconds * (1 - totals->fraction) / gained).text);
 
-    const Progress *progress = display->job->progress;
-    for (unsigned i = 0, shown = 0; display->terminal && i < progress->table_count; i++) {
-        const TableProgress *table = &progress->tables[i];
+    Progress *progress = display->job->progress;
+    PROGRESS_LOCKED(progress);
+    for (unsigned i = 0, shown = 0; display->terminal && i < progress->tables->len; i++) {
+        const TableProgress *table = progress->tables->pdata[i];
         TableState state = table->state;
         if ((state != TABLE_LOADING && state != TABLE_INDEXING) || shown++ >= BARS_SHOWN)
             continue;
@@ -178,8 +179,8 @@ static void list_not_carried(const Job *job)
 
 static void list_coerced(const Job *job)
 {
-    for (unsigned i = 0; i < job->progress->table_count; i++) {
-        const TableProgress *table = &job->progress->tables[i];
+    for (unsigned i = 0; i < job->progress->tables->len; i++) {
+        const TableProgress *table = job->progress->tables->pdata[i];
         uint64_t count = table->counts.coerced;
         if (count && table->state >= TABLE_INDEXING)
             output_styled(stdout, STYLE_YELLOW, "Coerced %s value%s in %s: see %s\n",
@@ -193,8 +194,8 @@ void display_summary(const Job *job)
     g_autoptr(GPtrArray) grid = grid_new();
     const char *more = job->pipeline ? "Inserts" : NULL;
     grid_add(grid, "Table", "Rows loaded", more, "Updates", "Deletes", NULL);
-    for (unsigned i = 0; i < job->progress->table_count; i++) {
-        const TableProgress *table = &job->progress->tables[i];
+    for (unsigned i = 0; i < job->progress->tables->len; i++) {
+        const TableProgress *table = job->progress->tables->pdata[i];
         const uint64_t *changes = table->counts.changes;
         Short inserts = short_count(changes[CHANGE_INSERT]);
         if (table->name)

@@ -89,6 +89,11 @@ static bool take_arguments(const Command *command, const GPtrArray *words, Invoc
                            GError **error)
 {
     unsigned count = words->len - 1;
+    if (command->endpoints == ANY_WORDS) {
+        invocation->words = g_new0(char *, count + 1);
+        memcpy(invocation->words, words->pdata + 1, count * sizeof(char *));
+        return true;
+    }
     if (count > 2 || !(command->endpoints & TAKES(count)))
         return error_set(error, ERROR_USAGE, "%s takes %s", command->name,
                          *command->arguments ? command->arguments : "no arguments");
@@ -146,6 +151,7 @@ int main(int argc, char **argv)
     if (error)
         log_error("%s", error->message);
     selection_clear(&invocation.selection);
+    g_free(invocation.words);
     endpoint_free(invocation.source);
     endpoint_free(invocation.target);
     return (int)status;

@@ -67,14 +67,14 @@ static bool plan_comparisons(Verification *verification, const Selection *narrow
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         if (!route->source || (wanted && !g_hash_table_contains(wanted, route->whole))) {
-            job->progress->tables[i].name = NULL;
+            route->progress->name = NULL;
             continue;
         }
         Comparison *comparison = compare_route(job, route, error);
         if (!comparison)
             return false;
         g_ptr_array_add(verification->comparisons, comparison);
-        g_ptr_array_add(verification->progress, &job->progress->tables[i]);
+        g_ptr_array_add(verification->progress, route->progress);
     }
     if (wanted && !verification->comparisons->len)
         return error_set(error, ERROR_FAILED,

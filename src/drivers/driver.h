@@ -130,6 +130,31 @@ typedef struct {
     char *text;
 } Fingerprint;
 
+/* What has become of a followed table. */
+typedef struct {
+    /* Set by the engine: what the pipeline knows of it. */
+    const Table *before;
+    const char *fingerprint;
+    const GPtrArray *revisions; /* Revision, traced earlier; the last ends in `before` */
+    Csn valid_from;             /* as in Route */
+
+    /* Set by the driver. NULL if nothing about the table has changed, indexes and defaults
+     * included. Its `after` is the catalog's table that it has become, by identity and whatever its
+     * name. */
+    Revision *revision;
+    /* Why altering the target would not give it the source's rows, as a static string, or NULL. */
+    const char *reload;
+} Trace;
+
+/* The source as it is: the catalog and the fingerprints both held at `barrier`. */
+typedef struct {
+    const Catalog *catalog;
+    const GPtrArray *fingerprints;
+    Csn barrier;
+    Csn known_at;                /* the `barrier` at which each trace's `before` held */
+    const LogPosition *captured; /* the trail's end; no capture is running */
+} Present;
+
 typedef struct {
     /* Whether the source can be read, and followed if the intent names a pipeline. */
     bool (*check)(Connection *connection, const Intent *intent, Report *report, GError **error);
@@ -137,6 +162,12 @@ typedef struct {
      * returns in `arena`. It finishes what an interrupted call began. */
     bool (*prepare)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                     Arena *arena, LogPosition *start, GError **error);
+    /* Makes the source keep the changes of exactly these routes' tables under their present
+     * definitions, for a pipeline that is prepared, and mends whatever it added for them that has
+     * been lost or edited. Each transaction that commits after it returns is logged whole. It does
+     * nothing where all is well. NULL if the log has every table anyway. */
+    bool (*publish)(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                    GError **error);
     /* Undoes `prepare`, appending what it did to `actions`; with `dry_run`, what it would do. */
     bool (*teardown)(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
                      GError **error);
@@ -144,7 +175,9 @@ typedef struct {
     bool (*list)(Connection *connection, GPtrArray *pipelines, GError **error);
 
     /* Reads the changes after `from` to the routes' `source` tables; ERROR_GAP if some are gone.
-     * The reader borrows the connection. */
+     * The reader borrows the connection. A change that a route's revisions cover comes under a
+     * definition of the reader's own, with the names that its columns had, and without those that
+     * the route leaves out. ERROR_SCHEMA comes before a change that none of this explains. */
     ChangeReader *(*open)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                           const LogPosition *from, GError **error);
     /* A CSN past every commit so far. Readers will soon give a boundary at or after it: an
@@ -156,8 +189,11 @@ typedef struct {
     /* Appends a Fingerprint for every table of the database. */
     bool (*fingerprints)(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
                          GError **error);
-    /* NULL if rows mean the same after as before; otherwise what changed, as a static string. */
+    /* NULL if the table needs no `trace`; otherwise what changed, as a static string. */
     const char *(*compare)(const char *before, const char *after);
+    /* Fills in a Trace for every followed table. */
+    bool (*trace)(Connection *connection, const char *pipeline, const Present *present,
+                  Trace *traces, size_t count, GError **error);
     /* Mends what a schema change did to the application's ability to write published tables. */
     bool (*protect)(Connection *connection, const char *pipeline, GError **error);
 

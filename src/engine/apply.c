@@ -63,8 +63,10 @@ static void publish(Applier *applier, const Batch *batch, bool flushed)
     for (size_t list = 0; list < G_N_ELEMENTS(lists); list++) {
         for (unsigned i = 0; i < lists[list]->len; i++) {
             const Tally *tally = &g_array_index(lists[list], Tally, i);
-            progress->tables[tally->route].counts.changes[tally->kind] += tally->count;
-            progress->tables[tally->route].counts.coerced += tally->coerced;
+            Counts *counts =
+                &((Route *)applier->job->routes->pdata[tally->route])->progress->counts;
+            counts->changes[tally->kind] += tally->count;
+            counts->coerced += tally->coerced;
         }
     }
     g_array_set_size(applier->tallies, 0);

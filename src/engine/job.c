@@ -54,17 +54,14 @@ static bool keep_baseline_routes(Job *job, GError **error)
 
 static void list_tables(Job *job)
 {
-    if (job->progress->tables)
-        return;
-    TableProgress *tables = g_new0(TableProgress, job->routes->len + 1);
     for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        tables[i].name = route->structure_only ? NULL : route->whole->label;
-        tables[i].expected_rows = route->whole->rows;
-        tables[i].expected_bytes = route->structure_only ? 0 : route->whole->bytes;
+        Route *route = job->routes->pdata[i];
+        route->number = i + 1;
+        TableProgress *table = route->progress = progress_table(job->progress, route->number);
+        table->name = route->structure_only ? NULL : route->whole->label;
+        table->expected_rows = route->whole->rows;
+        table->expected_bytes = route->structure_only ? 0 : route->whole->bytes;
     }
-    job->progress->tables = tables;
-    job->progress->table_count = job->routes->len;
 }
 
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error)

@@ -33,7 +33,8 @@ typedef struct {
     Progress *progress;
     /* Fingerprints of the routed tables by id. A pipeline that resumes fills this first. */
     GHashTable *baseline;
-    GMutex lock; /* guards `baseline`, `baseline_changed` and `not_carried` */
+    Csn known_at; /* of a pipeline: a barrier at which the source had the catalog below */
+    GMutex lock;  /* guards `baseline`, `baseline_changed` and `not_carried` */
     bool baseline_changed;
     GHashTable *not_carried; /* a set of descriptions */
 
@@ -49,6 +50,9 @@ typedef struct {
 } Job;
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop);
+/* For a resolved job: another with its own copies of the routes, unbound, and of the baseline. It
+ * shares the plan, the catalog and the progress. */
+Job *job_fork(const Job *job);
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 

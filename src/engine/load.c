@@ -34,7 +34,7 @@ static bool read_ledger(Load *load, GError **error)
     cascades_unload_tied(job, load->ledger);
     for (unsigned i = 0; i < job->routes->len; i++) {
         const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
-        TableProgress *table = &job->progress->tables[i];
+        TableProgress *table = ((Route *)job->routes->pdata[i])->progress;
         table->state = entry && entry->loaded ? TABLE_LOADED : TABLE_WAITING;
         table->rows = entry ? entry->rows : 0;
         table->bytes = entry && entry->loaded ? table->bytes : 0;

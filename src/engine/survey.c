@@ -117,9 +117,9 @@ GPtrArray *survey_run(Job *job, GError **error)
         Comparison *comparison = route->source ? plan_table(job, route) : NULL;
         if (comparison) {
             g_ptr_array_add(comparisons, comparison);
-            g_ptr_array_add(progress, &job->progress->tables[i]);
+            g_ptr_array_add(progress, route->progress);
         } else {
-            job->progress->tables[i].state = TABLE_LOADED;
+            route->progress->state = TABLE_LOADED;
         }
     }
     Survey survey = {comparisons, progress, findings, by_column};

@@ -62,7 +62,7 @@ GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger
         if (!route->source)
             continue;
         TableWork *table = g_new(TableWork, 1);
-        *table = (TableWork){route, &job->progress->tables[i], .index_steps = g_ptr_array_new()};
+        *table = (TableWork){route, route->progress, .index_steps = g_ptr_array_new()};
         g_ptr_array_add(tables, table);
         g_hash_table_insert(by_route, route, table);
     }

@@ -9,6 +9,7 @@ const char *table_state_name(TableState state)
 Progress *progress_new(void)
 {
     Progress *progress = g_new0(Progress, 1);
+    progress->tables = g_ptr_array_new_with_free_func(g_free);
     g_mutex_init(&progress->lock);
     g_cond_init(&progress->hurry);
     return progress;
@@ -20,8 +21,16 @@ void progress_free(Progress *progress)
     g_cond_clear(&progress->hurry);
     for (Trouble who = 0; who < TROUBLE_COUNT; who++)
         g_free(progress->troubles[who]);
-    g_free(progress->tables);
+    g_ptr_array_unref(progress->tables);
     g_free(progress);
+}
+
+TableProgress *progress_table(Progress *progress, unsigned number)
+{
+    PROGRESS_LOCKED(progress);
+    while (progress->tables->len < number)
+        g_ptr_array_add(progress->tables, g_new0(TableProgress, 1));
+    return progress->tables->pdata[number - 1];
 }
 
 void progress_set_trouble(Progress *progress, Trouble who, const GError *error)

@@ -22,10 +22,11 @@ typedef struct {
 } Counts;
 
 typedef struct {
-    const char *name; /* NULL for a route that carries no rows */
+    const char *_Atomic name; /* NULL for a route that carries no rows, or is no longer one */
     uint64_t expected_rows, expected_bytes;
     _Atomic TableState state;
     _Atomic uint64_t rows, bytes; /* loaded */
+    atomic_bool stale;            /* a stage has found that it must be loaded again */
     Counts counts;                /* under the lock */
 } TableProgress;
 
@@ -34,6 +35,7 @@ typedef enum {
     TROUBLE_CAPTURE,
     TROUBLE_TARGET,
     TROUBLE_WATCH,
+    TROUBLE_LATE,
     TROUBLE_COUNT,
 } Trouble;
 
@@ -41,18 +43,17 @@ typedef struct {
     GMutex lock;
     GCond hurry; /* signalled with `urgent` */
 
-    /* An entry for each route, set once. Read `table_count` first. */
-    TableProgress *tables;
-    _Atomic unsigned table_count;
-
     /* The rest is under the lock. */
-    bool urgent;     /* someone may be waiting for the news */
-    bool taken_over; /* the target's tables are the pipeline's */
-    bool capturing;  /* this run has found that the source's log goes on from the trail */
-    bool streaming;  /* the load is complete */
+    GPtrArray *tables; /* TableProgress, at one less than its route's number; it only grows */
+    bool urgent;       /* someone may be waiting for the news */
+    bool taken_over;   /* the target's tables are the pipeline's */
+    bool capturing;    /* this run has found that the source's log goes on from the trail */
+    bool streaming;    /* the load is complete */
     Csn captured;
-    Position counted;     /* the counts include all up to here, and the target has it */
-    Position flushed;     /* the target has all up to here on disk */
+    Position counted; /* the counts include all up to here, and the target has it */
+    Position flushed; /* the target has all up to here on disk */
+    _Atomic uint32_t
+        late_file;        /* one more than the oldest trail file that late tables need, or 0 */
     Csn settled;          /* the same or further, by stretches of log that changed nothing */
     int64_t applied_time; /* when the last applied transaction committed on the source */
     int64_t behind_since; /* the target may lack what committed after this time; 0: nothing */
@@ -63,6 +64,8 @@ typedef struct {
 
 Progress *progress_new(void);
 void progress_free(Progress *progress);
+/* The entry for the route with that number, which is made if need be and never moves. */
+TableProgress *progress_table(Progress *progress, unsigned number);
 /* Records what is holding someone up, or with NULL that nothing is. */
 void progress_set_trouble(Progress *progress, Trouble who, const GError *error);
 /* Sets `urgent`. */

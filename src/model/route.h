@@ -1,7 +1,8 @@
 /* A route says where one source table goes. */
 #pragma once
 
-#include "model/table.h"
+#include "model/progress.h"
+#include "model/revision.h"
 
 typedef struct {
     /* Set when the plan is resolved. Names are interned. */
@@ -10,6 +11,15 @@ typedef struct {
     const char *target_schema, *target_name;
     /* Only its definition is wanted: it is partitioned, or the parent of a selected table. */
     bool structure_only;
+
+    /* Set by the job. */
+    unsigned number; /* from 1; in a pipeline, the same through renames, swaps and restarts */
+    TableProgress *progress; /* borrowed */
+    /* Its rows on the target are void unless their cut is at least this. The changes up to here may
+     * be missing from the log or unreadable, and capture passes over them. */
+    Csn valid_from;
+    GPtrArray *revisions; /* those that some reader has yet to pass; the last ends in `whole` */
+    bool late; /* it is loaded beside the others, and apply passes over it till it joins */
 
     /* Set when the target is inspected. `source` and `target` are what is loaded and followed: the
      * same columns in the same order, with the source's key. The rest of `target` describes the

@@ -34,7 +34,7 @@ Table *table_new(const char *schema, const char *name, unsigned column_count)
     table->indexes = g_ptr_array_new_with_free_func(index_free);
     table->foreign_keys = g_ptr_array_new_with_free_func(foreign_key_free);
     table->checks = g_ptr_array_new_with_free_func(g_free);
-    table->parents = g_ptr_array_new();
+    table->parents = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
     return table;
 }
 

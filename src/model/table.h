@@ -102,7 +102,7 @@ typedef struct Table {
     GPtrArray *indexes;      /* Index */
     GPtrArray *foreign_keys; /* ForeignKey */
     GPtrArray *checks;       /* Check */
-    GPtrArray *parents;      /* Table, borrowed from the same catalog */
+    GPtrArray *parents;      /* Table, each with a reference */
     const char *comment;
     uint64_t id;          /* the engine's own, or else table_name_id */
     uint64_t bytes, rows; /* estimates */

@@ -18,18 +18,19 @@ void keeper_restore(const State *state, Job *job)
     progress->counted = (Position){record->counted_csn, record->counted_file, record->counted_rba};
     progress->flushed = (Position){record->flushed_csn, record->flushed_file, record->flushed_rba};
     progress->behind_since = (int64_t)(record->behind_since ?: record->saved_at);
-    for (unsigned i = 0; i < MIN(state->tables->len, progress->table_count); i++) {
+    for (unsigned i = 0; i < MIN(state->tables->len, progress->tables->len); i++) {
         const TableRecord *table = &g_array_index(state->tables, TableRecord, i);
-        progress->tables[i].counts = table->counts;
-        progress->tables[i].rows = table->rows_loaded;
-        progress->tables[i].state = table->state >= TABLE_LOADED ? TABLE_LOADED : TABLE_WAITING;
+        TableProgress *restored = progress->tables->pdata[i];
+        restored->counts = table->counts;
+        restored->rows = table->rows_loaded;
+        restored->state = table->state >= TABLE_LOADED ? TABLE_LOADED : TABLE_WAITING;
     }
 }
 
 static bool update_table(TableRecord *record, const Job *job, unsigned index, bool fingerprints)
 {
     const Table *whole = ((const Route *)job->routes->pdata[index])->whole;
-    const TableProgress *table = &job->progress->tables[index];
+    const TableProgress *table = job->progress->tables->pdata[index];
     TableRecord before = *record;
     record->id = whole->id;
     record->has_rows = table->name != NULL;

@@ -303,7 +303,7 @@ static void read_parent(Reading *reading, Table *table, const PGresult *result, 
 {
     Table *parent = g_hash_table_lookup(reading->tables, id_at(result, row, 1));
     if (parent)
-        g_ptr_array_add(table->parents, parent);
+        g_ptr_array_add(table->parents, table_ref(parent));
 }
 
 /* The second field says that it is data which no log carries. */

@@ -1,0 +1,40 @@
+#include "model/revision.h"
+
+Revision *revision_new(const Table *before, const Table *after, Csn from, Csn until)
+{
+    Revision *revision = g_atomic_rc_box_new0(Revision);
+    revision->before = table_ref(before);
+    revision->after = after ? table_ref(after) : NULL;
+    revision->from = from;
+    revision->until = until;
+    revision->origins = g_new0(Origin, after ? after->column_count : 0);
+    for (unsigned i = 0; after && i < after->column_count; i++)
+        revision->origins[i] =
+            (Origin){table_find_column(before, after->columns[i].name), NULL_VALUE};
+    return revision;
+}
+
+Revision *revision_ref(const Revision *revision)
+{
+    return g_atomic_rc_box_acquire((Revision *)revision);
+}
+
+static void revision_clear(gpointer data)
+{
+    Revision *revision = data;
+    table_unref(revision->before);
+    table_unref(revision->after);
+    g_free(revision->origins);
+    arena_clear(&revision->arena);
+}
+
+void revision_unref(Revision *revision)
+{
+    if (revision)
+        g_atomic_rc_box_release_full(revision, revision_clear);
+}
+
+GPtrArray *revisions_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)revision_unref);
+}

@@ -1,0 +1,31 @@
+/* A revision is the difference between two definitions of a source table, however many statements
+ * made it. The source's driver traces it, the target is altered to the new definition, and rows
+ * that were logged under an earlier one are brought up to that on their way to the target. */
+#pragma once
+
+#include "model/change.h"
+
+/* Where a column of the new definition comes from. */
+typedef struct {
+    int position; /* in the old definition; -1 if the column was added */
+    Value fill;   /* an added column's value in the rows that existed then; owned by the revision */
+} Origin;
+
+/* Reference-counted, and never changed once it is shared. */
+typedef struct {
+    Table *before, *after; /* whole; `after` is NULL if the table is gone */
+    Origin *origins;       /* for each column of `after` */
+    /* Changes up to `from` were logged under `before`, and those past `until` under `after`. One in
+     * between has the columns of either, or of a definition on the way, by names that one of the
+     * two has. A table's revisions follow each other in the order of `until`. */
+    Csn from, until;
+    Arena arena;
+} Revision;
+
+/* Columns come from those with the same name; the others are added, and filled with NULL. */
+Revision *revision_new(const Table *before, const Table *after, Csn from, Csn until);
+Revision *revision_ref(const Revision *revision);
+void revision_unref(Revision *revision);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Revision, revision_unref)
+/* An array that owns its references. */
+GPtrArray *revisions_new(void);

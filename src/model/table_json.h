@@ -1,0 +1,20 @@
+/* Table definitions as JSON, whole: for homes and exports. Members that are zero are left out, so a
+ * new member does not change the format. */
+#pragma once
+
+#include <jansson.h>
+
+#include "model/revision.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+/* Its parents come back as names without columns, unless it is part of a catalog. */
+json_t *table_to_json(const Table *table);
+Table *table_from_json(const json_t *json, GError **error);
+
+json_t *catalog_to_json(const Catalog *catalog);
+Catalog *catalog_from_json(const json_t *json, GError **error);
+
+/* Its `after` must be there. */
+json_t *revision_to_json(const Revision *revision);
+Revision *revision_from_json(const json_t *json, GError **error);
