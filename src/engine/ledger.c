@@ -1,5 +1,7 @@
 #include "engine/ledger.h"
 
+#include "base/intern.h"
+
 #include <xxhash.h>
 
 #define LEDGER_FORMAT "1"
@@ -9,7 +11,8 @@ static const char *const definitions[][2] = {
                   " loaded bigint NOT NULL, csn bigint NOT NULL, trail_file bigint NOT NULL,"
                   " trail_rba bigint NOT NULL"},
     {"tables", "table_schema varchar(255) NOT NULL, table_name varchar(255) NOT NULL,"
-               " pipeline varchar(63) NOT NULL, created bigint NOT NULL, cut bigint,"
+               " pipeline varchar(63) NOT NULL, number bigint NOT NULL, created bigint NOT NULL,"
+               " retired bigint NOT NULL DEFAULT 0, revised bigint NOT NULL DEFAULT 0, cut bigint,"
                " rows_loaded bigint, PRIMARY KEY (table_schema, table_name)"},
     {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
 };
@@ -80,6 +83,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
 {
     g_autoptr(Ledger) ledger = g_new0(Ledger, 1);
     ledger->tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    ledger->followed = g_hash_table_new(NULL, NULL);
     ledger->steps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     bool exists;
     if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error))
@@ -88,15 +92,28 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
     if (exists &&
         ((pipeline && !read_pipeline(target, pipeline, ledger, error)) ||
          !query(target,
-                "SELECT table_schema, table_name, pipeline, created, cut, rows_loaded FROM @tables",
+                "SELECT table_schema, table_name, pipeline, number, retired, revised, created, cut,"
+                " rows_loaded FROM @tables",
                 NULL, rows, error)))
         return NULL;
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        LedgerTable table = {intern(row[2]), parse_number(row[3]), *row[4], parse_number(row[4]),
-                             parse_number(row[5])};
-        g_hash_table_insert(ledger->tables, table_key(row[0], row[1]),
-                            g_memdup2(&table, sizeof table));
+        LedgerTable *table = g_new(LedgerTable, 1);
+        *table = (LedgerTable){
+            .schema = *row[0] ? intern(row[0]) : NULL,
+            .name = intern(row[1]),
+            .pipeline = intern(row[2]),
+            .number = parse_number(row[3]),
+            .retired = parse_number(row[4]),
+            .revised = parse_number(row[5]),
+            .created = parse_number(row[6]),
+            .loaded = *row[7],
+            .cut = parse_number(row[7]),
+            .rows = parse_number(row[8]),
+        };
+        g_hash_table_insert(ledger->tables, table_key(row[0], row[1]), table);
+        if (!table->retired && g_strcmp0(table->pipeline, pipeline) == 0)
+            g_hash_table_insert(ledger->followed, GUINT_TO_POINTER(table->number), table);
     }
     return g_steal_pointer(&ledger);
 }
@@ -106,14 +123,26 @@ void ledger_free(Ledger *ledger)
     if (!ledger)
         return;
     g_hash_table_unref(ledger->tables);
+    g_hash_table_unref(ledger->followed);
     g_hash_table_unref(ledger->steps);
     g_free(ledger);
 }
 
+const LedgerTable *ledger_named(const Ledger *ledger, const char *schema, const char *name)
+{
+    g_autofree char *key = table_key(schema ?: "", name);
+    return g_hash_table_lookup(ledger->tables, key);
+}
+
 const LedgerTable *ledger_table(const Ledger *ledger, const Route *route)
 {
-    g_autofree char *key = table_key(route->target_schema ?: "", route->target_name);
-    return g_hash_table_lookup(ledger->tables, key);
+    const LedgerTable *entry = ledger_named(ledger, route->target_schema, route->target_name);
+    return entry && !entry->retired ? entry : NULL;
+}
+
+const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number)
+{
+    return g_hash_table_lookup(ledger->followed, GUINT_TO_POINTER(number));
 }
 
 bool ledger_has_step(const Ledger *ledger, const Step *step)
@@ -139,6 +168,13 @@ static bool create_tables(Connection *target, GError **error)
     return true;
 }
 
+static bool forget_retired(Connection *target, const char *schema, const char *name, GError **error)
+{
+    return query(target,
+                 "DELETE FROM @tables WHERE table_schema = $1 AND table_name = $2 AND retired <> 0",
+                 PARAMETERS(schema ?: "", name), NULL, error);
+}
+
 /* The primary key keeps a second pipeline off these tables, even one that is starting right now. A
  * table that lockstep neither makes nor fills is not claimed. */
 static bool claim_tables(Connection *target, const Job *job, GError **error)
@@ -146,17 +182,24 @@ static bool claim_tables(Connection *target, const Job *job, GError **error)
     enum {
         ROWS_PER_STATEMENT = 200
     };
+    g_autoptr(Ledger) ledger = ledger_read(target, NULL, error);
+    if (!ledger)
+        return false;
     for (unsigned next = 0; next < job->routes->len;) {
         g_autoptr(GString) sql = g_string_new(
-            "INSERT INTO @tables (pipeline, table_schema, table_name, created) VALUES");
+            "INSERT INTO @tables (pipeline, table_schema, table_name, number, created) VALUES");
         g_autoptr(GPtrArray) parameters = g_ptr_array_new();
         g_ptr_array_add(parameters, (char *)job->pipeline);
         for (; next < job->routes->len && parameters->len < 2 * ROWS_PER_STATEMENT; next++) {
             const Route *route = job->routes->pdata[next];
             if (route->structure_only && !route->create)
                 continue;
-            g_string_append_printf(sql, "%s ($1, $%u, $%u, %d)", parameters->len > 1 ? "," : "",
-                                   parameters->len + 1, parameters->len + 2, route->create);
+            if (ledger_named(ledger, route->target_schema, route->target_name) &&
+                !forget_retired(target, route->target_schema, route->target_name, error))
+                return false;
+            g_string_append_printf(sql, "%s ($1, $%u, $%u, %u, %d)", parameters->len > 1 ? "," : "",
+                                   parameters->len + 1, parameters->len + 2, route->number,
+                                   route->create);
             g_ptr_array_add(parameters, (char *)(route->target_schema ?: ""));
             g_ptr_array_add(parameters, (char *)route->target_name);
         }
@@ -195,6 +238,56 @@ bool ledger_forget_cut(Connection *target, const Route *route, GError **error)
                  "UPDATE @tables SET cut = NULL, rows_loaded = NULL"
                  " WHERE table_schema = $1 AND table_name = $2",
                  PARAMETERS(route->target_schema ?: "", route->target_name), NULL, error);
+}
+
+bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error)
+{
+    g_autofree char *cut = entry->loaded ? format_number(entry->cut) : g_strdup("NULL");
+    g_autofree char *sql = g_strdup_printf(
+        "INSERT INTO @tables (table_schema, table_name, pipeline, number, created, retired,"
+        " revised, cut, rows_loaded)"
+        " VALUES ($1, $2, $3, %u, %d, %d, %" G_GINT64_FORMAT ", %s, %" G_GINT64_FORMAT ")",
+        entry->number, entry->created, (int)entry->retired, (int64_t)entry->revised, cut,
+        (int64_t)entry->rows);
+    return forget_retired(target, entry->schema, entry->name, error) &&
+           query(target, sql, PARAMETERS(entry->schema ?: "", entry->name, entry->pipeline), NULL,
+                 error);
+}
+
+bool ledger_rename(Connection *target, const LedgerTable *entry, const char *schema,
+                   const char *name, GError **error)
+{
+    return query(target,
+                 "UPDATE @tables SET table_schema = $1, table_name = $2"
+                 " WHERE table_schema = $3 AND table_name = $4",
+                 PARAMETERS(schema ?: "", name, entry->schema ?: "", entry->name), NULL, error);
+}
+
+/* By number, so that it may follow a rename of the same entry. */
+static bool set_field(Connection *target, const LedgerTable *entry, const char *field,
+                      uint64_t value, GError **error)
+{
+    g_autofree char *sql = g_strdup_printf("UPDATE @tables SET %s = %" G_GINT64_FORMAT
+                                           " WHERE pipeline = $1 AND number = %u AND retired = 0",
+                                           field, (int64_t)value, entry->number);
+    return query(target, sql, PARAMETERS(entry->pipeline), NULL, error);
+}
+
+bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn until, GError **error)
+{
+    return set_field(target, entry, "revised", until, error);
+}
+
+bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error)
+{
+    return entry->created ? set_field(target, entry, "retired", why, error)
+                          : ledger_release(target, entry, error);
+}
+
+bool ledger_release(Connection *target, const LedgerTable *entry, GError **error)
+{
+    return query(target, "DELETE FROM @tables WHERE table_schema = $1 AND table_name = $2",
+                 PARAMETERS(entry->schema ?: "", entry->name), NULL, error);
 }
 
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,

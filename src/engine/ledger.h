@@ -4,9 +4,20 @@
 
 #include "engine/job.h"
 
+/* Why a table that lockstep made is no longer followed. */
+typedef enum {
+    RETIRED_NOT,
+    RETIRED_REMOVED, /* the source has it still, so it may be replaced when it comes back */
+    RETIRED_DROPPED, /* its rows may be the only ones left */
+} Retirement;
+
 /* What the ledger says of one target table. */
 typedef struct {
-    const char *pipeline; /* interned */
+    const char *pipeline;      /* interned */
+    const char *schema, *name; /* interned; it differs from the route's while a rename is pending */
+    unsigned number;           /* its route's */
+    Retirement retired;
+    Csn revised; /* the `until` of the last revision that was made on it */
     bool created;
     bool loaded;
     Csn cut; /* once loaded */
@@ -14,10 +25,11 @@ typedef struct {
 } LedgerTable;
 
 typedef struct {
-    bool claimed;       /* the target knows this pipeline */
-    bool loaded;        /* its load and its schema are complete */
-    Position position;  /* of apply */
-    GHashTable *tables; /* of every pipeline */
+    bool claimed;         /* the target knows this pipeline */
+    bool loaded;          /* its load and its schema are complete */
+    Position position;    /* of apply */
+    GHashTable *tables;   /* of every pipeline */
+    GHashTable *followed; /* LedgerTable by number: this pipeline's that are not retired */
     GHashTable *steps;
 } Ledger;
 
@@ -26,8 +38,12 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error);
 void ledger_free(Ledger *ledger);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
 
-/* NULL if no pipeline owns the route's target table. */
+/* NULL if no pipeline follows a table with the name of the route's target. */
 const LedgerTable *ledger_table(const Ledger *ledger, const Route *route);
+/* The same by name, and it may be retired. */
+const LedgerTable *ledger_named(const Ledger *ledger, const char *schema, const char *name);
+/* The table that this pipeline follows under that number, whatever its name, or NULL. */
+const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number);
 bool ledger_has_step(const Ledger *ledger, const Step *step);
 
 /* These write within the open transaction. */
@@ -35,6 +51,16 @@ bool ledger_claim(Connection *target, const Job *job, Position start, GError **e
 bool ledger_record_cut(Connection *target, const Route *route, Csn cut, uint64_t rows,
                        GError **error);
 bool ledger_forget_cut(Connection *target, const Route *route, GError **error);
+/* Writes an entry whole, in place of a retired one with its name. */
+bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error);
+/* No other entry may have the new name, not even a retired one. */
+bool ledger_rename(Connection *target, const LedgerTable *entry, const char *schema,
+                   const char *name, GError **error);
+bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn until, GError **error);
+/* A table that lockstep did not make is released instead. */
+bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error);
+/* Forgets the table. */
+bool ledger_release(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,
                          size_t count, GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);

@@ -4,6 +4,7 @@
 #include "engine/adapt_schema.h"
 #include "engine/apply.h"
 #include "engine/cascade.h"
+#include "engine/late.h"
 #include "engine/schema.h"
 #include "engine/transfer.h"
 #include "engine/watch.h"
@@ -14,10 +15,22 @@ typedef struct {
     Connection *target;
     Ledger *ledger;
     Script *script;
+    GPtrArray *other_routes; /* all the job's, while it has just those that are not late */
 } Load;
+
+static void exchange_routes(Load *load)
+{
+    GPtrArray *routes = load->job->routes;
+    load->job->routes = load->other_routes;
+    load->other_routes = routes;
+}
 
 static void load_clear(Load *load)
 {
+    if (load->other_routes) {
+        exchange_routes(load);
+        g_ptr_array_unref(load->other_routes);
+    }
     connection_close(load->target);
     ledger_free(load->ledger);
     g_clear_pointer(&load->script, script_free);
@@ -25,12 +38,24 @@ static void load_clear(Load *load)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Load, load_clear)
 
+static void hide_late_routes(Load *load)
+{
+    late_mark(load->job, load->ledger);
+    load->other_routes = g_ptr_array_new();
+    for (unsigned i = 0; i < load->job->routes->len; i++)
+        if (!((Route *)load->job->routes->pdata[i])->late)
+            g_ptr_array_add(load->other_routes, load->job->routes->pdata[i]);
+    exchange_routes(load);
+}
+
 static bool read_ledger(Load *load, GError **error)
 {
     Job *job = load->job;
     ledger_free(load->ledger);
     if (!(load->ledger = ledger_read(load->target, job->pipeline, error)))
         return false;
+    if (job->pipeline && !load->other_routes)
+        hide_late_routes(load);
     cascades_unload_tied(job, load->ledger);
     for (unsigned i = 0; i < job->routes->len; i++) {
         const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
@@ -200,8 +225,11 @@ static bool join_tables(Load *load, ChangeReader *trail, GError **error)
     log_info("bringing the tables that were loaded earlier up to date");
     g_autoptr(Connection) source = job_open_source(job, load->stop, error);
     Csn barrier;
-    return source && source->driver->source->barrier(source, &barrier, error) &&
-           apply_run(job, trail, latest, load->stop, error);
+    exchange_routes(load);
+    bool ok = source && source->driver->source->barrier(source, &barrier, error) &&
+              apply_run(job, trail, latest, load->stop, error);
+    exchange_routes(load);
+    return ok;
 }
 
 static void note_deferred(Load *load, Phase phase)

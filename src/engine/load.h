@@ -8,5 +8,5 @@ bool load_copy(Job *job, GError **error);
 
 /* A pipeline's load, or what is left of it. Capture must be running into `trail`, and apply will
  * begin at `start`. On success all tables stand at one position, and the routes are bound. After
- * ERROR_RETRY, call it again. */
+ * ERROR_RETRY, call it again. It marks the late routes, and leaves them alone. */
 bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GError **error);
