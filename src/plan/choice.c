@@ -29,8 +29,7 @@ static bool same_pattern(const Pattern *a, const Pattern *b)
     return strcmp(first, second) == 0;
 }
 
-/* Takes the choice, and returns whether the group lacked it. */
-static bool put_choice(Group *group, Choice *choice)
+bool group_put_choice(Group *group, Choice *choice)
 {
     for (unsigned i = 0; i < group->choices->len; i++) {
         const Choice *old = group->choices->pdata[i];
@@ -79,7 +78,8 @@ bool group_add_choice(Group *group, const GArray *names, bool is_type, const cha
     choice.table = pattern_new(names && names->len == 3 ? last - 2 : &any, last ? last - 1 : &any,
                                origin, syntax);
     choice.column = pattern_new(NULL, last ?: &any, origin, syntax);
-    put_choice(group, g_memdup2(&choice, sizeof choice));
+    choice.table->saved = syntax == SYNTAX_FILE;
+    group_put_choice(group, g_memdup2(&choice, sizeof choice));
     return true;
 }
 
@@ -87,7 +87,7 @@ void plan_take_choices(Plan *plan, Plan *from)
 {
     while (from->replicat->choices->len)
         plan->replicat->amended |=
-            put_choice(plan->replicat, g_ptr_array_steal_index(from->replicat->choices, 0));
+            group_put_choice(plan->replicat, g_ptr_array_steal_index(from->replicat->choices, 0));
 }
 
 /* A column's name counts for most, then its table's; `*` for least. */
@@ -98,6 +98,20 @@ static int closeness(const Choice *choice)
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         rank = rank * 3 + !name_is_any(parts[i]) + name_is_literal(parts[i]);
     return rank;
+}
+
+const Choice *group_find_choice(const Group *group, const Table *table, const char *column,
+                                bool is_type)
+{
+    const Choice *best = NULL;
+    for (unsigned i = 0; i < group->choices->len; i++) {
+        const Choice *choice = group->choices->pdata[i];
+        if (!choice->type != is_type && (!best || closeness(choice) >= closeness(best)) &&
+            pattern_matches(choice->column, NULL, column) &&
+            pattern_matches(choice->table, table->schema, table->name))
+            best = choice;
+    }
+    return best;
 }
 
 static gint closer_last(gconstpointer a, gconstpointer b)

@@ -15,6 +15,11 @@ GPtrArray *choices_new(void);
  * type or the name of a rule. A later choice for the same columns replaces an earlier one. */
 bool group_add_choice(Group *group, const GArray *names, bool is_type, const char *value,
                       const char *origin, Syntax syntax, GError **error);
+/* Takes the choice, and returns whether the group lacked it. */
+bool group_put_choice(Group *group, Choice *choice);
+/* The choice of a type, or else of a rule, that names the column most closely, or NULL. */
+const Choice *group_find_choice(const Group *group, const Table *table, const char *column,
+                                bool is_type);
 const char *misfit_rule_name(MisfitRule rule);
 
 /* Sets `target_type` and `rule` in the routes' `selected` tables. A choice that matches nothing is

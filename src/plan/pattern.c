@@ -262,6 +262,29 @@ Pattern *pattern_new(const Name *schema, const Name *name, const char *origin, S
     return pattern;
 }
 
+Pattern *pattern_copy(const Pattern *pattern)
+{
+    Pattern *copy = g_memdup2(pattern, sizeof *pattern);
+    copy->schema = name_of(pattern->schema.glob, pattern->schema.exact);
+    copy->name = name_of(pattern->name.glob, pattern->name.exact);
+    copy->origin = g_strdup(pattern->origin);
+    return copy;
+}
+
+static Name exact_name(const char *text)
+{
+    g_autoptr(GString) glob = g_string_new(NULL);
+    for (const char *at = text; at && *at; at++)
+        append_literal(glob, *at);
+    return name_of(text ? glob->str : NULL, true);
+}
+
+Pattern *pattern_new_exact(const char *schema, const char *name)
+{
+    Pattern pattern = {exact_name(schema), exact_name(name), .origin = name_spell(schema, name)};
+    return g_memdup2(&pattern, sizeof pattern);
+}
+
 Pattern *pattern_new_any(void)
 {
     const Name any = {.glob = "*"};
@@ -281,6 +304,12 @@ void pattern_free(Pattern *pattern)
 GPtrArray *patterns_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)pattern_free);
+}
+
+bool pattern_matches(const Pattern *pattern, const char *schema, const char *name)
+{
+    g_auto(Subject) first = subject_of(schema), second = subject_of(name);
+    return name_matches(&pattern->schema, &first) && name_matches(&pattern->name, &second);
 }
 
 bool pattern_is_any(const Pattern *pattern)

@@ -16,6 +16,9 @@ typedef struct {
     Name schema, name;
     char *origin;   /* for messages: "--table custmer" or "ext.prm, line 4: TABLE custmer" */
     bool from_flag; /* the user typed it on the command line */
+    /* Of the statement that this pattern begins. */
+    bool saved;    /* it is in its parameter file */
+    unsigned turn; /* 0, or its place among the group's THEN statements */
 } Pattern;
 
 /* The two differ inside quotes: a flag takes all as it is, a file has wildcards and escapes. */
@@ -53,6 +56,9 @@ char *name_spell(const char *schema, const char *name);
 
 /* Copies the names. `schema` may be NULL. */
 Pattern *pattern_new(const Name *schema, const Name *name, const char *origin, Syntax syntax);
+Pattern *pattern_copy(const Pattern *pattern);
+/* Matches just this real name. `schema` may be NULL. */
+Pattern *pattern_new_exact(const char *schema, const char *name);
 /* `*.*` */
 Pattern *pattern_new_any(void);
 void pattern_free(Pattern *pattern);
@@ -60,6 +66,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pattern, pattern_free)
 /* An array that owns its patterns. */
 GPtrArray *patterns_new(void);
 
+/* Of a real table, or with a NULL `schema` a column. */
+bool pattern_matches(const Pattern *pattern, const char *schema, const char *name);
 bool pattern_is_any(const Pattern *pattern);
 /* True if `outer` is sure to match every table that `inner` does, in any database. */
 bool pattern_covers(const Pattern *outer, const Pattern *inner);

@@ -41,10 +41,68 @@ Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *targ
     return rule;
 }
 
+Rule *group_copy_rule(Group *group, const Rule *rule)
+{
+    Rule *copy = group_add_rule(group, rule->kind, pattern_copy(rule->source),
+                                rule->target ? pattern_copy(rule->target) : NULL);
+    for (unsigned i = 0; i < rule->excluded_columns->len; i++)
+        g_ptr_array_add(copy->excluded_columns, pattern_copy(rule->excluded_columns->pdata[i]));
+    return copy;
+}
+
 bool rule_is_default_map(const Rule *rule)
 {
     return rule->kind == RULE_MAP && pattern_is_any(rule->source) && rule->target->schema.glob &&
            pattern_is_any(rule->target);
+}
+
+bool group_has_default_map(const Group *group)
+{
+    for (unsigned i = 0; i < group->rules->len; i++)
+        if (rule_is_default_map(group->rules->pdata[i]))
+            return true;
+    return false;
+}
+
+/* In GoldenGate every matching MAP fires, which leaves no way to say "all other tables". So in a
+ * file with the default MAP, and only there, the one that names a table most closely wins. */
+unsigned rule_map_rank(const Rule *map, bool has_default_map)
+{
+    if (map->source->turn)
+        return 4 + map->source->turn;
+    if (!has_default_map || rule_is_default_map(map))
+        return 0;
+    return 1 + name_is_literal(&map->source->schema) + 2 * name_is_literal(&map->source->name);
+}
+
+static Group *group_copy(const Group *group)
+{
+    Group *copy = group_new(group->kind), empty = *copy;
+    *copy = *group;
+    copy->name = g_strdup(group->name);
+    copy->database = g_strdup(group->database);
+    copy->alias = g_strdup(group->alias);
+    copy->trail = g_strdup(group->trail);
+    copy->rules = empty.rules;
+    copy->exclusions = empty.exclusions;
+    copy->choices = empty.choices;
+    for (unsigned i = 0; i < group->rules->len; i++)
+        group_copy_rule(copy, group->rules->pdata[i]);
+    for (unsigned i = 0; i < group->exclusions->len; i++)
+        g_ptr_array_add(copy->exclusions, pattern_copy(group->exclusions->pdata[i]));
+    for (unsigned i = 0; i < group->choices->len; i++) {
+        Choice *choice = g_memdup2(group->choices->pdata[i], sizeof *choice);
+        choice->table = pattern_copy(choice->table);
+        choice->column = pattern_copy(choice->column);
+        g_ptr_array_add(copy->choices, choice);
+    }
+    return copy;
+}
+
+Plan *plan_copy(const Plan *plan)
+{
+    Plan copy = {group_copy(plan->extract), group_copy(plan->replicat)};
+    return g_memdup2(&copy, sizeof copy);
 }
 
 void plan_free(Plan *plan)
@@ -66,6 +124,8 @@ Plan *plan_read(const char *extract_path, const char *replicat_path, GError **er
 
 static void add_rule_facts(GHashTable *facts, const Rule *rule)
 {
+    if (rule->source->turn)
+        return;
     g_autofree char *source = pattern_key(rule->source);
     if (rule->kind == RULE_TABLE)
         g_hash_table_add(facts, g_strconcat("table\n", source, NULL));
@@ -88,7 +148,8 @@ static GHashTable *group_facts(const Group *group)
     for (unsigned i = 0; i < group->rules->len; i++)
         add_rule_facts(facts, group->rules->pdata[i]);
     for (unsigned i = 0; i < group->exclusions->len; i++)
-        g_hash_table_add(facts, pattern_key(group->exclusions->pdata[i]));
+        if (!((const Pattern *)group->exclusions->pdata[i])->turn)
+            g_hash_table_add(facts, pattern_key(group->exclusions->pdata[i]));
     return facts;
 }
 

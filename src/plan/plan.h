@@ -20,13 +20,19 @@ typedef struct {
     GPtrArray *rules; /* TABLE or MAP statements, in order */
     GPtrArray *exclusions; /* TABLEEXCLUDE or MAPEXCLUDE patterns */
     GPtrArray *choices;    /* a Replicat's COLUMNTYPE and ONBADVALUE statements */
-    bool amended;          /* it has choices that its file lacks */
+    unsigned turns;        /* how many THEN statements it has */
+    bool amended;          /* it has statements that its file lacks */
+    bool has_file;         /* it was read from one, or saved */
+    /* Where the file has the database, and how it is spelt there. Interned. */
+    const char *database_path, *database_word;
+    unsigned database_line;
 } Group;
 
 typedef struct {
     Group *extract, *replicat;
 } Plan;
 
+Plan *plan_copy(const Plan *plan);
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
@@ -44,7 +50,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Selection, selection_clear)
 /* Groups with rules and exclusions, whose other fields the caller fills. Fails with ERROR_USAGE. */
 Plan *plan_from_selection(const Selection *selection, GError **error);
 /* True if both have the same rules and exclusions, in whatever order where order does not matter.
- */
+ * THEN statements do not count, so the command that began a pipeline always resumes it. */
 bool plan_same_selection(const Plan *a, const Plan *b);
 
 /* Moves the column types and value rules of `from` into `plan`, in place of any for the same
@@ -55,6 +61,9 @@ void plan_take_choices(Plan *plan, Plan *from);
 Plan *plan_read(const char *extract_path, const char *replicat_path, GError **error);
 /* The text of the group's parameter file. Reading it back gives the same group. */
 char *group_format(const Group *group);
+/* Writes the file, durably. One that the group came from keeps all that it holds: its database is
+ * changed in place, and new statements go at its end. */
+bool group_save(Group *group, const char *path, GError **error);
 
 /* How the two databases name things. */
 typedef struct {

@@ -11,6 +11,7 @@ typedef struct {
     Lexer *lexer;
     Group *group;
     const Parameter *parameter; /* the one being read */
+    unsigned turn;              /* of the statement, if THEN stands before it */
 } Reader;
 
 enum {
@@ -121,6 +122,11 @@ static bool read_database(Reader *reader, GError **error)
         return read_alias(reader, error);
     if (!take_value(reader, "a database", &reader->group->database, error))
         return false;
+    const Lexer *lexer = reader->lexer;
+    reader->group->database_path = intern(lexer->path);
+    reader->group->database_line = lexer->line;
+    reader->group->database_word =
+        intern(g_array_index(lexer->tokens, Token, lexer->taken - 1).text);
     return lexer_accept(reader->lexer, "USERIDALIAS") ? read_alias(reader, error)
                                                       : finish_setting(reader, error);
 }
@@ -144,7 +150,10 @@ static Pattern *take_pattern(Reader *reader, const char *label, bool column, GEr
         const Name *name = &g_array_index(names, Name, names->len - 1);
         g_autofree char *origin =
             g_strdup_printf("%s, line %u: %s %s", lexer->path, lexer->line, label, word);
-        return pattern_new(names->len > 1 ? name - 1 : NULL, name, origin, SYNTAX_FILE);
+        Pattern *pattern = pattern_new(names->len > 1 ? name - 1 : NULL, name, origin, SYNTAX_FILE);
+        pattern->saved = true;
+        pattern->turn = reader->turn;
+        return pattern;
     }
     error_context(error, "%s %s", label, word);
     return NULL;
@@ -314,7 +323,14 @@ static bool read_statements(Reader *reader, GError **error)
     for (const char *keyword; lexer_read_keyword(reader->lexer, &keyword, error);) {
         if (!keyword)
             return true;
-        const Parameter *parameter = reader->parameter = find_parameter(keyword);
+        reader->turn = g_ascii_strcasecmp(keyword, "THEN") == 0 ? ++reader->group->turns : 0;
+        if (reader->turn && !lexer_read_keyword(reader->lexer, &keyword, error))
+            return false;
+        const Parameter *parameter = reader->parameter = keyword ? find_parameter(keyword) : NULL;
+        if (reader->turn && !(parameter && (parameter->split == lexer_read_to_semicolon ||
+                                            parameter->read == read_exclusion)))
+            return error_set(error, ERROR_FAILED,
+                             "THEN goes before a statement about tables, such as TABLE or MAP");
         if (!parameter)
             return fail_on_unknown(keyword, kind, error);
         if (!(parameter->groups & (1U << kind)))
@@ -346,7 +362,8 @@ Group *group_read(const char *path, GroupKind kind, GError **error)
     if (!lexer)
         return NULL;
     g_autoptr(Group) group = group_new(kind);
-    Reader reader = {lexer, group, NULL};
+    group->has_file = true;
+    Reader reader = {lexer, group, NULL, 0};
     if (!read_statements(&reader, error)) {
         error_context(error, "%s, line %u", lexer->path, lexer->line);
         return NULL;

@@ -11,7 +11,9 @@ typedef struct {
     const Table *table;
     GPtrArray *rules, *maps; /* Rule: the Extract's and the Replicat's that match it */
     /* A partition has these from its parent too. */
-    bool captured, excluded;
+    bool captured;
+    /* For each kind of group: 0, or one more than the turn of the exclusion that holds. */
+    unsigned excluded[2];
     const GPtrArray *inherited_maps; /* the nearest partitioned ancestor's, if it has none itself */
     bool settled, selected, needed;
     Route *route;
@@ -59,34 +61,45 @@ static Matcher *match_rules(const Group *group)
     return matcher;
 }
 
-static Matcher *match_exclusions(const Plan *plan)
+static Matcher *match_exclusions(const Group *group)
 {
     Matcher *matcher = matcher_new();
-    const GPtrArray *lists[] = {plan->extract->exclusions, plan->replicat->exclusions};
-    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
-        for (unsigned i = 0; i < lists[list]->len; i++)
-            matcher_add(matcher, lists[list]->pdata[i], lists[list]->pdata[i]);
+    for (unsigned i = 0; i < group->exclusions->len; i++)
+        matcher_add(matcher, group->exclusions->pdata[i], group->exclusions->pdata[i]);
     return matcher;
+}
+
+static unsigned find_last_exclusion(Resolver *resolver, const Matcher *matcher, const Table *table,
+                                    const Subject *schema, const Subject *name)
+{
+    g_autoptr(GPtrArray) found = matcher_find(matcher, schema, name);
+    unsigned last = 0;
+    for (unsigned i = 0; i < found->len; i++) {
+        const Pattern *exclusion = found->pdata[i];
+        mark_used(resolver, exclusion, table);
+        last = MAX(last, exclusion->turn + 1);
+    }
+    return last;
 }
 
 static void match_tables(Resolver *resolver)
 {
     g_autoptr(Matcher) rules = match_rules(resolver->plan->extract);
     g_autoptr(Matcher) maps = match_rules(resolver->plan->replicat);
-    g_autoptr(Matcher) exclusions = match_exclusions(resolver->plan);
+    g_autoptr(Matcher) uncaptured = match_exclusions(resolver->plan->extract);
+    g_autoptr(Matcher) unmapped = match_exclusions(resolver->plan->replicat);
     for (unsigned i = 0; i < resolver->catalog->tables->len; i++) {
         const Table *table = resolver->catalog->tables->pdata[i];
         g_auto(Subject) schema = subject_of(table->schema);
         g_auto(Subject) name = subject_of(table->name);
-        g_autoptr(GPtrArray) excluding = matcher_find(exclusions, &schema, &name);
         Node *node = g_new(Node, 1);
-        *node = (Node){.table = table,
-                       .rules = matcher_find(rules, &schema, &name),
-                       .maps = matcher_find(maps, &schema, &name),
-                       .excluded = excluding->len > 0};
+        *node =
+            (Node){.table = table,
+                   .rules = matcher_find(rules, &schema, &name),
+                   .maps = matcher_find(maps, &schema, &name),
+                   .excluded = {find_last_exclusion(resolver, uncaptured, table, &schema, &name),
+                                find_last_exclusion(resolver, unmapped, table, &schema, &name)}};
         g_hash_table_insert(resolver->nodes, (gpointer)table, node);
-        for (unsigned j = 0; j < excluding->len; j++)
-            mark_used(resolver, excluding->pdata[j], table);
         for (unsigned j = 0; j < node->rules->len; j++) {
             const Rule *rule = node->rules->pdata[j];
             mark_used(resolver, rule->source, table);
@@ -104,6 +117,16 @@ static void mark_needed(const Resolver *resolver, Node *node)
         mark_needed(resolver, node_at(resolver, node->table->parents, i));
 }
 
+/* THEN TABLE and THEN MAP undo the exclusions before them. */
+static void readmit(unsigned *excluded, const GPtrArray *rules)
+{
+    for (unsigned i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+        if (rule->kind != RULE_COLUMNS && rule->source->turn >= *excluded)
+            *excluded = 0;
+    }
+}
+
 static void settle(const Resolver *resolver, Node *node)
 {
     if (node->settled)
@@ -113,22 +136,17 @@ static void settle(const Resolver *resolver, Node *node)
         Node *parent = node_at(resolver, node->table->parents, 0);
         settle(resolver, parent);
         node->captured |= parent->captured;
-        node->excluded |= parent->excluded;
+        for (GroupKind kind = GROUP_EXTRACT; kind <= GROUP_REPLICAT; kind++)
+            node->excluded[kind] = MAX(node->excluded[kind], parent->excluded[kind]);
         if (!node->maps->len)
             node->inherited_maps = parent->maps->len ? parent->maps : parent->inherited_maps;
     }
-    node->selected = node->captured && !node->excluded && (node->maps->len || node->inherited_maps);
+    readmit(&node->excluded[GROUP_EXTRACT], node->rules);
+    readmit(&node->excluded[GROUP_REPLICAT], node->maps);
+    node->selected = node->captured && !node->excluded[GROUP_EXTRACT] &&
+                     !node->excluded[GROUP_REPLICAT] && (node->maps->len || node->inherited_maps);
     if (node->selected)
         mark_needed(resolver, node);
-}
-
-/* In GoldenGate every matching MAP fires, which leaves no way to say "all other tables". So in a
- * file with the default MAP, and only there, the one that names a table most closely wins. */
-static int map_rank(const Resolver *resolver, const Rule *map)
-{
-    if (!resolver->has_default_map || rule_is_default_map(map))
-        return 0;
-    return 1 + name_is_literal(&map->source->schema) + 2 * name_is_literal(&map->source->name);
 }
 
 /* What a MAP spells out must be one table or one schema. */
@@ -161,10 +179,10 @@ static bool choose_target(Resolver *resolver, Node *node, GError **error)
 {
     const GPtrArray *maps = node->inherited_maps ?: node->maps;
     bool inherited = node->inherited_maps;
-    int best = 0;
+    unsigned best = 0;
     for (unsigned i = 0; i < maps->len; i++) {
         const Rule *map = maps->pdata[i];
-        best = MAX(best, map_rank(resolver, map));
+        best = MAX(best, rule_map_rank(map, resolver->has_default_map));
         if (!inherited && !check_unambiguous(resolver, map->source, node->table, error))
             return false;
     }
@@ -172,7 +190,7 @@ static bool choose_target(Resolver *resolver, Node *node, GError **error)
     const Rule *chosen = NULL;
     for (unsigned i = 0; i < maps->len; i++) {
         const Rule *map = maps->pdata[i];
-        if (map_rank(resolver, map) < best)
+        if (rule_map_rank(map, resolver->has_default_map) < best)
             continue;
         Route other = {.whole = route->whole};
         target_assign(chosen ? &other : route, map->target, inherited, resolver->naming);
@@ -355,15 +373,12 @@ static bool check_not_empty(const Plan *plan, const GPtrArray *routes, GError **
     return error_hint(error, "select more tables or exclude fewer; an exclusion wins");
 }
 
-GPtrArray *plan_resolve(const Plan *plan, const Catalog *catalog, const Naming *naming,
-                        GError **error)
+GPtrArray *plan_match(const Plan *plan, const Catalog *catalog, const Naming *naming,
+                      GError **error)
 {
     g_autoptr(GHashTable) nodes = g_hash_table_new_full(NULL, NULL, NULL, node_free);
     g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
-    Resolver resolver = {plan, catalog, naming, nodes, used, false};
-    for (unsigned i = 0; i < plan->replicat->rules->len; i++)
-        resolver.has_default_map |= rule_is_default_map(plan->replicat->rules->pdata[i]);
-
+    Resolver resolver = {plan, catalog, naming, nodes, used, group_has_default_map(plan->replicat)};
     match_tables(&resolver);
     g_autoptr(GPtrArray) routes = make_routes(&resolver, error);
     if (!routes)
@@ -371,8 +386,15 @@ GPtrArray *plan_resolve(const Plan *plan, const Catalog *catalog, const Naming *
     if (naming->strict && (!check_all_used(&resolver, plan->extract, routes, error) ||
                            !check_all_used(&resolver, plan->replicat, routes, error)))
         return NULL;
-    if (!check_not_empty(plan, routes, error) || !target_check_names(routes, naming, error) ||
+    if (!check_not_empty(plan, routes, error) ||
         !choices_resolve(plan->replicat, catalog, routes, naming->strict, error))
         return NULL;
     return g_steal_pointer(&routes);
+}
+
+GPtrArray *plan_resolve(const Plan *plan, const Catalog *catalog, const Naming *naming,
+                        GError **error)
+{
+    g_autoptr(GPtrArray) routes = plan_match(plan, catalog, naming, error);
+    return routes && target_check_names(routes, naming, error) ? g_steal_pointer(&routes) : NULL;
 }

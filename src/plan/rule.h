@@ -24,8 +24,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Group, group_free)
 /* Takes the patterns. */
 Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *target);
 
+Rule *group_copy_rule(Group *group, const Rule *rule);
+
 /* `MAP *.*, TARGET *.*;`, which yields to every other MAP. */
 bool rule_is_default_map(const Rule *rule);
+
+/* Of the MAP statements that match a table, those of the highest rank count. */
+unsigned rule_map_rank(const Rule *map, bool has_default_map);
+bool group_has_default_map(const Group *group);
+
+/* As plan_resolve, but any target names pass. */
+GPtrArray *plan_match(const Plan *plan, const Catalog *catalog, const Naming *naming,
+                      GError **error);
 
 /* Reads one parameter file. */
 Group *group_read(const char *path, GroupKind kind, GError **error);

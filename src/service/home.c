@@ -158,9 +158,8 @@ static bool write_group(Home *home, Group *group, const Endpoint *endpoint, GErr
 
     g_autofree char *store = home_file(home, CREDENTIALS);
     g_autofree char *path = home_file(home, extract ? EXTRACT_FILE : REPLICAT_FILE);
-    g_autofree char *text = group_format(group);
     return (!group->alias || credentials_write(store, group->alias, endpoint, error)) &&
-           (!changed || file_replace(path, text, error));
+           (!changed || group_save(group, path, error));
 }
 
 bool home_write_plan(Home *home, GError **error)

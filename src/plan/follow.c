@@ -1,0 +1,138 @@
+/* Carries what a plan says over to the new names of a table and its columns. Each step compares
+ * what is said of the old name and of the new, and adds the difference, so it can be repeated. */
+#include "plan/amend.h"
+#include "plan/edit.h"
+
+static bool is_taken(const Group *group, const Table *table)
+{
+    return group_find_rule(group, table) && !group_find_exclusion(group, table);
+}
+
+static bool spells_out_target(const Rule *map)
+{
+    return map && !map->target->name.wild;
+}
+
+static bool same_target(const Rule *a, const Rule *b)
+{
+    return g_strcmp0(a->target->schema.glob, b->target->schema.glob) == 0 &&
+           strcmp(a->target->name.glob, b->target->name.glob) == 0;
+}
+
+/* The MAP that the table would have, but for those that give it a name of its own. */
+static const Rule *find_general_map(const Group *group, const Table *table)
+{
+    g_autoptr(GPtrArray) rules = g_ptr_array_new();
+    for (unsigned i = 0; i < group->rules->len; i++)
+        if (!spells_out_target(group->rules->pdata[i]))
+            g_ptr_array_add(rules, group->rules->pdata[i]);
+    return group_find_rule(&(Group){.rules = rules}, table);
+}
+
+static void follow_map(Group *group, const Table *before, const Table *after)
+{
+    if (!is_taken(group, before))
+        return;
+    const Rule *old = group_find_rule(group, before), *new = group_find_rule(group, after);
+    if (spells_out_target(old)) {
+        /* Another table may come to have the old name, and the two must not share a target. */
+        group_amend_map(group, after, old);
+        group_amend_map(group, before, find_general_map(group, before));
+    } else if (!is_taken(group, after) ||
+               (!spells_out_target(new) && !rule_is_default_map(old) && !same_target(old, new))) {
+        group_amend_map(group, after, old);
+    }
+}
+
+static void follow_selection(Group *group, const Table *before, const Table *after)
+{
+    const Pattern *exclusion = group_find_exclusion(group, before);
+    if (is_taken(group, before) && !is_taken(group, after))
+        group_amend_table(group, RULE_TABLE, after, NULL);
+    else if (exclusion && name_is_literal(&exclusion->name) && !group_find_exclusion(group, after))
+        g_ptr_array_add(group->exclusions,
+                        group_amend(group, pattern_new_exact(after->schema, after->name)));
+}
+
+/* The patterns of the columns that are excluded from the table by its own name. */
+static GPtrArray *list_excluded(const Group *group, const Table *table)
+{
+    GPtrArray *patterns = g_ptr_array_new();
+    for (unsigned i = 0; i < group->rules->len; i++) {
+        const Rule *rule = group->rules->pdata[i];
+        if (rule->excluded_columns->len && pattern_matches_table(rule->source, table))
+            g_ptr_array_extend(patterns, rule->excluded_columns, NULL, NULL);
+    }
+    return patterns;
+}
+
+static gboolean matches_column(gconstpointer pattern, gconstpointer name)
+{
+    return pattern_matches(pattern, NULL, name);
+}
+
+static gboolean covers(gconstpointer outer, gconstpointer inner)
+{
+    return pattern_covers(outer, inner);
+}
+
+static void follow_excluded_columns(Group *group, const Revision *revision)
+{
+    g_autoptr(GPtrArray) old = list_excluded(group, revision->before);
+    g_autoptr(GPtrArray) new = list_excluded(group, revision->after);
+    g_autoptr(GPtrArray) missing = patterns_new();
+    for (unsigned i = 0; i < old->len; i++)
+        if (!g_ptr_array_find_with_equal_func(new, old->pdata[i], covers, NULL))
+            g_ptr_array_add(missing, pattern_copy(old->pdata[i]));
+    g_ptr_array_extend(new, missing, NULL, NULL);
+    for (unsigned i = 0; i < revision->after->column_count; i++) {
+        int origin = revision->origins[i].position;
+        const char *name = revision->after->columns[i].name;
+        if (origin >= 0 &&
+            g_ptr_array_find_with_equal_func(old, revision->before->columns[origin].name,
+                                             matches_column, NULL) &&
+            !g_ptr_array_find_with_equal_func(new, name, matches_column, NULL))
+            g_ptr_array_add(missing, pattern_new_exact(NULL, name));
+    }
+    if (missing->len)
+        g_ptr_array_extend_and_steal(
+            group_amend_table(group, RULE_COLUMNS, revision->after, NULL)->excluded_columns,
+            g_steal_pointer(&missing));
+}
+
+/* Looks the choices up in `said`, which stays as it is while `group` gains. */
+static void follow_choices(Group *group, const Group *said, const Revision *revision, bool types)
+{
+    const Table *before = revision->before, *after = revision->after;
+    for (unsigned i = 0; i < after->column_count; i++) {
+        int origin = revision->origins[i].position;
+        const char *name = after->columns[i].name;
+        const Choice *old =
+            origin < 0 ? NULL
+                       : group_find_choice(said, before, before->columns[origin].name, types);
+        const Choice *new = group_find_choice(said, after, name, types);
+        if (!old || (new &&new->type == old->type &&new->rule == old->rule))
+            continue;
+        Choice choice = {pattern_new_exact(after->schema, after->name),
+                         pattern_new_exact(NULL, name), old->type, old->rule};
+        group->amended |= group_put_choice(group, g_memdup2(&choice, sizeof choice));
+    }
+}
+
+bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED const Naming *naming,
+                          G_GNUC_UNUSED GError **error)
+{
+    const Table *before = revision->before, *after = revision->after;
+    if (!after)
+        return true;
+    g_autoptr(Plan) edited = plan_copy(plan);
+    if (before->schema != after->schema || before->name != after->name) {
+        follow_selection(edited->extract, before, after);
+        follow_map(edited->replicat, before, after);
+    }
+    follow_excluded_columns(edited->extract, revision);
+    follow_choices(edited->replicat, plan->replicat, revision, true);
+    follow_choices(edited->replicat, plan->replicat, revision, false);
+    plan_swap(plan, edited);
+    return true;
+}
