@@ -179,10 +179,10 @@ static void test_families(void)
     Table *parent = add_table(catalog, "i", "city", "id size");
     root->partitioned = middle->partitioned = true;
     leaf->partition = middle->partition = other->partition = true;
-    g_ptr_array_add(leaf->parents, middle);
-    g_ptr_array_add(middle->parents, root);
-    g_ptr_array_add(other->parents, root);
-    g_ptr_array_add(heir->parents, parent);
+    g_ptr_array_add(leaf->parents, table_ref(middle));
+    g_ptr_array_add(middle->parents, table_ref(root));
+    g_ptr_array_add(other->parents, table_ref(root));
+    g_ptr_array_add(heir->parents, table_ref(parent));
     static const Case cases[] = {
         {"--table events", &to_postgres, "p.e1a (p.e1) p.e2 (p.events)"},
         {"--table e1a", &to_postgres, "p.e1a (p.e1) (p.events)"},
