@@ -5,23 +5,24 @@
 #include "model/progress.h"
 #include "plan/plan.h"
 
-/* What to do with target tables that hold rows. */
 typedef enum {
-    IF_EXISTS_FAIL,
-    IF_EXISTS_TRUNCATE,
-    IF_EXISTS_REPLACE,
-} IfExists;
+    ON_SCHEMA_CHANGE_UNSAID, /* as the pipeline was last told */
+    ON_SCHEMA_CHANGE_FOLLOW,
+    ON_SCHEMA_CHANGE_STOP,
+    ON_SCHEMA_CHANGE_ONCE, /* follow what has changed so far, and stop at the next */
+} OnSchemaChange;
 
 typedef struct {
     unsigned jobs;
     uint64_t max_rate;   /* bytes a second while loading; 0: no limit */
     uint64_t chunk_size; /* the smallest part that a table is split into; 0: the default */
     IfExists if_exists;
+    OnSchemaChange on_schema_change;
     bool without_schema, without_data;
     bool ordered; /* apply row by row, never folding */
 } JobOptions;
 
-typedef struct {
+typedef struct Job {
     /* Borrowed, and set by whoever starts the job. */
     const Endpoint *source, *target;
     const Plan *plan;
@@ -31,12 +32,17 @@ typedef struct {
     Stop *stop;
 
     Progress *progress;
-    /* Fingerprints of the routed tables by id. A pipeline that resumes fills this first. */
+    /* Followed, by the table's id. A pipeline that resumes fills this first. */
     GHashTable *baseline;
     Csn known_at; /* of a pipeline: a barrier at which the source had the catalog below */
     GMutex lock;  /* guards `baseline`, `baseline_changed` and `not_carried` */
     bool baseline_changed;
     GHashTable *not_carried; /* a set of descriptions */
+
+    struct Job *root;       /* of a fork */
+    Plan *own_plan;         /* `plan`, if the job owns it */
+    atomic_uint generation; /* raised when a pipeline's routes are revised */
+    atomic_bool paused;     /* asks apply_run to return at the next commit */
 
     /* From job_resolve. */
     const Driver *source_driver, *target_driver;
@@ -51,14 +57,21 @@ typedef struct {
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop);
 /* For a resolved job: another with its own copies of the routes, unbound, and of the baseline. It
- * shares the plan, the catalog and the progress. */
+ * shares the catalog and the progress, and must be freed first. */
 Job *job_fork(const Job *job);
+/* True for a fork of routes that have been revised since. */
+bool job_is_superseded(const Job *job);
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
 /* Reads the source's catalog and makes the routes. With a baseline, they are just its tables, and
  * ERROR_SCHEMA says that one has changed; without, it takes one. */
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error);
+/* The routes that the job's plan gives that catalog. `strict` is as in Naming. */
+GPtrArray *job_plan_routes(const Job *job, const Catalog *catalog, bool strict, GError **error);
+Naming job_naming(const Job *job, bool strict);
+/* Takes the catalog, and makes the routes of the baseline's tables. */
+bool job_take_catalog(Job *job, Catalog *catalog, GError **error);
 /* Reads the target's catalog, and sets each route's `existing`. */
 bool job_find_targets(Job *job, Connection *target, GError **error);
 /* Sets each route's `target`, once all of them exist. */

@@ -49,6 +49,7 @@ typedef struct {
     bool taken_over;   /* the target's tables are the pipeline's */
     bool capturing;    /* this run has found that the source's log goes on from the trail */
     bool streaming;    /* the load is complete */
+    bool in_step;      /* and no table is late, nor any schema change under way */
     Csn captured;
     Position counted; /* the counts include all up to here, and the target has it */
     Position flushed; /* the target has all up to here on disk */

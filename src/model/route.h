@@ -4,6 +4,13 @@
 #include "model/progress.h"
 #include "model/revision.h"
 
+/* What to do with target tables that hold rows. */
+typedef enum {
+    IF_EXISTS_FAIL,
+    IF_EXISTS_TRUNCATE,
+    IF_EXISTS_REPLACE,
+} IfExists;
+
 typedef struct {
     /* Set when the plan is resolved. Names are interned. */
     Table *whole;    /* the source table as its catalog has it */
@@ -18,6 +25,7 @@ typedef struct {
     /* Its rows on the target are void unless their cut is at least this. The changes up to here may
      * be missing from the log or unreadable, and capture passes over them. */
     Csn valid_from;
+    IfExists if_exists;   /* for a table that comes late */
     GPtrArray *revisions; /* those that some reader has yet to pass; the last ends in `whole` */
     bool late; /* it is loaded beside the others, and apply passes over it till it joins */
 

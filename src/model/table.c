@@ -176,7 +176,7 @@ void table_append_key(GString *out, const Table *table, const Value *row)
 
 Catalog *catalog_new(void)
 {
-    Catalog *catalog = g_new0(Catalog, 1);
+    Catalog *catalog = g_atomic_rc_box_new0(Catalog);
     catalog->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
     catalog->unlogged_data = g_ptr_array_new_with_free_func(g_free);
     catalog->other_objects = g_ptr_array_new_with_free_func(g_free);
@@ -225,12 +225,21 @@ void catalog_link(Catalog *catalog, bool folds_names)
     }
 }
 
-void catalog_free(Catalog *catalog)
+Catalog *catalog_ref(const Catalog *catalog)
 {
-    if (!catalog)
-        return;
+    return g_atomic_rc_box_acquire((Catalog *)catalog);
+}
+
+static void catalog_clear(gpointer data)
+{
+    Catalog *catalog = data;
     g_ptr_array_unref(catalog->tables);
     g_ptr_array_unref(catalog->unlogged_data);
     g_ptr_array_unref(catalog->other_objects);
-    g_free(catalog);
+}
+
+void catalog_free(Catalog *catalog)
+{
+    if (catalog)
+        g_atomic_rc_box_release_full(catalog, catalog_clear);
 }

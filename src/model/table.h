@@ -148,6 +148,8 @@ typedef struct {
 } Catalog;
 
 Catalog *catalog_new(void);
+/* Another reference, for catalog_free. */
+Catalog *catalog_ref(const Catalog *catalog);
 /* Points foreign keys at their parents' names as those are spelt, which SQLite does not insist on,
  * and marks the columns that they refer to. */
 void catalog_link(Catalog *catalog, bool folds_names);
