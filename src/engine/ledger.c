@@ -69,6 +69,10 @@ static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledg
         error_set(error, ERROR_FAILED, "lockstep's tables on the target have format %s", row[0]);
         return error_hint(error, "use a newer lockstep");
     }
+    if (parse_number(row[1]) >= LEDGER_SWITCHING) {
+        error_set(error, ERROR_FAILED, "a cutover has switched the target, or has begun to");
+        return error_hint(error, "run `lockstep cutover` again to finish it");
+    }
     ledger->loaded = parse_number(row[1]);
     ledger->position = (Position){parse_number(row[2]), parse_number(row[3]), parse_number(row[4])};
     if (!ledger->loaded && !query(target, "SELECT step FROM @steps WHERE pipeline = $1",
@@ -76,6 +80,18 @@ static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledg
         return false;
     for (unsigned i = 0; i < steps->len; i++)
         g_hash_table_add(ledger->steps, g_strdup(*(char **)steps->pdata[i]));
+    return true;
+}
+
+bool ledger_read_stage(Connection *target, const char *pipeline, LedgerStage *stage, GError **error)
+{
+    g_autoptr(GPtrArray) rows = rows_new();
+    bool exists;
+    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error) ||
+        (exists && !query(target, "SELECT loaded FROM @pipelines WHERE pipeline = $1",
+                          PARAMETERS(pipeline), rows, error)))
+        return false;
+    *stage = rows->len ? (LedgerStage)parse_number(*(char **)rows->pdata[0]) : LEDGER_ABSENT;
     return true;
 }
 
@@ -301,10 +317,17 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
     return query(target, sql->str, PARAMETERS(pipeline), NULL, error);
 }
 
+bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
+                         GError **error)
+{
+    g_autofree char *number = format_number(stage);
+    return query(target, "UPDATE @pipelines SET loaded = $1 WHERE pipeline = $2",
+                 PARAMETERS(number, pipeline), NULL, error);
+}
+
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error)
 {
-    return query(target, "UPDATE @pipelines SET loaded = 1 WHERE pipeline = $1",
-                 PARAMETERS(pipeline), NULL, error);
+    return ledger_record_stage(target, pipeline, LEDGER_FOLLOWING, error);
 }
 
 bool ledger_list(Connection *target, const char *source, GPtrArray *pipelines, GError **error)

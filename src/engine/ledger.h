@@ -33,7 +33,20 @@ typedef struct {
     GHashTable *steps;
 } Ledger;
 
-/* Works on a target without a ledger too, and with a NULL pipeline. */
+/* How far a pipeline has come, as the target stores it. */
+typedef enum {
+    LEDGER_ABSENT = -1,
+    LEDGER_LOADING,
+    LEDGER_FOLLOWING,
+    LEDGER_SWITCHING, /* a cutover has begun to change the target */
+    LEDGER_SWITCHED,
+} LedgerStage;
+
+bool ledger_read_stage(Connection *target, const char *pipeline, LedgerStage *stage,
+                       GError **error);
+
+/* Works on a target without a ledger too, and with a NULL pipeline. It fails from LEDGER_SWITCHING
+ * on, which keeps every part of the pipeline off that target. */
 Ledger *ledger_read(Connection *target, const char *pipeline, GError **error);
 void ledger_free(Ledger *ledger);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
@@ -63,6 +76,8 @@ bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why,
 bool ledger_release(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,
                          size_t count, GError **error);
+bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
+                         GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);
 
 /* Appends the names of the pipelines that come from the source with that identity. */

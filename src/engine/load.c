@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/adapt_schema.h"
+#include "engine/adopt.h"
 #include "engine/apply.h"
 #include "engine/cascade.h"
 #include "engine/late.h"
@@ -155,6 +156,12 @@ static bool run_phase(Load *load, Phase phase, GError **error)
     return schema_run_phase(load->job, load->target, load->script, load->ledger, phase, error);
 }
 
+static void note_taken_over(Progress *progress)
+{
+    PROGRESS_LOCKED(progress);
+    progress->taken_over = true;
+}
+
 static bool load_tables(Load *load, Position start, GError **error)
 {
     Job *job = load->job;
@@ -167,9 +174,7 @@ static bool load_tables(Load *load, Position start, GError **error)
     job_note_not_carried(job, load->script->not_carried);
     if (!resuming && !take_over(load, start, error))
         return false;
-    g_mutex_lock(&job->progress->lock);
-    job->progress->taken_over = true;
-    g_mutex_unlock(&job->progress->lock);
+    note_taken_over(job->progress);
     if (!run_phase(load, PHASE_TABLES, error))
         return false;
     if (job->options.without_data)
@@ -249,6 +254,11 @@ bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GE
     if (!load_open(&load, job, stop, error))
         return false;
     progress_set_trouble(job->progress, TROUBLE_TARGET, NULL);
+    if (!load.ledger->claimed && job->options.if_exists == IF_EXISTS_ADOPT &&
+        (!adopt_tables(job, load.target, start, 0, error) || !read_ledger(&load, error)))
+        return false;
+    if (load.ledger->claimed)
+        note_taken_over(job->progress);
     if (load.ledger->loaded)
         return job_bind_targets(job, load.target, error) &&
                adapt_targets(job, load.target, load.ledger, error);

@@ -74,7 +74,8 @@ static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *fu
     const JobOptions *options = &preflight->job->options;
     bool replace = options->if_exists == IF_EXISTS_REPLACE &&
                    (!route->structure_only || route->whole->partitioned);
-    route->create = !options->without_schema && (!route->existing || replace);
+    bool adopt = options->if_exists == IF_EXISTS_ADOPT;
+    route->create = !options->without_schema && !adopt && (!route->existing || replace);
     if (route->create && !route->structure_only)
         preflight_new_columns(preflight->job, preflight->report, route);
     if (route->create || route->structure_only || options->without_data)
@@ -82,7 +83,7 @@ static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *fu
     if (!route->existing) {
         problem_fix(report_problem(preflight->report, "the target has no table %s for %s",
                                    route->target_name, route->whole->label),
-                    "create it first, or leave out --data-only");
+                    "create it first%s", adopt ? "" : ", or leave out --data-only");
         return true;
     }
     preflight_existing_columns(preflight->job, preflight->report, route);
@@ -217,14 +218,15 @@ bool preflight_run(Job *job, Report *report, GError **error)
     Intent intent = {
         .routes = job->routes,
         .pipeline = job->pipeline,
-        .with_schema = !job->options.without_schema,
+        .with_schema = !job->options.without_schema && job->options.if_exists != IF_EXISTS_ADOPT,
         .with_data = !job->options.without_data,
         .native_schema = source->driver == target->driver,
         .catalog = job->catalog,
         .source = source,
         .first = !ledger->claimed,
         .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
-        .clears = !ledger->claimed && job->options.if_exists != IF_EXISTS_FAIL,
+        .clears = !ledger->claimed && (job->options.if_exists == IF_EXISTS_TRUNCATE ||
+                                       job->options.if_exists == IF_EXISTS_REPLACE),
     };
     g_clear_pointer(&job->replacing, g_ptr_array_unref);
     job->replacing = g_ptr_array_ref(report->replacing);

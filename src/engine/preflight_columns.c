@@ -54,6 +54,9 @@ static const char *column_fault(const Job *job, const Route *route, unsigned col
                     (from->kind != to->kind || !job->target_driver->holds_misfits);
     if (!from->target_type && (!fault || lossless))
         return NULL;
+    /* The rows that it holds vouch for the type. */
+    if (job->options.if_exists == IF_EXISTS_ADOPT && cast_exists(from->kind, to->kind))
+        return NULL;
     Column planned;
     bool as_planned = (from->target_type || job->source_driver != job->target_driver) &&
                       adapt_plan_column(job, route, column, &planned, NULL) &&

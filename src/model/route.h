@@ -9,6 +9,7 @@ typedef enum {
     IF_EXISTS_FAIL,
     IF_EXISTS_TRUNCATE,
     IF_EXISTS_REPLACE,
+    IF_EXISTS_ADOPT, /* they hold the source's rows already, so nothing is created or loaded */
 } IfExists;
 
 typedef struct {

@@ -33,9 +33,11 @@ static bool clean_target(const Endpoint *endpoint, const char *pipeline, bool dr
                          GPtrArray *actions, Stop *stop, GError **error)
 {
     g_autoptr(Connection) reader = connection_open(endpoint, OPEN_INSPECT, stop, error);
-    g_autoptr(Ledger) ledger = reader ? ledger_read(reader, pipeline, error) : NULL;
-    if (!ledger || !ledger->claimed)
-        return ledger != NULL;
+    LedgerStage stage;
+    if (!reader || !ledger_read_stage(reader, pipeline, &stage, error))
+        return false;
+    if (stage == LEDGER_ABSENT)
+        return true;
     g_clear_pointer(&reader, connection_close);
     g_autoptr(Connection) writer =
         dry_run ? NULL : connection_open(endpoint, OPEN_WRITE, stop, error);

@@ -1,0 +1,60 @@
+/* What a cutover does to its target, sorted by when. */
+#pragma once
+
+#include "model/script.h"
+
+/* A task that runs outside the switch's transaction must bear being run again. */
+typedef enum {
+    /* In one transaction, which makes the switch. Where DDL commits by itself, each of these that
+     * would disturb apply has its opposite in STAGE_UNDO. */
+    STAGE_SWITCH,
+    STAGE_UNDO,
+    STAGE_SETTLE, /* between the switch and telling the application to move */
+    STAGE_LOCK,   /* just before that, and then in the same transaction: */
+    STAGE_REFRESH,
+    STAGE_AFTER, /* the rest of what takes time, or writes rows by itself */
+    STAGE_COUNT,
+} Stage;
+
+/* Strings are interned, and any but `label` and `sql` may be NULL. */
+typedef struct {
+    const char *label, *sql;
+    const char *action; /* for people: "create trigger audit" */
+    const char *manual; /* what an administrator should run if it fails */
+    const char *table;  /* the target's name for the table that it is part of */
+    GPtrArray *extras;  /* as in Step; only in STAGE_SWITCH */
+} Task;
+
+/* A right that an account has on the source, by whatever way. Strings are interned. */
+typedef struct {
+    const char *account;
+    const char *host;      /* NULL in an engine whose accounts have none */
+    const char *privilege; /* SELECT, INSERT, UPDATE, DELETE, OWNER, or one of that engine's own */
+    const Route *route;    /* NULL: the whole database, or `object` */
+    const char *column;    /* NULL: all */
+    const char *object;    /* what has no route, as a GRANT of the source's engine names it */
+} Grant;
+
+typedef struct {
+    /* Borrowed, for the drivers to read. */
+    const Script *script; /* the source's whole schema as it is now, for the target */
+    const GPtrArray *routes;
+    bool same_engine;
+    bool returns; /* the target is the database that the source was once cut over from */
+
+    GArray *tasks[STAGE_COUNT]; /* Task */
+    bool final;                 /* apply cannot go on after the switch, even if it is undone */
+    GPtrArray *not_carried;
+    GPtrArray *statements; /* for an administrator to run on the target */
+} Handover;
+
+Handover *handover_new(void);
+void handover_free(Handover *handover);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Handover, handover_free)
+
+/* The task stays where it is until another is added to its stage. */
+Task *handover_add(Handover *handover, Stage stage, const char *label, const char *sql);
+/* The step's statements without its extras. A `verb` lists it among the actions. */
+Task *handover_add_step(Handover *handover, Stage stage, const Step *step, const char *verb);
+/* False for a step of a table that its owner made, and so will complete. */
+bool handover_covers(const Handover *handover, const Step *step);
