@@ -110,6 +110,41 @@ bool stop_poll(const Stop *stop, int fd, short events, int milliseconds, bool *r
     return stop_check(stop, error);
 }
 
+struct StopTimer {
+    Stop *stop, *cancelled;
+    double seconds;
+    GThread *thread;
+};
+
+static gpointer ring(gpointer data)
+{
+    StopTimer *timer = data;
+    gint64 start = g_get_monotonic_time();
+    for (double left = timer->seconds; left > 0;
+         left = timer->seconds - (double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC)
+        if (!stop_sleep(timer->cancelled, (int)MIN(left * 1000 + 1, G_MAXINT), NULL))
+            return NULL;
+    stop_trigger(timer->stop);
+    return timer;
+}
+
+StopTimer *stop_timer_start(Stop *stop, double seconds)
+{
+    StopTimer *timer = g_new(StopTimer, 1);
+    *timer = (StopTimer){stop, stop_new(NULL), seconds, NULL};
+    timer->thread = seconds < 0 ? NULL : g_thread_new("timer", ring, timer);
+    return timer;
+}
+
+bool stop_timer_cancel(StopTimer *timer)
+{
+    stop_trigger(timer->cancelled);
+    bool rang = timer->thread && g_thread_join(timer->thread);
+    stop_free(timer->cancelled);
+    g_free(timer);
+    return rang;
+}
+
 bool backoff_retry(Backoff *backoff, const Stop *stop, GError **error)
 {
     if (!error_is(*error, ERROR_RETRY))

@@ -22,6 +22,12 @@ bool stop_sleep(const Stop *stop, int milliseconds, GError **error);
 bool stop_poll(const Stop *stop, int fd, short events, int milliseconds, bool *ready,
                GError **error);
 
+/* Triggers a Stop once some time has passed; with a negative time, never. */
+typedef struct StopTimer StopTimer;
+StopTimer *stop_timer_start(Stop *stop, double seconds);
+/* Frees it, and returns whether it had gone off. */
+bool stop_timer_cancel(StopTimer *timer);
+
 /* Makes every call on the socket fail from now on, and closing it reset the connection. */
 void socket_abort(int fd);
 /* For libraries that block: the trigger aborts the socket. Returns a descriptor of its own,

@@ -24,6 +24,7 @@ typedef enum {
     FLAG_YES = 1 << 10,
     FLAG_DIALECT = 1 << 11,
     FLAG_DATA = 1 << 12,
+    FLAG_REPAIR = 1 << 13,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -33,7 +34,7 @@ typedef struct {
     JobOptions options;
     uint64_t trail_file_size;
     double timeout; /* negative: none */
-    bool until_caught_up, data, json, watch, yes, help, version;
+    bool until_caught_up, data, json, repair, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
     char **words;              /* the arguments of a command with ANY_WORDS; NULL-terminated */

@@ -125,6 +125,7 @@ static const Flag flags[] = {
      parse_text, "a dialect"},
     {"json", FLAG_JSON, AT(json), "print JSON", SWITCH},
     {"watch", FLAG_WATCH, AT(watch), "print again every second, until interrupted", SWITCH},
+    {"repair", FLAG_REPAIR, AT(repair), "make the target's rows equal to the source's", SWITCH},
     {"yes", FLAG_YES, AT(yes), "do not ask", SWITCH},
     {"help", 0, AT(help), "show this help", SWITCH},
     {"version", 0, AT(version), NULL, SWITCH},

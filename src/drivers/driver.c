@@ -61,6 +61,18 @@ void connection_close(Connection *connection)
     connection->driver->close(connection);
 }
 
+void lookup_append(GString *sql, const Lookup *lookup, const Table *table,
+                   char *(*quote)(const char *text))
+{
+    bool integer = table->columns[lookup->column].kind == KIND_INTEGER;
+    g_autoptr(GList) values = g_hash_table_get_keys(lookup->values);
+    for (const GList *item = values; item; item = item->next) {
+        g_autofree char *literal = (integer ? g_strdup : quote)(item->data);
+        g_string_append_printf(sql, "%s%s", item->prev ? "," : " IN (", literal);
+    }
+    g_string_append_c(sql, ')');
+}
+
 GPtrArray *rows_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);

@@ -35,6 +35,7 @@ typedef struct {
     /* How many connections may read its snapshot, itself included. The engine sets it before
      * `begin`, which lowers it if no more can be made to agree. */
     unsigned readers;
+    bool yields; /* set before `begin`: it will `hold` each table, so `begin` need lock none */
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
     const char *spool; /* capture: a folder for transactions that have not committed yet */
@@ -86,10 +87,30 @@ typedef struct {
                        GError **error);
 } CatalogOps;
 
+/* Rows, sorted into buckets by a hash that their server computes. */
+typedef struct {
+    unsigned count; /* a power of two, and at least 8 */
+    uint32_t seed;
+    uint8_t *wanted; /* a bit for each, lowest first */
+} Buckets;
+
+typedef struct {
+    uint64_t rows, sum; /* of their hashes, modulo 2^64 */
+} BucketSum;
+
+/* The rows that have one of some values in a column. A loose collation may add others. */
+typedef struct {
+    unsigned column;    /* an integer, a text or a UUID */
+    GHashTable *values; /* a set of their texts, in ASCII */
+} Lookup;
+
 /* A part of a table. Its bounds mean something only to the driver that split it. */
 typedef struct {
     uint64_t start, end;   /* all zero: the whole table */
     const char *condition; /* interned */
+    /* The engine may narrow a `read`: to the wanted buckets, or a whole table's to a lookup. */
+    const Buckets *buckets;
+    const Lookup *lookup;
 } Chunk;
 
 typedef struct {
@@ -106,6 +127,11 @@ typedef struct {
      * not fill, comes as bytes that equal no value of that kind. */
     bool (*read)(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
                  GError **error);
+    /* Adds the chunk's rows to `sums`, one for each of its `buckets`, without fetching them. For
+     * two tables whose columns have the same types and character sets, a bucket with equal sums has
+     * equal rows. Equal rows may yet hash differently, as on unlike servers. May be NULL. */
+    bool (*sum)(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
+                GError **error);
 
     /* A snapshot with a cut need not lock its tables for as long as it lasts, since a table can be
      * loaded under a later one. Then `hold` comes before each `read`, and sets `held` unless the
@@ -305,6 +331,10 @@ const Driver *driver_for_dialect(const char *dialect, GError **error);
 Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 void connection_close(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)
+
+/* For drivers: appends " IN (...)". `quote` makes a literal, which this frees. */
+void lookup_append(GString *sql, const Lookup *lookup, const Table *table,
+                   char *(*quote)(const char *text));
 
 /* Arrays that own their elements. */
 GPtrArray *rows_new(void);

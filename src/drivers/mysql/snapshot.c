@@ -280,6 +280,7 @@ const SnapshotOps my_snapshot_ops = {
     .join = snapshot_join,
     .split = my_snapshot_split,
     .read = my_snapshot_read,
+    .sum = my_snapshot_sum,
     .hold = my_snapshot_hold,
     .release = my_snapshot_release,
     .blockers = my_snapshot_blockers,

@@ -5,6 +5,8 @@
 
 /* Going back to it gives up the metadata locks of the tables read since, but not the snapshot. */
 #define MY_SAVEPOINT "lockstep"
+/* Begins each query that reads a table, so that it can be told in the list of processes. */
+#define MY_READ_MARK "SELECT /* lockstep */ "
 
 unsigned my_snapshot_split(Connection *connection, const Table *table, Chunk *chunks,
                            unsigned count);
@@ -13,6 +15,17 @@ bool my_snapshot_read(Connection *connection, const Table *table, Chunk chunk, R
 bool my_snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error);
 bool my_snapshot_release(Connection *connection, GError **error);
 bool my_snapshot_blockers(Connection *connection, GArray *sessions, GError **error);
+
+/* Appends the expression by which a column is read. */
+void my_append_reading(GString *sql, const Column *column);
+
+/* snapshot_sum.c */
+bool my_snapshot_sum(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
+                     GError **error);
+/* Appends a condition: the row is in one of the wanted buckets. */
+void my_append_wanted(GString *sql, const Table *table, const Buckets *buckets);
+/* After a failure: ends a query that was given up. The server would notice only at its next row. */
+void my_end_query(const MyConnection *my);
 
 /* snapshot_lock.c */
 typedef struct MyLocks MyLocks;

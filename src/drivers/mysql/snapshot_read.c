@@ -5,8 +5,6 @@
 #include "drivers/mysql/sql_text.h"
 #include "drivers/mysql/types.h"
 
-#define READ_MARK "SELECT /* lockstep */ "
-
 enum {
     BATCH_BYTES = 256 * 1024,
     BATCH_VALUES = 16 * 1024,
@@ -22,7 +20,7 @@ static bool may_be_unreadable(const Column *column)
 
 /* The server turns bytes that are no character into question marks without a word, so those are
  * counted. A float is printed in full only as the result of arithmetic. */
-static void append_expression(GString *sql, const Column *column)
+void my_append_reading(GString *sql, const Column *column)
 {
     const char *name = my_quote_name(column->name);
     if (may_be_unreadable(column))
@@ -41,10 +39,10 @@ static void append_expression(GString *sql, const Column *column)
 
 static GString *select_statement(const Table *table, const char *condition)
 {
-    GString *sql = g_string_new(READ_MARK);
+    GString *sql = g_string_new(MY_READ_MARK);
     for (unsigned i = 0; i < table->column_count; i++) {
         g_string_append(sql, i ? ", " : "");
-        append_expression(sql, &table->columns[i]);
+        my_append_reading(sql, &table->columns[i]);
     }
     g_string_append_printf(sql, "%s FROM %s", table->column_count ? "" : "1",
                            my_quote_name(table->name));
@@ -124,8 +122,19 @@ bool my_snapshot_read(Connection *connection, const Table *table, Chunk chunk, R
 {
     MyConnection *my = my_of(connection);
     my_watch(my);
-    return my_read_where(my, table, chunk.condition, sink, error) &&
-           my_snapshot_release(connection, error);
+    g_autoptr(GString) condition = g_string_new(chunk.condition);
+    if (chunk.lookup)
+        lookup_append(
+            g_string_append(condition, my_quote_name(table->columns[chunk.lookup->column].name)),
+            chunk.lookup, table, my_quote_literal);
+    if (chunk.buckets)
+        my_append_wanted(g_string_append(condition, condition->len ? " AND " : ""), table,
+                         chunk.buckets);
+    if (my_read_where(my, table, condition->len ? condition->str : NULL, sink, error))
+        return my_snapshot_release(connection, error);
+    if (chunk.lookup || chunk.buckets)
+        my_end_query(my);
+    return false;
 }
 
 bool my_snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error)
@@ -151,7 +160,7 @@ bool my_snapshot_blockers(Connection *connection, GArray *sessions, GError **err
         my_select(my_of(connection), error,
                   "SELECT reader.id, reader.info, waiter.info FROM information_schema.processlist"
                   " reader, information_schema.processlist waiter WHERE reader.db = DATABASE()"
-                  " AND reader.info LIKE '" READ_MARK "%%' AND waiter.time >= 1"
+                  " AND reader.info LIKE '" MY_READ_MARK "%%' AND waiter.time >= 1"
                   " AND waiter.state = 'Waiting for table metadata lock'"
                   " AND (waiter.db = reader.db OR LOCATE(reader.db, waiter.info))");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {

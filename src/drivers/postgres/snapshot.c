@@ -32,7 +32,8 @@ static bool snapshot_begin(Connection *connection, const GPtrArray *tables, Csn 
     if (!(cut ? open_at_cut(pg, cut, error) : open_transaction(pg, NULL, error)))
         return false;
     g_autoptr(GString) list = g_string_new(NULL);
-    pg_append_tables(list, (const Table *const *)tables->pdata, cut ? 0 : tables->len);
+    pg_append_tables(list, (const Table *const *)tables->pdata,
+                     cut || connection->yields ? 0 : tables->len);
     if (list->len && !pg_run(pg, error, "LOCK TABLE %s IN ACCESS SHARE MODE", list->str))
         return false;
     g_autoptr(PGresult) result = pg_query(pg, "SELECT pg_export_snapshot()", NULL, error);
@@ -51,10 +52,11 @@ static bool snapshot_hold(Connection *connection, const Table *table, bool *held
     g_autoptr(GError) cause = NULL;
     g_autofree char *name = pg_quote_literal(pg_quote_table(table));
     g_autofree char *sql = g_strdup_printf(
-        "SAVEPOINT held; LOCK TABLE ONLY %s IN ACCESS SHARE MODE; SAVEPOINT catalogs;"
-        " SELECT FROM pg_class"
-        " WHERE oid = %u AND relfilenode = pg_relation_filenode(oid) AND oid = to_regclass(%s)",
-        pg_quote_table(table), (unsigned)table->id, name);
+        "SAVEPOINT held; LOCK TABLE %s%s IN ACCESS SHARE MODE; SAVEPOINT catalogs;"
+        " SELECT FROM to_regclass(%s) r WHERE r::oid = %u AND NOT EXISTS (SELECT FROM pg_class"
+        " WHERE oid = ANY (ARRAY(SELECT relid FROM pg_partition_tree(r)) || r)"
+        " AND relfilenode <> pg_relation_filenode(oid))",
+        pg_only(table), pg_quote_table(table), name, (unsigned)table->id);
     g_autoptr(PGresult) result = pg_query(pg_of(connection), sql, NULL, &cause);
     if (!result && !pg_error_is(cause, "55P03") && !pg_error_is(cause, "42P01"))
         return error_pass(error, &cause);
@@ -91,21 +93,79 @@ static unsigned snapshot_split(Connection *connection G_GNUC_UNUSED, const Table
     return count;
 }
 
+static void append_from(GString *sql, const Table *table, Chunk chunk)
+{
+    g_string_append_printf(sql, " FROM %s%s WHERE true", pg_only(table), pg_quote_table(table));
+    if (chunk.start || chunk.end)
+        g_string_append_printf(sql, " AND ctid >= '(%" G_GUINT64_FORMAT ",0)'", chunk.start);
+    if (chunk.end)
+        g_string_append_printf(sql, " AND ctid < '(%" G_GUINT64_FORMAT ",0)'", chunk.end);
+}
+
+/* The types' own hashes will not do: they take 1.0 for 1.00, and fold a bigint to 32 bits. A row's
+ * binary form has each value whole, after its length and its type's OID. */
+static void append_hash(GString *sql, const Table *table, const Buckets *buckets)
+{
+    g_string_append(sql, "hash_record_extended(ROW(record_send(ROW(");
+    for (unsigned i = 0; i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        bool binary = column->native.portable && column->native.id == column->native.declared_id;
+        g_string_append_printf(sql, binary ? "%s%s" : "%sROW(%s)::text", i ? ", " : "",
+                               pg_quote_name(column->name));
+    }
+    g_string_append_printf(sql, "))), %u)", buckets->seed);
+}
+
+/* OFFSET keeps the hash from being computed twice. */
+static bool snapshot_sum(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
+                         GError **error)
+{
+    unsigned mask = chunk.buckets->count - 1;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT h & %u, count(*), sum(h) %% 18446744073709551616 FROM (SELECT ",
+                    mask);
+    append_hash(sql, table, chunk.buckets);
+    append_from(sql, table, chunk);
+    g_string_append(sql, " OFFSET 0) hashes (h) GROUP BY 1");
+    g_autoptr(PGresult) result = pg_query(pg_of(connection), sql->str, NULL, error);
+    for (int row = 0; result && row < PQntuples(result); row++) {
+        BucketSum *bucket = &sums[pg_integer(result, row, 0) & mask];
+        bucket->rows += pg_integer(result, row, 1);
+        bucket->sum += g_ascii_strtoull(PQgetvalue(result, row, 2), NULL, 10);
+    }
+    return result != NULL;
+}
+
+static void append_narrowing(GString *sql, const Table *table, Chunk chunk)
+{
+    if (chunk.lookup) {
+        g_string_append_printf(sql, " AND %s",
+                               pg_quote_name(table->columns[chunk.lookup->column].name));
+        lookup_append(sql, chunk.lookup, table, pg_quote_literal);
+    }
+    if (!chunk.buckets)
+        return;
+    g_string_append(sql, " AND get_bit('\\x");
+    for (unsigned i = 0; i < chunk.buckets->count / 8; i++)
+        g_string_append_printf(sql, "%02x", chunk.buckets->wanted[i]);
+    g_string_append(sql, "'::bytea, ");
+    append_hash(sql, table, chunk.buckets);
+    g_string_append_printf(sql, " & %u) = 1", chunk.buckets->count - 1);
+}
+
 static bool start_copy(PgConnection *pg, const Table *table, Chunk chunk, bool binary,
                        GError **error)
 {
-    bool plain = !chunk.start && !chunk.end && !table->partitioned && table->column_count;
+    bool plain = !chunk.start && !chunk.end && !chunk.buckets && !chunk.lookup &&
+                 !table->partitioned && table->column_count;
     for (unsigned i = 0; i < table->column_count; i++)
         plain &= !table->columns[i].generated;
     g_autoptr(GString) sql = g_string_new(NULL);
     g_string_printf(sql, "COPY %s(%s", plain ? pg_quote_table(table) : "", plain ? "" : "SELECT ");
     pg_append_columns(sql, table);
     if (!plain)
-        g_string_append_printf(sql, " FROM %s%s", pg_only(table), pg_quote_table(table));
-    if (chunk.start || chunk.end)
-        g_string_append_printf(sql, " WHERE ctid >= '(%" G_GUINT64_FORMAT ",0)'", chunk.start);
-    if (chunk.end)
-        g_string_append_printf(sql, " AND ctid < '(%" G_GUINT64_FORMAT ",0)'", chunk.end);
+        append_from(sql, table, chunk);
+    append_narrowing(sql, table, chunk);
     return pg_run(pg, error, "%s) TO STDOUT%s", sql->str, binary ? " (FORMAT binary)" : "");
 }
 
@@ -200,6 +260,7 @@ const SnapshotOps pg_snapshot_ops = {
     .join = snapshot_join,
     .split = snapshot_split,
     .read = snapshot_read,
+    .sum = snapshot_sum,
     .hold = snapshot_hold,
     .release = snapshot_release,
     .blockers = snapshot_blockers,

@@ -18,13 +18,24 @@ static bool begin(Connection *connection, const GPtrArray *tables G_GNUC_UNUSED,
            sqlite_execute(sqlite, "SELECT 1 FROM sqlite_schema LIMIT 1", error);
 }
 
-static bool read_table(Connection *connection, const Table *table, Chunk chunk G_GNUC_UNUSED,
-                       RowSink *sink, GError **error)
+static char *quote_literal(const char *text)
+{
+    GString *literal = g_string_new(NULL);
+    sqlite_append(literal, "%Q", text);
+    return g_string_free(literal, FALSE);
+}
+
+static bool read_table(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
+                       GError **error)
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     g_autoptr(GString) sql = g_string_new(table->column_count ? "SELECT " : "SELECT 1");
     sqlite_append_columns(sql, table);
-    sqlite_append(sql, " FROM \"%w\" NOT INDEXED", table->name);
+    sqlite_append(sql, " FROM \"%w\"%s", table->name, chunk.lookup ? "" : " NOT INDEXED");
+    if (chunk.lookup) {
+        sqlite_append(sql, " WHERE \"%w\"", table->columns[chunk.lookup->column].name);
+        lookup_append(sql, chunk.lookup, table, quote_literal);
+    }
     g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql->str, error);
     if (!statement)
         return false;
