@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GPtrArray) routes = routes_new();
     g_ptr_array_add(routes, make_route(1));
     g_ptr_array_add(routes, make_route(2));
-    PgOutput *decoder = pgoutput_new(routes, 1, 5);
+    PgOutput *decoder = pgoutput_new(routes, 1, 5, 0);
     g_autoptr(GString) message = g_string_new(NULL);
     bool ok = true;
     for (unsigned i = 0; i < routes->len; i++) {

@@ -39,6 +39,9 @@ typedef struct {
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
     const char *spool; /* capture: a folder for transactions that have not committed yet */
+    /* Capture: the barrier of the last `trace`. An unexplained change up to here will stay so, and
+     * sets `stale` in its route's progress. */
+    Csn known_at;
 } Connection;
 
 /* What preflight is asked about. */

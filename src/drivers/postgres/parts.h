@@ -81,6 +81,8 @@ bool pg_prepare_statements(PgConnection *pg, const char *pipeline, const GPtrArr
                            GPtrArray *statements, GError **error);
 bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *routes, Arena *arena,
                 LogPosition *start, GError **error);
+bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                GError **error);
 bool pg_protect(Connection *connection, const char *pipeline, GError **error);
 bool pg_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
                  GError **error);
@@ -137,6 +139,10 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "(c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid "      \
     "AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident) "  \
     "AND " PG_USABLE_KEY "))"
+
+/* trace.c */
+bool pg_trace(Connection *connection, const char *pipeline, const Present *present, Trace *traces,
+              size_t count, GError **error);
 
 /* fit.c */
 ValueCheck pg_value_check(const Column *source, const Column *target);

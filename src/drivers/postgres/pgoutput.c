@@ -1,19 +1,12 @@
 #include "drivers/postgres/pgoutput.h"
 
+#include "drivers/postgres/relation.h"
 #include "drivers/postgres/types.h"
-
-/* A published table. */
-typedef struct {
-    const Route *route; /* NULL: passed over */
-    unsigned field_count;
-    struct {
-        int column; /* in route->source, or -1 */
-        bool identity;
-    } fields[];
-} Relation;
 
 struct PgOutput {
     GHashTable *routes, *relations; /* by OID */
+    GPtrArray *tables;              /* definitions for the changes that revisions cover */
+    Csn known_at;
     uint32_t timeline;
     Csn position; /* of the last boundary */
 
@@ -23,11 +16,13 @@ struct PgOutput {
     uint32_t truncated; /* tables of the current TRUNCATE message that are done */
 };
 
-PgOutput *pgoutput_new(const GPtrArray *routes, uint32_t timeline, Csn after)
+PgOutput *pgoutput_new(const GPtrArray *routes, uint32_t timeline, Csn after, Csn known_at)
 {
     PgOutput *decoder = g_new0(PgOutput, 1);
     decoder->routes = g_hash_table_new(NULL, NULL);
     decoder->relations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    decoder->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    decoder->known_at = known_at;
     decoder->timeline = timeline;
     decoder->position = after;
     for (unsigned i = 0; i < routes->len; i++) {
@@ -44,6 +39,7 @@ void pgoutput_free(PgOutput *decoder)
         return;
     g_hash_table_unref(decoder->routes);
     g_hash_table_unref(decoder->relations);
+    g_ptr_array_unref(decoder->tables);
     g_free(decoder);
 }
 
@@ -55,64 +51,38 @@ static bool fail_malformed(char type, GError **error)
                      (unsigned char)type);
 }
 
-/* Matches the stream's columns with the route's; returns how they differ, or NULL. */
-static const char *match_fields(Relation *relation, Cursor *message)
+/* If the catalog has been traced past this change, it will never explain it. */
+static bool fail_unexplained(const PgOutput *decoder, const Route *route, const char *reason,
+                             GError **error)
 {
-    const Table *whole = relation->route->whole, *table = relation->route->source;
-    unsigned stored = 0, identifying = 0, mapped = 0;
-    for (unsigned i = 0; i < relation->field_count; i++) {
-        bool identity = cursor_be(message, 1) & 1;
-        const char *name = cursor_string(message);
-        uint32_t type = cursor_be(message, 4);
-        int32_t modifier = (int32_t)cursor_be(message, 4);
-        int known = table_find_column(whole, name), column = table_find_column(table, name);
-        if (known < 0 || whole->columns[known].native.declared_id != type ||
-            whole->columns[known].native.modifier != modifier)
-            return "its columns changed";
-        relation->fields[i].column = column;
-        relation->fields[i].identity = identity;
-        stored += !whole->columns[known].generated;
-        mapped += column >= 0;
-        identifying +=
-            identity && column >= 0 && (!table->key_count || table_is_key(table, column));
-    }
-    for (unsigned i = 0; i < whole->column_count; i++)
-        stored -= !whole->columns[i].generated;
-    if (stored || mapped != table->column_count)
-        return "its columns changed";
-    if (identifying != (table->key_count ?: table->column_count))
-        return "its replica identity changed";
-    return NULL;
+    if (decoder->begin.log.csn <= decoder->known_at && route->progress)
+        route->progress->stale = true;
+    return error_set(error, ERROR_SCHEMA, "table %s changed on the source: %s", route->whole->label,
+                     reason);
 }
 
-static bool decode_relation(PgOutput *decoder, Cursor *message, GError **error)
+static bool is_label(const Column *column, Value value)
 {
-    gpointer id = GUINT_TO_POINTER(cursor_be(message, 4));
-    const char *schema = cursor_string(message), *name = cursor_string(message);
-    cursor_take(message, 1);
-    unsigned count = cursor_be(message, 2);
-    Relation *relation = g_malloc0(sizeof *relation + count * sizeof *relation->fields);
-    relation->route = g_hash_table_lookup(decoder->routes, id);
-    relation->field_count = count;
-    g_hash_table_insert(decoder->relations, id, relation);
-    if (!relation->route)
-        return true;
+    for (const char *const *label = column->labels; label && *label; label++)
+        if (strncmp(*label, value.data, value.size) == 0 && strlen(*label) == value.size)
+            return true;
+    return false;
+}
 
-    const Table *table = relation->route->whole;
-    const char *change = strcmp(schema, table->schema) != 0 || strcmp(name, table->name) != 0
-                             ? "it was renamed"
-                             : match_fields(relation, message);
-    if (!change)
-        return true;
-    relation->route = NULL;
-    return error_set(error, ERROR_SCHEMA, "table %s changed on the source: %s", table->label,
-                     change);
+/* No message announces a new label. */
+static bool knows_labels(const Table *table, const Value *row)
+{
+    for (unsigned i = 0; row && i < table->column_count; i++)
+        if (table->columns[i].kind == KIND_ENUM && row[i].state == VALUE_SET &&
+            !is_label(&table->columns[i], row[i]))
+            return false;
+    return true;
 }
 
 /* In a key tuple, columns outside the identity look like NULL but are unknown. */
 static Value *decode_tuple(const Relation *relation, Cursor *message, bool key_only, Arena *arena)
 {
-    const Table *table = relation->route->source;
+    const Table *table = relation->table;
     if (cursor_be(message, 2) != relation->field_count)
         return NULL;
     Value *row = arena_new(arena, Value, table->column_count);
@@ -138,7 +108,7 @@ static Value *decode_tuple(const Relation *relation, Cursor *message, bool key_o
 static bool decode_rows(const Relation *relation, char type, Cursor *message, Arena *arena,
                         Change *change)
 {
-    const Table *table = relation->route->source;
+    const Table *table = relation->table;
     Value *before = NULL, *after = NULL;
     char tag = (char)cursor_be(message, 1);
     if (type != 'I' && (tag == 'K' || tag == 'O')) {
@@ -187,22 +157,33 @@ static bool decode_change(PgOutput *decoder, char type, Cursor *message, Arena *
         return true;
     }
     uint32_t id = type == 'T' ? next_truncated(decoder, message, again) : cursor_be(message, 4);
-    const Relation *relation = g_hash_table_lookup(decoder->relations, GUINT_TO_POINTER(id));
+    Relation *relation = g_hash_table_lookup(decoder->relations, GUINT_TO_POINTER(id));
     if (!relation)
         return fail_malformed(type, error);
-    if (!relation->route)
+    const Route *route = relation->route;
+    Csn csn = decoder->begin.log.csn;
+    if (!route || csn <= route->valid_from)
         return true;
+    const char *reason = relation->table && csn <= relation->bound_until
+                             ? NULL
+                             : relation_bind(relation, csn, decoder->tables);
+    if (reason)
+        return fail_unexplained(decoder, route, reason, error);
 
     event->kind = EVENT_CHANGE;
     event->log = decoder->begin.log;
     if (type == 'T') {
-        event->change = (Change){.table = relation->route->source, .kind = CHANGE_TRUNCATE};
+        event->change = (Change){.table = relation->table, .kind = CHANGE_TRUNCATE};
         return true;
     }
     size_t size = message->end - message->next;
     *message = cursor_over(arena_copy(arena, message->next, size), size);
-    return decode_rows(relation, type, message, arena, &event->change) ||
-           fail_malformed(type, error);
+    if (!decode_rows(relation, type, message, arena, &event->change))
+        return fail_malformed(type, error);
+    return !relation->has_labels ||
+           (knows_labels(relation->table, event->change.before) &&
+            knows_labels(relation->table, event->change.after)) ||
+           fail_unexplained(decoder, route, "the labels of one of its types changed", error);
 }
 
 static void decode_commit(PgOutput *decoder, Cursor *message, Arena *arena, Event *event)
@@ -237,7 +218,9 @@ bool pgoutput_decode(PgOutput *decoder, Cursor message, Arena *arena, Event *eve
     } else if (type == 'C' && decoder->in_transaction) {
         decode_commit(decoder, &message, arena, event);
     } else if (type == 'R') {
-        ok = decode_relation(decoder, &message, error);
+        gpointer id = GUINT_TO_POINTER(cursor_be(&message, 4));
+        g_hash_table_insert(decoder->relations, id,
+                            relation_read(&message, g_hash_table_lookup(decoder->routes, id)));
     } else if (type == 'M') {
         cursor_take(&message, 1 + 8);
         decoder->barrier |= strcmp(cursor_string(&message), PG_BARRIER_PREFIX) == 0;

@@ -5,8 +5,9 @@
 
 typedef struct PgOutput PgOutput;
 
-/* Changes to tables without a route, and transactions up to `after`, are passed over. */
-PgOutput *pgoutput_new(const GPtrArray *routes, uint32_t timeline, Csn after);
+/* Changes to tables without a route, and transactions up to `after`, are passed over. `known_at` is
+ * as in Connection. */
+PgOutput *pgoutput_new(const GPtrArray *routes, uint32_t timeline, Csn after, Csn known_at);
 void pgoutput_free(PgOutput *decoder);
 
 /* Decodes one message into at most one event. If the message holds another, `again` is set and the

@@ -86,6 +86,7 @@ static const SourceOps source_ops = {
     .while_stopped = "The source is holding its log for this pipeline, and that will grow.",
     .check = pg_check_source,
     .prepare = pg_prepare,
+    .publish = pg_publish,
     .teardown = pg_teardown,
     .list = pg_list_pipelines,
     .open = pg_stream_open,
@@ -93,6 +94,7 @@ static const SourceOps source_ops = {
     .status = pg_log_status,
     .fingerprints = pg_fingerprints,
     .compare = pg_fingerprint_compare,
+    .trace = pg_trace,
     .protect = pg_protect,
 };
 

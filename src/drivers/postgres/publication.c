@@ -18,6 +18,13 @@ enum {
     "(SELECT p.pubname, m[1]::oid relid, m[2] letter, m[3]::oid index FROM pg_publication p,"      \
     " regexp_matches(obj_description(p.oid, 'pg_publication'),"                                    \
     " '(\\d{1,10})=([dni])(\\d{1,10})', 'g') m WHERE p.pubname ~ " OWN_NAME ")"
+#define PUBLISHED(name)                                                                            \
+    "SELECT prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE "   \
+    "p.pubname = " name
+/* A condition on pg_class c: however it is published, the application's updates fail. */
+#define UNPUBLISHABLE                                                                              \
+    "c.oid IN (SELECT attrelid FROM pg_attribute WHERE attgenerated = 'v' AND NOT attisdropped) "  \
+    "AND (c.relreplident = 'f' OR " PG_NEEDS_FULL_IDENTITY ")"
 
 bool pg_borrowed_identities(PgConnection *pg, GArray *ids, GString *identities, GError **error)
 {
@@ -46,25 +53,33 @@ GPtrArray *pg_published_tables(const GPtrArray *routes)
 static bool identity_statements(PgConnection *pg, const char *pipeline, const char *ids,
                                 GPtrArray *statements, GError **error)
 {
-    g_autoptr(PGresult) result = pg_query(
-        pg,
-        "SELECT DISTINCT ON (c.oid) c.oid::regclass, " PG_NEEDS_FULL_IDENTITY ","
-        " c.oid || '=' || coalesce(b.letter || b.index, c.relreplident::text || coalesce((SELECT"
-        "  min(indexrelid) FROM pg_index WHERE indrelid = c.oid AND indisreplident), 0)),"
-        " b.pubname = $2 FROM pg_class c LEFT JOIN " BORROWED " b ON b.relid = c.oid"
-        " WHERE c.oid IN (SELECT unnest($1::oid[]) UNION SELECT prrelid FROM pg_publication_rel r"
-        "  JOIN pg_publication p ON p.oid = r.prpubid WHERE p.pubname = $2)"
-        " AND (b.relid IS NOT NULL OR " PG_NEEDS_FULL_IDENTITY ") ORDER BY c.oid, 4 DESC",
-        PG_PARAMETERS(ids, pipeline), error);
+    g_autoptr(PGresult) comment = pg_query(
+        pg, "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname = $1",
+        PG_PARAMETERS(pipeline), error);
+    g_autoptr(PGresult) result =
+        !comment
+            ? NULL
+            : pg_query(
+                  pg,
+                  "SELECT DISTINCT ON (c.oid) c.oid::regclass, " PG_NEEDS_FULL_IDENTITY ","
+                  " c.oid || '=' || coalesce(b.letter || b.index, c.relreplident::text || "
+                  "coalesce((SELECT"
+                  "  min(indexrelid) FROM pg_index WHERE indrelid = c.oid AND indisreplident), 0)),"
+                  " b.pubname = $2 FROM pg_class c LEFT JOIN " BORROWED " b ON b.relid = c.oid"
+                  " WHERE b.pubname = $2 AND c.relreplident = 'f' OR c.oid IN (SELECT "
+                  "unnest($1::oid[]) UNION " PUBLISHED(
+                      "$2") ")"
+                            " AND (b.relid IS NOT NULL OR " PG_NEEDS_FULL_IDENTITY
+                            ") ORDER BY c.oid, 4 DESC",
+                  PG_PARAMETERS(ids, pipeline), error);
     if (!result)
         return false;
-    g_autoptr(GString) record = g_string_new("lockstep teardown restores these identities:");
-    bool recorded = true;
-    for (int row = 0; row < PQntuples(result); row++) {
-        g_string_append_printf(record, " %s", PQgetvalue(result, row, 2));
-        recorded &= pg_bool(result, row, 3);
-    }
-    if (!recorded)
+    g_autoptr(GString) record = g_string_new(NULL);
+    for (int row = 0; row < PQntuples(result); row++)
+        g_string_append_printf(
+            record, "%s %s",
+            row ? "" : "lockstep teardown restores these identities:", PQgetvalue(result, row, 2));
+    if (strcmp(record->str, PQntuples(comment) ? PQgetvalue(comment, 0, 0) : "") != 0)
         strings_add(statements, "COMMENT ON PUBLICATION %s IS '%s'", pg_quote_name(pipeline),
                     record->str);
     for (int row = 0; row < PQntuples(result); row++)
@@ -84,6 +99,15 @@ static PGresult *find_leftovers(PgConnection *pg, const char *pipeline, GError *
                     PG_PARAMETERS(pipeline), error);
 }
 
+/* From 18, updates fail if a generated column is in the identity but is not published. */
+#define WITH_GENERATED "publish_generated_columns = stored"
+
+static void create_statement(const PgConnection *pg, const char *pipeline, GPtrArray *statements)
+{
+    strings_add(statements, "CREATE PUBLICATION %s%s", pg_quote_name(pipeline),
+                pg->version >= 180000 ? " WITH (" WITH_GENERATED ")" : "");
+}
+
 static bool publication_statements(PgConnection *pg, const char *pipeline, const GPtrArray *routes,
                                    GPtrArray *statements, GError **error)
 {
@@ -94,10 +118,8 @@ static bool publication_statements(PgConnection *pg, const char *pipeline, const
     g_autofree char *literal = pg_quote_literal(pipeline);
     if (pg_bool(leftovers, 0, 1))
         strings_add(statements, "SELECT pg_drop_replication_slot(%s)", literal);
-    /* From 18, updates fail if a generated column is in the identity but is not published. */
     if (!pg_bool(leftovers, 0, 0))
-        strings_add(statements, "CREATE PUBLICATION %s%s", pg_quote_name(pipeline),
-                    pg->version >= 180000 ? " WITH (publish_generated_columns = stored)" : "");
+        create_statement(pg, pipeline, statements);
 
     g_autoptr(GPtrArray) tables = pg_published_tables(routes);
     g_autofree char *ids = pg_table_ids(tables);
@@ -149,17 +171,36 @@ bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *r
     return true;
 }
 
+/* Appends the statements that a query returns. */
+static bool select_statements(PgConnection *pg, const char *sql, const char *pipeline,
+                              const char *ids, GPtrArray *statements, GError **error)
+{
+    g_autoptr(PGresult) result = pg_query(pg, sql, PG_PARAMETERS(pipeline, ids), error);
+    for (int row = 0; result && row < PQntuples(result); row++)
+        strings_add(statements, "%s", PQgetvalue(result, row, 0));
+    return result != NULL;
+}
+
+#define DROP_TABLES                                                                                \
+    "SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', $1::text, c.oid::regclass) FROM "    \
+    "pg_class c WHERE c.oid IN (" PUBLISHED("$1") ") AND "
+
 bool pg_protect(Connection *connection, const char *pipeline, GError **error)
 {
-    g_autoptr(GPtrArray) statements = strings_new();
-    return identity_statements(pg_of(connection), pipeline, "{}", statements, error) &&
-           run_all(pg_of(connection), statements, error);
+    PgConnection *pg = pg_of(connection);
+    g_autoptr(GPtrArray) drops = strings_new(), statements = strings_new();
+    return (pg->version < 180000 ||
+            select_statements(pg, DROP_TABLES UNPUBLISHABLE, pipeline, NULL, drops, error)) &&
+           run_all(pg, drops, error) &&
+           identity_statements(pg, pipeline, "{}", statements, error) &&
+           run_all(pg, statements, error);
 }
 
 /* A table leaves the publication in the transaction that takes its identity away, or the
- * application's updates would fail. One that is published elsewhere too must keep it. */
-static bool restore_statements(PgConnection *pg, const char *pipeline, GPtrArray *statements,
-                               GError **error)
+ * application's updates would fail. One that is published elsewhere too must keep it. The
+ * tables in `kept` stay as they are. */
+static bool restore_statements(PgConnection *pg, const char *pipeline, const char *kept,
+                               GPtrArray *statements, GError **error)
 {
     g_autoptr(PGresult) result = pg_query(
         pg,
@@ -175,8 +216,9 @@ static bool restore_statements(PgConnection *pg, const char *pipeline, GPtrArray
         "$1)"
         " FROM " BORROWED " b JOIN pg_class c ON c.oid = b.relid"
         " JOIN pg_namespace n ON n.oid = c.relnamespace"
-        " WHERE b.pubname = $1 AND c.relreplident = 'f' ORDER BY c.oid",
-        PG_PARAMETERS(pipeline), error);
+        " WHERE b.pubname = $1 AND c.relreplident = 'f' AND c.oid <> ALL ($2::oid[]) ORDER BY "
+        "c.oid",
+        PG_PARAMETERS(pipeline, kept), error);
     for (int row = 0; result && row < PQntuples(result); row++) {
         const char *table = PQgetvalue(result, row, 0);
         if (pg_bool(result, row, 3)) {
@@ -190,6 +232,83 @@ static bool restore_statements(PgConnection *pg, const char *pipeline, GPtrArray
                     PQgetvalue(result, row, 1), pg_bool(result, row, 2) ? unpublish : "");
     }
     return result != NULL;
+}
+
+/* Makes the publication if it is gone, and puts its options back. */
+static bool mend_statements(PgConnection *pg, const char *pipeline, GPtrArray *statements,
+                            GError **error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg,
+                 "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot"
+                 " AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's' FROM pg_publication p "
+                 "WHERE pubname = $1",
+                 PG_PARAMETERS(pipeline), error);
+    if (result && !PQntuples(result))
+        create_statement(pg, pipeline, statements);
+    else if (result && !pg_bool(result, 0, 0))
+        strings_add(statements,
+                    "ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate',"
+                    " publish_via_partition_root = false%s)",
+                    pg_quote_name(pipeline), pg->version >= 180000 ? ", " WITH_GENERATED : "");
+    return result != NULL;
+}
+
+static bool check_publishable(PgConnection *pg, const char *ids, GError **error)
+{
+    g_autoptr(PGresult) result = pg_query(
+        pg,
+        "SELECT c.oid::regclass FROM pg_class c WHERE c.oid = ANY ($1::oid[]) AND " UNPUBLISHABLE,
+        PG_PARAMETERS(ids), error);
+    if (!result || !PQntuples(result))
+        return result != NULL;
+    error_set(error, ERROR_FAILED,
+              "%s has a virtual generated column and needs REPLICA IDENTITY FULL: "
+              "if it were published, the application's updates would fail",
+              PQgetvalue(result, 0, 0));
+    return error_hint(error, "give it a primary key and REPLICA IDENTITY DEFAULT, or leave it out "
+                             "with `lockstep remove-table`");
+}
+
+/* Those that are not wanted, or that someone has given a row filter or a column list. */
+static const char surplus_sql[] = DROP_TABLES "(c.oid <> ALL ($2::oid[]) OR c.oid IN (" PUBLISHED(
+    "$1") " AND jsonb_strip_nulls(to_jsonb(r)) ?| '{prqual,prattrs}'))";
+
+/* What a transaction wrote before its table was added is never streamed, so open writers must end
+ * first. The first lock outwaits autovacuum and holds up no writer; the second does, but briefly.
+ */
+static const char missing_sql[] =
+    "SELECT format('LOCK ONLY %2$s IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = 250;"
+    " LOCK ONLY %2$s IN SHARE ROW EXCLUSIVE MODE; ALTER PUBLICATION %1$I ADD TABLE ONLY %2$s',"
+    " $1::text, c.oid::regclass) FROM pg_class c"
+    " WHERE c.oid = ANY ($2::oid[]) AND c.oid NOT IN (" PUBLISHED("$1") ")";
+
+static bool run_and_clear(PgConnection *pg, GPtrArray *statements, GError **error)
+{
+    bool ok = run_all(pg, statements, error);
+    g_ptr_array_set_size(statements, 0);
+    return ok;
+}
+
+bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                GError **error)
+{
+    PgConnection *pg = pg_of(connection);
+    g_autoptr(GPtrArray) tables = pg_published_tables(routes), statements = strings_new();
+    g_autofree char *ids = pg_table_ids(tables);
+    g_autoptr(GError) cause = NULL;
+    if (check_publishable(pg, ids, &cause) && mend_statements(pg, pipeline, statements, &cause) &&
+        restore_statements(pg, pipeline, ids, statements, &cause) &&
+        run_and_clear(pg, statements, &cause) &&
+        select_statements(pg, surplus_sql, pipeline, ids, statements, &cause) &&
+        run_and_clear(pg, statements, &cause) &&
+        identity_statements(pg, pipeline, ids, statements, &cause) &&
+        select_statements(pg, missing_sql, pipeline, ids, statements, &cause) &&
+        run_all(pg, statements, &cause))
+        return true;
+    if (pg_error_is(cause, "42P01")) /* a table was dropped or renamed meanwhile */
+        cause->code = ERROR_RETRY;
+    return error_pass(error, &cause);
 }
 
 bool pg_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
@@ -208,7 +327,7 @@ bool pg_teardown(Connection *connection, const char *pipeline, bool dry_run, GPt
     g_autofree char *literal = pg_quote_literal(pipeline);
     if (pg_bool(leftovers, 0, 1))
         strings_add(statements, "SELECT pg_drop_replication_slot(%s)", literal);
-    if (!restore_statements(pg, pipeline, statements, error))
+    if (!restore_statements(pg, pipeline, "{}", statements, error))
         return false;
     if (pg_bool(leftovers, 0, 0))
         strings_add(statements, "DROP PUBLICATION %s", pg_quote_name(pipeline));

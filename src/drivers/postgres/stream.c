@@ -255,6 +255,6 @@ ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const
     SlotState state;
     if (!start_reading(stream, &state, error))
         return NULL;
-    stream->decoder = pgoutput_new(routes, state.timeline, from->csn);
+    stream->decoder = pgoutput_new(routes, state.timeline, from->csn, connection->known_at);
     return g_steal_pointer(&reader);
 }
