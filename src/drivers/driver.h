@@ -14,7 +14,11 @@
 #include "model/script.h"
 #include "model/sink.h"
 
+/* How the names of what is staged on a target begin. */
+#define STAGE_PREFIX "lockstep_late_"
+
 typedef struct Driver Driver;
+typedef struct StageOps StageOps; /* in stage.h */
 
 typedef enum {
     OPEN_READ,    /* a source, or either side of a comparison */
@@ -35,7 +39,8 @@ typedef struct {
     /* How many connections may read its snapshot, itself included. The engine sets it before
      * `begin`, which lowers it if no more can be made to agree. */
     unsigned readers;
-    bool yields; /* set before `begin`: it will `hold` each table, so `begin` need lock none */
+    bool yields;      /* set before `begin`: it will `hold` each table, so `begin` need lock none */
+    bool sees_staged; /* set by the engine: its catalog lists staged tables too */
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
     const char *spool; /* capture: a folder for transactions that have not committed yet */
@@ -325,6 +330,7 @@ struct Driver {
     const SchemaOps *schema;
     const SourceOps *source;
     const TargetOps *target;
+    const StageOps *stage;
 };
 
 /* These fail with ERROR_USAGE if this build has no such driver. */

@@ -9,7 +9,8 @@ bool adopt_tables(const Job *job, Connection *target, Position start, Csn cut, G
         return false;
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
-        if (route->source && !ledger_record_cut(target, route, cut, 0, error))
+        if (route->source &&
+            !ledger_record_cut(target, job->pipeline, route->number, cut, 0, error))
             return false;
     }
     return ledger_record_loaded(target, job->pipeline, error) &&

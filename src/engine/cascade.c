@@ -66,13 +66,26 @@ void cascades_unload_tied(const Job *job, Ledger *ledger)
         again = false;
         for (unsigned i = 0; i < edges->len; i++) {
             const Edge *edge = &g_array_index(edges, Edge, i);
-            LedgerTable *parent = (LedgerTable *)ledger_table(ledger, edge->parent);
-            LedgerTable *child = (LedgerTable *)ledger_table(ledger, edge->child);
+            LedgerTable *parent = (LedgerTable *)ledger_numbered(ledger, edge->parent->number);
+            LedgerTable *child = (LedgerTable *)ledger_numbered(ledger, edge->child->number);
             if (parent && child && (parent->loaded || child->loaded) &&
                 (parent->loaded != child->loaded || parent->cut != child->cut)) {
                 parent->loaded = child->loaded = false;
                 again = true;
             }
+        }
+    }
+}
+
+void cascades_spread_lateness(Job *job)
+{
+    g_autoptr(GArray) edges = list_edges(job);
+    for (bool again = true; again;) {
+        again = false;
+        for (unsigned i = 0; i < edges->len; i++) {
+            const Edge *edge = &g_array_index(edges, Edge, i);
+            if (edge->parent->late != edge->child->late)
+                again = ((Route *)edge->parent)->late = ((Route *)edge->child)->late = true;
         }
     }
 }
@@ -85,6 +98,8 @@ Cascades *cascades_new(const Job *job)
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     for (unsigned i = 0; i < cascades->edges->len; i++) {
         Edge *edge = &g_array_index(cascades->edges, Edge, i);
+        if (edge->parent->late)
+            continue;
         GPtrArray *edges = g_hash_table_lookup(cascades->by_parent, edge->parent->target);
         if (!edges)
             g_hash_table_insert(cascades->by_parent, edge->parent->target,

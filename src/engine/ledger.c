@@ -45,10 +45,12 @@ static char *table_key(const char *schema, const char *name)
     return g_strdup_printf("%zu:%s%s", strlen(schema), schema, name);
 }
 
+/* A table that is made again has steps of its own. */
 static char *step_key(const Step *step)
 {
     XXH128_hash_t hash = XXH3_128bits_withSeed(step->sql, step->makes_table ? 0 : strlen(step->sql),
-                                               XXH3_64bits(step->label, strlen(step->label)));
+                                               XXH3_64bits(step->label, strlen(step->label)) +
+                                                   (step->route ? step->route->valid_from : 0));
     return g_strdup_printf("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", hash.high64,
                            hash.low64);
 }
@@ -227,33 +229,48 @@ static bool claim_tables(Connection *target, const Job *job, GError **error)
     return true;
 }
 
-bool ledger_claim(Connection *target, const Job *job, Position start, GError **error)
+bool ledger_start(Connection *target, const char *pipeline, const char *source, Position start,
+                  GError **error)
 {
     g_autofree char *csn = format_number(start.csn), *file = format_number(start.file),
                     *rba = format_number(start.rba);
+    return query(target, "INSERT INTO @pipelines VALUES ($1, " LEDGER_FORMAT ", $2, 0, $3, $4, $5)",
+                 PARAMETERS(pipeline, source, csn, file, rba), NULL, error);
+}
+
+bool ledger_claim(Connection *target, const Job *job, Position start, GError **error)
+{
     return create_tables(target, error) &&
-           query(target, "INSERT INTO @pipelines VALUES ($1, " LEDGER_FORMAT ", $2, 0, $3, $4, $5)",
-                 PARAMETERS(job->pipeline, job->source_identity, csn, file, rba), NULL, error) &&
+           ledger_start(target, job->pipeline, job->source_identity, start, error) &&
            claim_tables(target, job, error);
 }
 
-bool ledger_record_cut(Connection *target, const Route *route, Csn cut, uint64_t rows,
-                       GError **error)
+/* By number, so that it may follow a rename of the same entry. */
+G_GNUC_PRINTF(5, 6)
+static bool update_entry(Connection *target, const char *pipeline, unsigned number, GError **error,
+                         const char *format, ...)
 {
-    g_autofree char *csn = format_number(cut), *count = format_number(rows);
-    return query(target,
-                 "UPDATE @tables SET cut = $1, rows_loaded = $2"
-                 " WHERE table_schema = $3 AND table_name = $4",
-                 PARAMETERS(csn, count, route->target_schema ?: "", route->target_name), NULL,
-                 error);
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *changes = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *sql =
+        g_strdup_printf("UPDATE @tables SET %s WHERE pipeline = $1 AND number = %u AND retired = 0",
+                        changes, number);
+    return query(target, sql, PARAMETERS(pipeline), NULL, error);
 }
 
-bool ledger_forget_cut(Connection *target, const Route *route, GError **error)
+bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number, Csn cut,
+                       uint64_t rows, GError **error)
 {
-    return query(target,
-                 "UPDATE @tables SET cut = NULL, rows_loaded = NULL"
-                 " WHERE table_schema = $1 AND table_name = $2",
-                 PARAMETERS(route->target_schema ?: "", route->target_name), NULL, error);
+    return update_entry(target, pipeline, number, error,
+                        "cut = %" G_GINT64_FORMAT ", rows_loaded = %" G_GINT64_FORMAT, (int64_t)cut,
+                        (int64_t)rows);
+}
+
+bool ledger_forget_cut(Connection *target, const char *pipeline, unsigned number, GError **error)
+{
+    return update_entry(target, pipeline, number, error, "cut = NULL, rows_loaded = NULL");
 }
 
 bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error)
@@ -279,24 +296,16 @@ bool ledger_rename(Connection *target, const LedgerTable *entry, const char *sch
                  PARAMETERS(schema ?: "", name, entry->schema ?: "", entry->name), NULL, error);
 }
 
-/* By number, so that it may follow a rename of the same entry. */
-static bool set_field(Connection *target, const LedgerTable *entry, const char *field,
-                      uint64_t value, GError **error)
-{
-    g_autofree char *sql = g_strdup_printf("UPDATE @tables SET %s = %" G_GINT64_FORMAT
-                                           " WHERE pipeline = $1 AND number = %u AND retired = 0",
-                                           field, (int64_t)value, entry->number);
-    return query(target, sql, PARAMETERS(entry->pipeline), NULL, error);
-}
-
 bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn until, GError **error)
 {
-    return set_field(target, entry, "revised", until, error);
+    return update_entry(target, entry->pipeline, entry->number, error,
+                        "revised = %" G_GINT64_FORMAT, (int64_t)until);
 }
 
 bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error)
 {
-    return entry->created ? set_field(target, entry, "retired", why, error)
+    return entry->created ? update_entry(target, entry->pipeline, entry->number, error,
+                                         "retired = %d", (int)why)
                           : ledger_release(target, entry, error);
 }
 

@@ -61,9 +61,12 @@ bool ledger_has_step(const Ledger *ledger, const Step *step);
 
 /* These write within the open transaction. */
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error);
-bool ledger_record_cut(Connection *target, const Route *route, Csn cut, uint64_t rows,
-                       GError **error);
-bool ledger_forget_cut(Connection *target, const Route *route, GError **error);
+/* A position without tables, in a ledger that is there. */
+bool ledger_start(Connection *target, const char *pipeline, const char *source, Position start,
+                  GError **error);
+bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number, Csn cut,
+                       uint64_t rows, GError **error);
+bool ledger_forget_cut(Connection *target, const char *pipeline, unsigned number, GError **error);
 /* Writes an entry whole, in place of a retired one with its name. */
 bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error);
 /* No other entry may have the new name, not even a retired one. */

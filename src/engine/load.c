@@ -12,6 +12,9 @@
 
 typedef struct {
     Job *job;
+    Job *origin;             /* as the source knows it */
+    ScriptMaker make_script; /* of staged tables */
+    void *data;
     Stop *stop;
     Connection *target;
     Ledger *ledger;
@@ -39,14 +42,23 @@ static void load_clear(Load *load)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Load, load_clear)
 
-static void hide_late_routes(Load *load)
+/* A table that is late only for another's sake is about to miss changes, and must stay late. */
+static bool hide_late_routes(Load *load, GError **error)
 {
-    late_mark(load->job, load->ledger);
+    Job *job = load->job;
+    late_mark(job, load->ledger);
     load->other_routes = g_ptr_array_new();
-    for (unsigned i = 0; i < load->job->routes->len; i++)
-        if (!((Route *)load->job->routes->pdata[i])->late)
-            g_ptr_array_add(load->other_routes, load->job->routes->pdata[i]);
+    bool ok = true;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
+        if (!route->late)
+            g_ptr_array_add(load->other_routes, route);
+        else if (entry && entry->loaded && entry->cut >= route->valid_from)
+            ok = ok && ledger_forget_cut(load->target, job->pipeline, route->number, error);
+    }
     exchange_routes(load);
+    return ok;
 }
 
 static bool read_ledger(Load *load, GError **error)
@@ -55,12 +67,14 @@ static bool read_ledger(Load *load, GError **error)
     ledger_free(load->ledger);
     if (!(load->ledger = ledger_read(load->target, job->pipeline, error)))
         return false;
-    if (job->pipeline && !load->other_routes)
-        hide_late_routes(load);
+    if (job->pipeline && !load->make_script && !load->other_routes &&
+        !hide_late_routes(load, error))
+        return false;
     cascades_unload_tied(job, load->ledger);
     for (unsigned i = 0; i < job->routes->len; i++) {
-        const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
-        TableProgress *table = ((Route *)job->routes->pdata[i])->progress;
+        const Route *route = job->routes->pdata[i];
+        const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
+        TableProgress *table = route->progress;
         table->state = entry && entry->loaded ? TABLE_LOADED : TABLE_WAITING;
         table->rows = entry ? entry->rows : 0;
         table->bytes = entry && entry->loaded ? table->bytes : 0;
@@ -70,14 +84,18 @@ static bool read_ledger(Load *load, GError **error)
 
 static bool load_open(Load *load, Job *job, Stop *stop, GError **error)
 {
-    *load = (Load){.job = job, .stop = stop_new(stop)};
-    load->target = job_open_target(job, load->stop, error);
-    return load->target && read_ledger(load, error);
+    load->job = job;
+    load->origin = load->origin ?: job;
+    load->stop = stop_new(stop);
+    if (!(load->target = job_open_target(job, load->stop, error)))
+        return false;
+    load->target->sees_staged = load->make_script;
+    return read_ledger(load, error);
 }
 
 static bool needs_rows(const Load *load, const Route *route)
 {
-    const LedgerTable *entry = ledger_table(load->ledger, route);
+    const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
     return route->source && !load->job->options.without_data && !(entry && entry->loaded);
 }
 
@@ -89,14 +107,14 @@ static Connection *open_snapshot(const Load *load, Csn *cut, GError **error)
     for (unsigned i = 0; i < job->routes->len; i++)
         if (needs_rows(load, job->routes->pdata[i]))
             g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
-    g_autoptr(Connection) leader = job_open_source(job, load->stop, error);
+    g_autoptr(Connection) leader = job_open_source(load->origin, load->stop, error);
     if (leader)
         leader->readers = job->target_driver->single_writer ? 1 : job->options.jobs;
     if (!leader || !leader->driver->snapshot->begin(
                        leader, tables, job->pipeline && tables->len ? cut : NULL, error))
         return NULL;
-    g_autoptr(Connection) now = job_open_source(job, load->stop, error);
-    return now && watch_check(job, now, error) ? g_steal_pointer(&leader) : NULL;
+    g_autoptr(Connection) now = job_open_source(load->origin, load->stop, error);
+    return now && watch_check(load->origin, now, error) ? g_steal_pointer(&leader) : NULL;
 }
 
 static bool drop_replaced(Load *load, const GPtrArray *tables, GError **error)
@@ -140,11 +158,12 @@ static bool clear_unfinished(Load *load, GError **error)
         Route *route = load->job->routes->pdata[i];
         if (!needs_rows(load, route))
             continue;
+        bool stays = route->beside && !route->create;
         g_autoptr(GPtrArray) one = g_ptr_array_new();
         g_ptr_array_add(one, route->target);
         if (!driver->sql->begin(load->target, error) ||
-            !ledger_forget_cut(load->target, route, error) ||
-            !driver->target->clear(load->target, one, error) ||
+            !ledger_forget_cut(load->target, load->job->pipeline, route->number, error) ||
+            (!stays && !driver->target->clear(load->target, one, error)) ||
             !driver->sql->commit(load->target, COMMIT_LAZY, error))
             return false;
     }
@@ -168,8 +187,10 @@ static bool load_tables(Load *load, Position start, GError **error)
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
     g_autoptr(Connection) leader = open_snapshot(load, &cut, error);
-    if (!leader || !(load->script = schema_script(job, leader, load->target,
-                                                  job->options.without_schema, error)))
+    if (!leader ||
+        !(load->script = load->make_script ? load->make_script(leader, load->data, error)
+                                           : schema_script(job, leader, load->target,
+                                                           job->options.without_schema, error)))
         return false;
     job_note_not_carried(job, load->script->not_carried);
     if (!resuming && !take_over(load, start, error))
@@ -210,6 +231,12 @@ bool load_copy(Job *job, GError **error)
     return commit_durably(&load, error);
 }
 
+bool load_staged(Job *side, Job *job, ScriptMaker make, void *data, Stop *stop, GError **error)
+{
+    g_auto(Load) load = {.origin = job, .make_script = make, .data = data};
+    return load_open(&load, side, stop, error) && load_tables(&load, (Position){0}, error);
+}
+
 /* Tables that were loaded under different snapshots agree only from the latest cut on, and foreign
  * keys can be checked only then. */
 static bool join_tables(Load *load, ChangeReader *trail, GError **error)
@@ -219,7 +246,8 @@ static bool join_tables(Load *load, ChangeReader *trail, GError **error)
         return false;
     Csn earliest = CSN_NEVER, latest = 0;
     for (unsigned i = 0; i < job->routes->len; i++) {
-        const LedgerTable *entry = ledger_table(load->ledger, job->routes->pdata[i]);
+        const LedgerTable *entry =
+            ledger_numbered(load->ledger, ((Route *)job->routes->pdata[i])->number);
         if (entry && entry->loaded) {
             earliest = MIN(earliest, entry->cut);
             latest = MAX(latest, entry->cut);

@@ -10,3 +10,9 @@ bool load_copy(Job *job, GError **error);
  * begin at `start`. On success all tables stand at one position, and the routes are bound. After
  * ERROR_RETRY, call it again. It marks the late routes, and leaves them alone. */
 bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GError **error);
+
+/* Gives the script for a snapshot. */
+typedef Script *(*ScriptMaker)(Connection *leader, void *data, GError **error);
+/* Makes and fills the tables of `side`, which the ledger has already, or what is left of that.
+ * `job` is the pipeline that they are for. */
+bool load_staged(Job *side, Job *job, ScriptMaker make, void *data, Stop *stop, GError **error);

@@ -1,10 +1,13 @@
 #include "engine/transfer.h"
 
+#include "drivers/stage.h"
 #include "engine/schema.h"
 #include "engine/transfer_tasks.h"
 
 enum {
     GUARD_MICROSECONDS = 500000,
+    TURN_MICROSECONDS = 150000, /* at the one lock of a target that apply writes too */
+    YIELD_MS = 25,
     ANALYZE_ROWS = 1000, /* the planner does well enough on smaller tables without */
 };
 
@@ -26,8 +29,9 @@ typedef struct {
 } Transfer;
 
 typedef struct Worker {
-    RowSink sink; /* counts and throttles on the way to `output` */
-    RowSink *output;
+    RowSink sink;    /* counts and throttles on the way to `output` */
+    RowSink *output; /* NULL while it takes turns with apply */
+    gint64 turn_began;
     TableWork *table;
     Arena arena;
 
@@ -72,12 +76,34 @@ static bool adapt_rows(Worker *worker, const Value **values, size_t count, GErro
     return true;
 }
 
+/* Each batch has a transaction of its own, and now and then the lock is left free for longer than
+ * apply takes to try again. */
+static bool write_in_turn(Worker *worker, const Value *values, size_t count, size_t bytes,
+                          GError **error)
+{
+    Connection *target = worker->target;
+    const Driver *driver = target->driver;
+    if (g_get_monotonic_time() - worker->turn_began > TURN_MICROSECONDS) {
+        if (!stop_sleep(worker->stop, YIELD_MS, error))
+            return false;
+        worker->turn_began = g_get_monotonic_time();
+    }
+    RowSink *output =
+        driver->sql->begin(target, error)
+            ? driver->target->load_begin(target, worker->table->route->target, false, false, error)
+            : NULL;
+    return output && output->rows(output, values, count, bytes, error) &&
+           driver->target->load_end(target, error) &&
+           driver->sql->commit(target, COMMIT_LAZY, error);
+}
+
 static bool pass_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
                       GError **error)
 {
     Worker *worker = (Worker *)sink;
     return (!worker->table->adapter || adapt_rows(worker, &values, count, error)) &&
-           worker->output->rows(worker->output, values, count, bytes, error) &&
+           (worker->output ? worker->output->rows(worker->output, values, count, bytes, error)
+                           : write_in_turn(worker, values, count, bytes, error)) &&
            account(worker, count, bytes, error);
 }
 
@@ -113,8 +139,8 @@ static bool record_cut(const Worker *worker, TableWork *table, GError **error)
     if (!load_log_commit(&table->coerced, transfer->job, error))
         return false;
     return !transfer->job->pipeline ||
-           ledger_record_cut(worker->target, table->route, transfer->cut, table->progress->rows,
-                             error);
+           ledger_record_cut(worker->target, transfer->job->pipeline, table->route->number,
+                             transfer->cut, table->progress->rows, error);
 }
 
 /* Chunks commit lazily, and the cut after them all, so a crash that keeps the cut keeps them too.
@@ -129,7 +155,17 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
     bool whole = table->chunk_count == 1;
     worker->table = table;
     table->progress->state = TABLE_LOADING;
-    if (!sql->begin(worker->target, error))
+    if (route->beside && route->create && job->target_driver->single_writer) {
+        worker->output = NULL;
+        worker->sink = (RowSink){pass_rows, NULL};
+        *table_done = true;
+        return job->source_driver->snapshot->read(worker->source, route->source, task->chunk,
+                                                  &worker->sink, error) &&
+               record_cut(worker, table, error);
+    }
+    if (!sql->begin(worker->target, error) ||
+        (route->beside && !route->create &&
+         !job->target_driver->stage->empty(worker->target, route->target, error)))
         return false;
     worker->output = ops->load_begin(worker->target, route->target, whole && route->create,
                                      !table->adapter && can_pass_through(job, route), error);

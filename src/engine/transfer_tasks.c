@@ -21,6 +21,7 @@ static unsigned queue_copies(const Job *job, Connection *leader, TableWork *tabl
     const Table *source = table->route->source;
     uint64_t wanted = source->bytes / (job->options.chunk_size ?: DEFAULT_CHUNK_SIZE);
     bool split = job->source_driver->snapshot->split && jobs > 1 && wanted > 1 &&
+                 (table->route->create || !table->route->beside) &&
                  (job->options.chunk_size || source->bytes * jobs > total_bytes);
     unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
     g_autofree Chunk *chunks = g_new0(Chunk, count);
@@ -78,7 +79,7 @@ GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger
 
 static bool is_loaded(const Ledger *ledger, const TableWork *table)
 {
-    const LedgerTable *entry = ledger_table(ledger, table->route);
+    const LedgerTable *entry = ledger_numbered(ledger, table->route->number);
     return entry && entry->loaded;
 }
 

@@ -28,6 +28,9 @@ typedef struct {
     Csn valid_from;
     IfExists if_exists;   /* for a table that comes late */
     GPtrArray *revisions; /* those that some reader has yet to pass; the last ends in `whole` */
+    /* It loads a late route's rows: into a staged table with `create`, and else in place of the
+     * live table's, in one transaction. */
+    bool beside;
     bool late; /* it is loaded beside the others, and apply passes over it till it joins */
 
     /* Set when the target is inspected. `source` and `target` are what is loaded and followed: the

@@ -1,7 +1,7 @@
 #include "service/teardown.h"
 
 #include "base/log.h"
-#include "engine/ledger.h"
+#include "engine/late.h"
 #include "service/state.h"
 
 /* A server takes a moment to notice that a lockstep has ended. */
@@ -41,7 +41,8 @@ static bool clean_target(const Endpoint *endpoint, const char *pipeline, bool dr
     g_clear_pointer(&reader, connection_close);
     g_autoptr(Connection) writer =
         dry_run ? NULL : connection_open(endpoint, OPEN_WRITE, stop, error);
-    if (!dry_run && (!writer || !ledger_remove(writer, pipeline, error)))
+    if (!dry_run && (!writer || !late_abandon(writer, pipeline, error) ||
+                     !ledger_remove(writer, pipeline, error)))
         return false;
     strings_add(actions, "on the target: remove lockstep's records of %s", pipeline);
     return true;

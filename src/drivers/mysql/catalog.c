@@ -91,7 +91,8 @@ Catalog *my_catalog_read(Connection *connection, GError **error)
         return NULL;
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);
-        if (table && !g_str_has_prefix(table->name, MY_OWN_PREFIX)) {
+        bool staged = connection->sees_staged && g_str_has_prefix(row[0], STAGE_PREFIX);
+        if (table && (staged || !g_str_has_prefix(table->name, MY_OWN_PREFIX))) {
             describe_table(table, row);
             if (!my_catalog_make_exact(my, table, error))
                 return NULL;

@@ -113,4 +113,5 @@ const Driver mysql_driver = {
     .schema = &my_schema_ops,
     .source = &my_source_ops,
     .target = &my_target_ops,
+    .stage = &my_stage_ops,
 };

@@ -56,3 +56,6 @@ void my_alter_column(GString *sql, const Route *route, const Column *old, const 
 
 /* fit.c */
 ValueCheck my_value_check(const Column *source, const Column *target);
+
+/* stage.c */
+extern const StageOps my_stage_ops;

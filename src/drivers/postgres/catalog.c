@@ -47,7 +47,8 @@ static const char tables_sql[] =
     "  SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0)"
     "  OFFSET 0) l(locked), LATERAL (SELECT CASE WHEN locked THEN relpages::int8 *"
     "  current_setting('block_size')::int ELSE pg_relation_size(c.oid) END OFFSET 0) s(size)"
-    " WHERE c.relkind IN ('r', 'p') AND " PG_USER_SCHEMA
+    " WHERE c.relkind IN ('r', 'p') AND (" PG_USER_SCHEMA " OR $1 AND n.nspname ~ '^" STAGE_PREFIX
+    "')"
     " AND " PG_NOT_IN_EXTENSION("pg_class", "c.oid") " ORDER BY 2, 3";
 
 static void read_table(Reading *reading, Table *unused, const PGresult *result, int row)
@@ -395,7 +396,8 @@ Catalog *pg_catalog_read(Connection *connection, GError **error)
     if (own_transaction && !pg_run(pg, error, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
         return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(queries); i++) {
-        g_autofree char *ids = i ? pg_table_ids(catalog->tables) : NULL;
+        g_autofree char *ids =
+            i ? pg_table_ids(catalog->tables) : g_strdup(connection->sees_staged ? "t" : "f");
         g_autoptr(PGresult) result = pg_query(pg, queries[i].sql, PG_PARAMETERS(ids), error);
         if (!result) {
             error_context(error, "cannot read the catalog of %s", connection->endpoint->url);

@@ -14,7 +14,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
 #define PG_LOCK_TIMEOUT "2s"
 /* An SQL condition on pg_namespace n: it holds users' objects. */
 #define PG_USER_SCHEMA                                                                             \
-    "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', '" PG_OWN_SCHEMA "')"
+    "n.nspname !~ '^(pg_|" STAGE_PREFIX                                                            \
+    ")' AND n.nspname NOT IN ('information_schema', '" PG_OWN_SCHEMA "')"
 
 typedef struct {
     Connection base;

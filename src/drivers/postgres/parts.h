@@ -167,3 +167,6 @@ void pg_applier_free(struct PgApplier *applier);
 /* The function that fails a statement which touched the wrong number of rows. */
 #define PG_ROW_COUNT_FUNCTION PG_OWN_SCHEMA ".wrong_row_count"
 #define PG_ROW_COUNT_SQLSTATE "LK001"
+
+/* stage*.c */
+extern const StageOps pg_stage_ops;

@@ -124,4 +124,5 @@ const Driver postgres_driver = {
     .schema = &pg_schema_ops,
     .source = &source_ops,
     .target = &target_ops,
+    .stage = &pg_stage_ops,
 };

@@ -251,10 +251,10 @@ char *pg_dump_schema(PgConnection *pg, const GPtrArray *excluded, GError **error
     g_autoptr(GString) service = g_string_new("[lockstep]\n");
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_autofree char *database = connection_argument(pg, pg_bool(old_strings, 0, 0), service);
-    g_strv_builder_add_many(builder, program, database, "--schema-only", "--verbose",
-                            "--encoding=UTF8", "--no-password", "--no-subscriptions",
-                            "--lock-wait-timeout=" PG_LOCK_TIMEOUT,
-                            "--exclude-schema=" PG_OWN_SCHEMA, NULL);
+    g_strv_builder_add_many(
+        builder, program, database, "--schema-only", "--verbose", "--encoding=UTF8",
+        "--no-password", "--no-subscriptions", "--lock-wait-timeout=" PG_LOCK_TIMEOUT,
+        "--exclude-schema=" PG_OWN_SCHEMA, "--exclude-schema=" STAGE_PREFIX "*", NULL);
     if (pg->snapshot)
         g_strv_builder_add_many(builder, "--snapshot", pg->snapshot, NULL);
     for (unsigned i = 0; i < excluded->len; i++)

@@ -4,7 +4,8 @@
 #include "drivers/postgres/schema_parts.h"
 
 #define EXISTS_ALREADY                                                                             \
-    "duplicate_object OR duplicate_table OR duplicate_schema OR duplicate_function"
+    "duplicate_object OR duplicate_table OR duplicate_schema OR duplicate_function"                \
+    " OR unique_violation"
 /* A right is missing, or something that was not carried either. */
 #define CANNOT_BE_CARRIED                                                                          \
     "insufficient_privilege OR undefined_object OR undefined_function OR undefined_table"          \

@@ -230,7 +230,8 @@ static Catalog *read_catalog(Connection *connection, GError **error)
     g_autoptr(Catalog) catalog = catalog_new();
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        if (sqlite_name_is_reserved(row[0]))
+        bool staged = connection->sees_staged && g_str_has_prefix(row[0], STAGE_PREFIX);
+        if (!staged && sqlite_name_is_reserved(row[0]))
             continue;
         if (g_str_equal(row[1], "index")) {
             if (mentions(row[4], "COLLATE"))

@@ -52,4 +52,5 @@ const Driver sqlite_driver = {
     .schema = &schema_ops,
     .source = &source_ops,
     .target = &target_ops,
+    .stage = &sqlite_stage_ops,
 };

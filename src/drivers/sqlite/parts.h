@@ -60,3 +60,6 @@ bool sqlite_find(Connection *connection, const Table *table, const Value *match,
 /* apply.c */
 bool sqlite_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
                   size_t *failed, GError **error);
+
+/* stage.c */
+extern const StageOps sqlite_stage_ops;
