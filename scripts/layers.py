@@ -10,13 +10,14 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
 # What each layer may include beside its own folder: folders, or single headers.
 MODEL = ["base", "model"]
-ENGINE = [*MODEL, "trail", "plan", "drivers/driver.h"]
+DRIVERS = ["drivers/driver.h", "drivers/csv", "drivers/export"]  # the file formats serve all
+ENGINE = [*MODEL, "trail", "plan", *DRIVERS]
 MAY_USE: dict[str, list[str]] = {
     "base": [],
     "model": ["base"],
     "trail": MODEL,
     "plan": MODEL,
-    "drivers": [*MODEL, "trail", "drivers/driver.h"],
+    "drivers": [*MODEL, "trail", *DRIVERS],
     "engine": ENGINE,
     "service": [*ENGINE, "engine"],
     "cli": [*ENGINE, "engine", "service"],
