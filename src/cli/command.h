@@ -55,7 +55,8 @@ typedef struct {
 #define ANY_WORDS 0 /* the command reads its arguments itself */
 
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
-    verify_command, skip_command, teardown_command, ddl_command;
+    verify_command, add_table_command, reload_command, remove_table_command, skip_command,
+    teardown_command, ddl_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */

@@ -56,16 +56,28 @@ static bool parse_seconds(const char *text, void *field)
     return end != text && (!*end || strcmp(end, "s") == 0) && seconds >= 0;
 }
 
-static bool parse_if_exists(const char *text, void *field)
+/* `words` is NULL-terminated, and stands for the values of an enum from `first` on. */
+static bool parse_choice(const char *text, const char *const *words, unsigned first, void *field)
 {
-    static const char *const words[] = {"fail", "truncate", "replace"};
-    for (IfExists choice = 0; choice < G_N_ELEMENTS(words); choice++) {
-        if (g_ascii_strcasecmp(text, words[choice]) == 0) {
-            *(IfExists *)field = choice;
+    for (unsigned i = 0; words[i]; i++) {
+        if (g_ascii_strcasecmp(text, words[i]) == 0) {
+            *(unsigned *)field = first + i;
             return true;
         }
     }
     return false;
+}
+
+static bool parse_if_exists(const char *text, void *field)
+{
+    static const char *const words[] = {"fail", "truncate", "replace", NULL};
+    return parse_choice(text, words, IF_EXISTS_FAIL, field);
+}
+
+static bool parse_on_schema_change(const char *text, void *field)
+{
+    static const char *const words[] = {"follow", "stop", "once", NULL};
+    return parse_choice(text, words, ON_SCHEMA_CHANGE_FOLLOW, field);
 }
 
 typedef struct {
@@ -111,6 +123,9 @@ static const Flag flags[] = {
      "split tables into parts no smaller than this", SIZE},
     {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
      "exit once the target has all that is committed now", SWITCH},
+    {"on-schema-change", FLAG_FOLLOW, AT(options.on_schema_change),
+     "follow (default), stop, or once: follow now and stop at the next", "ACTION",
+     parse_on_schema_change, "follow, stop or once"},
     {"ordered", FLAG_FOLLOW, AT(options.ordered),
      "apply row by row, in the source's order (slower)", SWITCH},
     {"trail-file-size", FLAG_FOLLOW, AT(trail_file_size),

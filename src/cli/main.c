@@ -8,8 +8,9 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &check_command,  &sync_command, &copy_command,     &wait_command, &status_command,
-    &verify_command, &skip_command, &teardown_command, &ddl_command,
+    &check_command,        &sync_command,   &copy_command,      &wait_command,
+    &status_command,       &verify_command, &add_table_command, &reload_command,
+    &remove_table_command, &skip_command,   &teardown_command,  &ddl_command,
 };
 
 static sem_t signalled;
@@ -52,7 +53,7 @@ static void print_overview(FILE *out)
           "match.\n\nUsage: lockstep COMMAND [ARGUMENTS] [OPTIONS]\n\nCommands:\n",
           out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-13s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nDatabases are URLs: postgres://USER@HOST:PORT/DATABASE, the same with mysql://,\n"
           "or sqlite:PATH.\n"
           "`lockstep COMMAND --help` says more.\n\n"

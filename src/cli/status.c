@@ -58,6 +58,10 @@ static void print_json(const Status *status, bool one_line)
                                                     "discards", count_json(table->counts.discards),
                                                     "coerced", count_json(table->counts.coerced)));
     }
+    json_t *dropped = json_array();
+    g_auto(GStrv) names = g_strsplit(record->dropped ?: "", "\n", -1);
+    for (char **name = names; *name; name++)
+        json_array_append_new(dropped, output_json_text(*name));
     const struct {
         const char *key;
         json_t *value;
@@ -75,6 +79,7 @@ static void print_json(const Status *status, bool one_line)
         {"retained_bytes", count_json(status->retained)},
         {"trail_bytes", count_json(trail_size(status->home->trail))},
         {"tables", tables},
+        {"dropped_tables", dropped},
     };
     json_t *document = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
@@ -121,6 +126,9 @@ static void print_text(const Status *status)
         output_styled(stdout, STYLE_RED, "Error:     %s\n", record->error);
     if (status->warnings)
         output_styled(stdout, STYLE_YELLOW, "Warning:   %s\n", status->warnings);
+    g_auto(GStrv) dropped = g_strsplit(record->dropped ?: "", "\n", -1);
+    for (char **name = dropped; *name; name++)
+        output_styled(stdout, STYLE_YELLOW, "Dropped:   %s, which the target still has\n", *name);
     putchar('\n');
     print_tables(status->state);
 }

@@ -193,7 +193,7 @@ static Care care_after(const Applier *applier, Csn csn)
 }
 
 /* Nothing new has come, but a flush or an idle position may be due. */
-static bool tend_timers(Applier *applier, GError **error)
+static bool tend_timers(Applier *applier, bool ending, GError **error)
 {
     if (applier->in_transaction || applier->tallies->len)
         return true;
@@ -201,7 +201,7 @@ static bool tend_timers(Applier *applier, GError **error)
     batch_init(&nothing);
     nothing.whole = true;
     nothing.end = applier->reached;
-    nothing.reaches_goal = applier->reached.csn >= applier->goal;
+    nothing.reaches_goal = ending;
     bool ok = send_batch(applier, &nothing, error);
     batch_clear(&nothing);
     return ok;
@@ -233,10 +233,13 @@ static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GErr
             continue;
         }
         if (!batch->closed && !batch->whole) {
-            if (!tend_timers(applier, error))
-                return false;
             /* An idle source may add nothing to a trail that had reached the goal before. */
-            if (applier->reached.csn >= applier->goal)
+            bool ending =
+                applier->reached.csn >= applier->goal ||
+                (applier->job->paused && !applier->in_transaction && !applier->tallies->len);
+            if (!tend_timers(applier, ending, error))
+                return false;
+            if (ending)
                 return true;
             if (!applier->trail->wait(applier->trail, WAIT_MS, error))
                 return false;

@@ -1,6 +1,7 @@
 #include "engine/batch.h"
 
 #include "engine/adapt_log.h"
+#include "engine/upgrade.h"
 
 /* With the folding of one batch and the sending of another, this keeps apply under 64 MB. */
 enum {
@@ -8,23 +9,30 @@ enum {
     BYTES_PER_CHANGE = 96
 };
 
-/* Where the rows of one of the trail's table definitions go. */
 typedef struct {
-    const Table *target;
+    const Table *target; /* NULL if the route takes no changes */
     unsigned route;
     Csn cut;
     Adapter *adapter; /* NULL if rows go as they are */
 } Destination;
+
+/* Where the rows of one of the trail's table definitions go, up to some CSN. */
+typedef struct {
+    const Table *definition;
+    Csn until;
+    const Destination *destination; /* NULL: they are passed over */
+    Upgrade *upgrade;
+} Binding;
 
 struct BatchReader {
     const Job *job;
     ChangeReader *trail;
     BatchBounds bounds;
     Destination *destinations; /* by route */
-    GHashTable *by_name;       /* a source table's label and name to its Destination */
-    GHashTable *by_definition;
-    const Table *last_definition;
-    const Destination *last_destination;
+    GHashTable *by_name;       /* Destination, of the routes without revisions */
+    GPtrArray *revised;        /* and of the others */
+    GHashTable *bindings;      /* by definition */
+    const Binding *last_binding;
 
     Position boundary;   /* the last one that was read */
     bool in_transaction; /* since then */
@@ -63,15 +71,10 @@ void batch_clear(Batch *batch)
     g_array_unref(batch->sets);
 }
 
-static guint hash_name(gconstpointer table)
+static void binding_free(gpointer binding)
 {
-    return g_direct_hash(((const Table *)table)->label);
-}
-
-static gboolean same_name(gconstpointer a, gconstpointer b)
-{
-    const Table *first = a, *second = b;
-    return first->schema == second->schema && first->name == second->name;
+    upgrade_free(((Binding *)binding)->upgrade);
+    g_free(binding);
 }
 
 BatchReader *batch_reader_new(const Job *job, const Ledger *ledger, ChangeReader *trail,
@@ -85,19 +88,23 @@ BatchReader *batch_reader_new(const Job *job, const Ledger *ledger, ChangeReader
     reader->bounds = bounds;
     reader->boundary = start;
     reader->destinations = g_new0(Destination, job->routes->len + 1);
-    reader->by_name = g_hash_table_new(hash_name, same_name);
-    reader->by_definition = g_hash_table_new(NULL, NULL);
+    reader->by_name = tables_by_name_new();
+    reader->revised = g_ptr_array_new();
+    reader->bindings = g_hash_table_new_full(NULL, NULL, NULL, binding_free);
     reader->bad = g_array_new(FALSE, FALSE, sizeof(BadValue));
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
-        const LedgerTable *entry = ledger_table(ledger, route);
+        const LedgerTable *entry = ledger_numbered(ledger, route->number);
         /* A table without a cut takes every change. */
         reader->destinations[i] = (Destination){route->target, i, entry ? entry->cut : 0, NULL};
-        if (!route->source)
+        if (!route->source || route->late)
             continue;
         reader->destinations[i].adapter =
             adapter_new(job->source_driver, job->target_driver, route->source, route->target);
-        g_hash_table_insert(reader->by_name, route->source, &reader->destinations[i]);
+        if (route->revisions->len)
+            g_ptr_array_add(reader->revised, &reader->destinations[i]);
+        else
+            g_hash_table_insert(reader->by_name, route->source, &reader->destinations[i]);
     }
     return reader;
 }
@@ -105,7 +112,8 @@ BatchReader *batch_reader_new(const Job *job, const Ledger *ledger, ChangeReader
 void batch_reader_free(BatchReader *reader)
 {
     g_hash_table_unref(reader->by_name);
-    g_hash_table_unref(reader->by_definition);
+    g_ptr_array_unref(reader->revised);
+    g_hash_table_unref(reader->bindings);
     for (unsigned i = 0; i < reader->job->routes->len; i++)
         adapter_free(reader->destinations[i].adapter);
     g_array_unref(reader->bad);
@@ -115,22 +123,52 @@ void batch_reader_free(BatchReader *reader)
     g_free(reader);
 }
 
-static const Destination *find_destination(BatchReader *reader, const Table *definition,
-                                           GError **error)
+static const Route *route_of(const BatchReader *reader, const Destination *destination)
 {
-    Destination *destination = g_hash_table_lookup(reader->by_definition, definition);
-    if (destination)
-        return destination;
-    destination = g_hash_table_lookup(reader->by_name, definition);
-    const Route *route = destination ? reader->job->routes->pdata[destination->route] : NULL;
-    if (!route || !table_same_layout(definition, route->source)) {
-        error_set(error, ERROR_SCHEMA,
-                  "the trail has changes to %s under a definition that the plan no longer gives it",
-                  definition->label);
-        return NULL;
-    }
-    g_hash_table_insert(reader->by_definition, (Table *)definition, destination);
-    return destination;
+    return reader->job->routes->pdata[destination->route];
+}
+
+static bool takes(const BatchReader *reader, const Destination *destination, Csn csn,
+                  Binding *binding)
+{
+    if (!upgrade_concerns(route_of(reader, destination), binding->definition, csn, &binding->until))
+        return false;
+    if (csn <= destination->cut)
+        binding->until = MIN(binding->until, destination->cut);
+    return csn > destination->cut;
+}
+
+static void refuse_stale(BatchReader *reader, const Destination *destination)
+{
+    const Route *route = route_of(reader, destination);
+    route->progress->stale = true;
+    error_set(&reader->refusal, ERROR_SCHEMA,
+              "the trail has changes to %s under a definition that cannot be traced",
+              route->whole->label);
+}
+
+/* Sets the reader's `refusal` if the definition makes no sense. */
+static const Binding *bind_definition(BatchReader *reader, const Table *definition, Csn csn)
+{
+    Binding *binding = g_hash_table_lookup(reader->bindings, definition);
+    if (binding && csn <= binding->until)
+        return binding;
+    binding = g_memdup2(&(Binding){definition, .until = CSN_NEVER}, sizeof *binding);
+    g_hash_table_insert(reader->bindings, (Table *)definition, binding);
+    const Destination *named = g_hash_table_lookup(reader->by_name, definition);
+    if (named && takes(reader, named, csn, binding))
+        binding->destination = named;
+    for (unsigned i = 0; i < reader->revised->len; i++)
+        if (takes(reader, reader->revised->pdata[i], csn, binding))
+            binding->destination = reader->revised->pdata[i];
+    if (!binding->destination ||
+        upgrade_new(route_of(reader, binding->destination), definition, csn, &binding->upgrade))
+        return binding;
+    /* Changes that the target has already are read only to be counted. */
+    if (csn > reader->bounds.applied)
+        refuse_stale(reader, binding->destination);
+    *binding = (Binding){definition, .until = MIN(binding->until, reader->bounds.applied)};
+    return binding;
 }
 
 static void count_change(const BatchReader *reader, Batch *batch, unsigned route, ChangeKind kind,
@@ -163,17 +201,19 @@ static void adapt_change(BatchReader *reader, Batch *batch, const Adapter *adapt
                       change_kind_name(event->change.kind), csn);
 }
 
-static bool add_change(BatchReader *reader, Batch *batch, Event *event, GError **error)
+static void add_change(BatchReader *reader, Batch *batch, Event *event)
 {
-    if (event->change.table != reader->last_definition) {
-        if (!(reader->last_destination = find_destination(reader, event->change.table, error)))
-            return false;
-        reader->last_definition = event->change.table;
-    }
-    const Destination *destination = reader->last_destination;
     Csn csn = event->log.csn;
-    if (csn <= destination->cut)
-        return true;
+    const Binding *binding = reader->last_binding;
+    if (!binding || binding->definition != event->change.table || csn > binding->until)
+        binding = reader->last_binding = bind_definition(reader, event->change.table, csn);
+    const Destination *destination = binding->destination;
+    if (!destination)
+        return;
+    if (binding->upgrade && !upgrade_change(binding->upgrade, &event->change, &batch->arena)) {
+        refuse_stale(reader, destination);
+        return;
+    }
     if (destination->adapter)
         adapt_change(reader, batch, destination->adapter, event);
     if (csn > reader->bounds.counted)
@@ -183,7 +223,6 @@ static bool add_change(BatchReader *reader, Batch *batch, Event *event, GError *
         event->change.table = destination->target;
         g_array_append_val(batch->changes, event->change);
     }
-    return true;
 }
 
 static void end_at(BatchReader *reader, Batch *batch, Position end)
@@ -226,16 +265,21 @@ static bool stop_before_refusal(BatchReader *reader, Batch *batch, GError **erro
 
 static bool take_event(BatchReader *reader, Batch *batch, Event *event, GError **error)
 {
+    /* What comes next may have been captured under definitions that this job does not know. */
+    if (!reader->in_transaction && job_is_superseded(reader->job)) {
+        error_set(&reader->refusal, ERROR_SCHEMA, "the pipeline's tables have been revised");
+        return stop_before_refusal(reader, batch, error);
+    }
     switch (event->kind) {
     case EVENT_CHANGE:
         batch->last_csn = event->log.csn;
         reader->changes_read++;
-        return add_change(reader, batch, event, error) &&
-               (!reader->refusal || stop_before_refusal(reader, batch, error));
+        add_change(reader, batch, event);
+        return !reader->refusal || stop_before_refusal(reader, batch, error);
     case EVENT_BEGIN:
         reader->in_transaction = true;
         reader->changes_read = 0;
-        if (event->log.csn <= reader->bounds.goal)
+        if (event->log.csn <= reader->bounds.goal && !reader->job->paused)
             return true;
         if (!put_back(reader, batch, error))
             return false;

@@ -134,6 +134,7 @@ static bool run_session(Capture *capture, GError **error)
     if (!source)
         return false;
     source->spool = capture->spool;
+    source->known_at = job->known_at;
     g_autoptr(ChangeReader) reader = capture->reader = source->driver->source->open(
         source, job->pipeline, job->routes, trail_writer_durable(capture->writer), error);
     if (!reader)

@@ -2,7 +2,9 @@
 
 #include "engine/adapt.h"
 #include "engine/adapt_schema.h"
+#include "engine/baseline.h"
 #include "engine/watch.h"
+#include "plan/edit.h"
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop)
 {
@@ -18,55 +20,168 @@ Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, S
     return job;
 }
 
-static void forget_routes(Job *job)
+Job *job_fork_bare(const Job *job)
 {
-    g_clear_pointer(&job->routes, g_ptr_array_unref);
-    g_clear_pointer(&job->catalog, catalog_free);
+    Job *fork = g_new0(Job, 1);
+    fork->root = job->root ?: (Job *)job;
+    fork->source = job->source;
+    fork->target = job->target;
+    fork->plan = fork->own_plan = plan_copy(job->plan);
+    fork->pipeline = job->pipeline;
+    fork->discard_path = job->discard_path;
+    fork->options = job->options;
+    fork->stop = job->stop;
+    fork->progress = job->progress;
+    fork->known_at = job->known_at;
+    fork->generation = job->generation;
+    fork->source_driver = job->source_driver;
+    fork->target_driver = job->target_driver;
+    fork->source_identity = g_strdup(job->source_identity);
+    fork->target_identity = g_strdup(job->target_identity);
+    fork->bypasses_triggers = job->bypasses_triggers;
+    fork->replacing = job->replacing ? g_ptr_array_ref(job->replacing) : NULL;
+    g_mutex_init(&fork->lock);
+    return fork;
+}
+
+void job_inherit_targets(Job *job, const Job *from)
+{
+    g_autoptr(GHashTable) by_number = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; from->routes && i < from->routes->len; i++) {
+        Route *route = from->routes->pdata[i];
+        g_hash_table_insert(by_number, GUINT_TO_POINTER(route->number), route);
+    }
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        const Route *old = g_hash_table_lookup(by_number, GUINT_TO_POINTER(route->number));
+        route->create = old && old->create;
+        route->existing = old && old->existing ? table_ref(old->existing) : NULL;
+    }
+}
+
+Job *job_fork(const Job *job)
+{
+    Job *fork = job_fork_bare(job);
+    g_mutex_lock((GMutex *)&job->lock);
+    fork->baseline = baseline_copy(job->baseline);
+    g_mutex_unlock((GMutex *)&job->lock);
+    if (!job_take_catalog(fork, catalog_ref(job->catalog), NULL))
+        g_assert_not_reached(); /* the same plan and catalog have given routes before */
+    job_inherit_targets(fork, job);
+    return fork;
+}
+
+bool job_is_superseded(const Job *job)
+{
+    return job->root && job->root->generation != job->generation;
 }
 
 void job_free(Job *job)
 {
-    forget_routes(job);
+    g_clear_pointer(&job->routes, g_ptr_array_unref);
+    catalog_free(job->catalog);
     g_clear_pointer(&job->baseline, g_hash_table_unref);
-    catalog_free(job->target_catalog);
     g_clear_pointer(&job->replacing, g_ptr_array_unref);
-    progress_free(job->progress);
-    g_hash_table_unref(job->not_carried);
+    g_clear_pointer(&job->own_plan, plan_free);
+    catalog_free(job->target_catalog);
+    if (!job->root) {
+        progress_free(job->progress);
+        g_hash_table_unref(job->not_carried);
+    }
     g_mutex_clear(&job->lock);
     g_free(job->source_identity);
     g_free(job->target_identity);
     g_free(job);
 }
 
-static bool keep_baseline_routes(Job *job, GError **error)
+Naming job_naming(const Job *job, bool strict)
 {
-    for (unsigned i = job->routes->len; i-- > 0;) {
-        const Route *route = job->routes->pdata[i];
-        if (!g_hash_table_contains(job->baseline, GUINT_TO_POINTER(route->whole->id)))
-            g_ptr_array_remove_index(job->routes, i);
-    }
-    if (job->routes->len == g_hash_table_size(job->baseline))
-        return true;
-    error_set(error, ERROR_FAILED,
-              "the parameter files no longer select all the pipeline's tables");
-    return error_hint(error, "undo the edit, or run `lockstep teardown` and start again");
+    return (Naming){
+        .source_default_schema = job->source_driver->default_schema,
+        .target_default_schema = job->target_driver->default_schema,
+        .target_name_limit = job->target_driver->name_limit,
+        .target_counts_characters = job->target_driver->counts_characters,
+        .target_folds_names = job->target_driver->folds_names,
+        .strict = strict,
+    };
 }
 
-static void list_tables(Job *job)
+GPtrArray *job_plan_routes(const Job *job, const Catalog *catalog, bool strict, GError **error)
 {
+    Naming naming = job_naming(job, strict);
+    GPtrArray *routes = plan_resolve(job->plan, catalog, &naming, error);
+    for (unsigned i = 0; routes && i < routes->len; i++) {
+        Route *route = routes->pdata[i];
+        adapt_allow_nulls(job, route);
+        route->source = route->structure_only ? NULL : table_stored(route->selected);
+    }
+    return routes;
+}
+
+/* Keeps the routes of the baseline's tables, and gives them what it knows. */
+static bool take_routes(Job *job, Catalog *catalog, GPtrArray *routes, GError **error)
+{
+    g_autoptr(Catalog) taken = catalog;
+    g_autoptr(GPtrArray) kept = routes;
+    for (unsigned i = kept->len; i-- > 0;) {
+        Route *route = kept->pdata[i];
+        const Followed *followed = baseline_find(job->baseline, route->whole->id);
+        if (!followed || followed->mapping != baseline_mapping(route)) {
+            g_ptr_array_remove_index(kept, i);
+            continue;
+        }
+        route->number = followed->number;
+        route->progress = progress_table(job->progress, route->number);
+        route->valid_from = followed->valid_from;
+        route->edition = followed->edition;
+        route->if_exists = followed->if_exists;
+        for (unsigned j = 0; j < followed->revisions->len; j++)
+            g_ptr_array_add(route->revisions, revision_ref(followed->revisions->pdata[j]));
+    }
+    if (kept->len != g_hash_table_size(job->baseline))
+        return error_set(error, ERROR_SCHEMA,
+                         "the parameter files now map the tables in another way");
+    g_clear_pointer(&job->routes, g_ptr_array_unref);
+    catalog_free(job->catalog);
+    job->routes = g_steal_pointer(&kept);
+    job->catalog = g_steal_pointer(&taken);
+    return true;
+}
+
+bool job_take_catalog(Job *job, Catalog *catalog, GError **error)
+{
+    g_autoptr(Catalog) taken = catalog;
+    GPtrArray *routes = job_plan_routes(job, catalog, false, error);
+    return routes && take_routes(job, g_steal_pointer(&taken), routes, error);
+}
+
+void job_list_tables(Job *job)
+{
+    Progress *progress = job->progress;
+    PROGRESS_LOCKED(progress);
+    for (unsigned i = 0; i < progress->tables->len; i++)
+        ((TableProgress *)progress->tables->pdata[i])->name = NULL;
     for (unsigned i = 0; i < job->routes->len; i++) {
-        Route *route = job->routes->pdata[i];
-        route->number = i + 1;
-        TableProgress *table = route->progress = progress_table(job->progress, route->number);
-        table->name = route->structure_only ? NULL : route->whole->label;
-        table->expected_rows = route->whole->rows;
-        table->expected_bytes = route->structure_only ? 0 : route->whole->bytes;
+        const Route *route = job->routes->pdata[i];
+        route->progress->name = route->structure_only ? NULL : route->whole->label;
+        route->progress->expected_rows = route->whole->rows;
+        route->progress->expected_bytes = route->structure_only ? 0 : route->whole->bytes;
+    }
+}
+
+static void take_baseline(Job *job, const GPtrArray *routes, const GPtrArray *fingerprints)
+{
+    g_autoptr(GHashTable) prints = fingerprints_index(fingerprints);
+    job->baseline = baseline_new();
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        const Fingerprint *print = g_hash_table_lookup(prints, &route->whole->id);
+        baseline_add_route(job->baseline, route, print ? print->text : NULL, i + 1);
     }
 }
 
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error)
 {
-    forget_routes(job);
     job->source_driver = source->driver;
     job->target_driver = target_driver;
     bool resuming = job->baseline != NULL;
@@ -77,30 +192,17 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     const SourceOps *ops = source->driver->source;
     if (!resuming && ops && !ops->fingerprints(source, NULL, fingerprints, error))
         return false;
-    job->catalog = source->driver->catalog->read(source, error);
-    if (!job->catalog || (resuming && !watch_check(job, source, error)))
+    g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
+    if (!catalog || (resuming && !watch_check(job, source, error)))
         return false;
-
-    job->catalog->dialect = source->driver->dialect;
-    Naming naming = {
-        .source_default_schema = source->driver->default_schema,
-        .target_default_schema = target_driver->default_schema,
-        .target_name_limit = target_driver->name_limit,
-        .target_counts_characters = target_driver->counts_characters,
-        .target_folds_names = target_driver->folds_names,
-        .strict = !resuming,
-    };
-    job->routes = plan_resolve(job->plan, job->catalog, &naming, error);
-    if (!job->routes || (resuming && !keep_baseline_routes(job, error)))
+    catalog->dialect = source->driver->dialect;
+    GPtrArray *routes = job_plan_routes(job, catalog, !resuming, error);
+    if (routes && !resuming)
+        take_baseline(job, routes, fingerprints);
+    if (!routes || !take_routes(job, g_steal_pointer(&catalog), routes, error))
         return false;
-    if (!resuming)
-        watch_take_baseline(job, fingerprints);
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        Route *route = job->routes->pdata[i];
-        adapt_allow_nulls(job, route);
-        route->source = route->structure_only ? NULL : table_stored(route->selected);
-    }
-    list_tables(job);
+    if (!job->root)
+        job_list_tables(job);
     return true;
 }
 
@@ -173,7 +275,7 @@ bool job_bind_targets(Job *job, Connection *target, GError **error)
         return false;
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
-        if (!route->source)
+        if (!route->source || route->late)
             continue;
         g_clear_pointer(&route->target, table_unref);
         if (route->existing)
@@ -181,7 +283,8 @@ bool job_bind_targets(Job *job, Connection *target, GError **error)
         else
             error_set(error, ERROR_FAILED, "table %s is gone from the target", route->target_name);
         if (!route->target)
-            return error_hint(error, "put it back, or run `lockstep teardown` and start again");
+            return error_hint(error, "put it back, or run `lockstep reload %s`",
+                              route->whole->label);
     }
     return true;
 }
@@ -219,6 +322,7 @@ Connection *job_open_target(const Job *job, Stop *stop, GError **error)
 
 void job_note_not_carried(Job *job, const GPtrArray *descriptions)
 {
+    job = job->root ?: job;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
     for (unsigned i = 0; i < descriptions->len; i++)
         g_hash_table_add(job->not_carried, g_strdup(descriptions->pdata[i]));

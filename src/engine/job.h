@@ -59,6 +59,10 @@ Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, S
 /* For a resolved job: another with its own copies of the routes, unbound, and of the baseline. It
  * shares the catalog and the progress, and must be freed first. */
 Job *job_fork(const Job *job);
+/* The same without routes, catalog or baseline. */
+Job *job_fork_bare(const Job *job);
+/* Gives each route the `create` and `existing` of the one with its number in `from`. */
+void job_inherit_targets(Job *job, const Job *from);
 /* True for a fork of routes that have been revised since. */
 bool job_is_superseded(const Job *job);
 void job_free(Job *job);
@@ -72,6 +76,8 @@ GPtrArray *job_plan_routes(const Job *job, const Catalog *catalog, bool strict, 
 Naming job_naming(const Job *job, bool strict);
 /* Takes the catalog, and makes the routes of the baseline's tables. */
 bool job_take_catalog(Job *job, Catalog *catalog, GError **error);
+/* Makes the progress show exactly the job's tables. */
+void job_list_tables(Job *job);
 /* Reads the target's catalog, and sets each route's `existing`. */
 bool job_find_targets(Job *job, Connection *target, GError **error);
 /* Sets each route's `target`, once all of them exist. */

@@ -105,19 +105,21 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
     const char *rival = NULL;
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
-        const LedgerTable *entry = ledger_table(ledger, route);
+        const LedgerTable *entry =
+            ledger_numbered(ledger, route->number) ?: ledger_table(ledger, route);
         bool ours = entry && g_strcmp0(entry->pipeline, job->pipeline) == 0;
         if (entry && !ours && !route->structure_only) {
             strings_add(taken, "%s", route->target_name);
             rival = entry->pipeline;
         } else if (ledger->claimed) {
             route->create = ours && entry->created;
-            if (job->plan->replicat->amended && !route->structure_only) {
+            if (job->plan->replicat->amended && !route->structure_only && entry &&
+                route->existing) {
                 preflight_new_columns(preflight->job, preflight->report, route);
                 if (!route->create || entry->loaded || !job->target_driver->schema->alter_column)
                     preflight_new_types(preflight->job, preflight->report, route);
             }
-            if (!entry && !route->structure_only)
+            if (!entry && !route->structure_only && !route->edition)
                 problem_fix(report_problem(preflight->report,
                                            "the pipeline did not begin with a target table %s",
                                            route->target_name),

@@ -1,6 +1,7 @@
 #include "engine/watch.h"
 
-#include "base/log.h"
+#include "engine/baseline.h"
+#include "engine/newcomers.h"
 
 enum {
     SAMPLE_MS = 250,
@@ -9,49 +10,26 @@ enum {
     SAMPLE_LIMIT = 4096,
 };
 
-GHashTable *baseline_new(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)fingerprint_free);
-}
-
-void watch_take_baseline(Job *job, GPtrArray *fingerprints)
-{
-    g_autoptr(GHashTable) routed = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < job->routes->len; i++)
-        g_hash_table_add(routed, GUINT_TO_POINTER(((Route *)job->routes->pdata[i])->whole->id));
-    job->baseline = baseline_new();
-    for (unsigned i = 0; i < fingerprints->len; i++) {
-        gpointer id = GUINT_TO_POINTER(((Fingerprint *)fingerprints->pdata[i])->id);
-        if (g_hash_table_contains(routed, id))
-            g_hash_table_insert(job->baseline, id, g_steal_pointer(&fingerprints->pdata[i]));
-    }
-}
-
 static bool compare_all(Job *job, const SourceOps *ops, const GPtrArray *fingerprints,
                         GError **error)
 {
-    g_autoptr(GHashTable) current = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < fingerprints->len; i++) {
-        Fingerprint *fingerprint = fingerprints->pdata[i];
-        g_hash_table_insert(current, GUINT_TO_POINTER(fingerprint->id), fingerprint);
-    }
+    g_autoptr(GHashTable) current = fingerprints_index(fingerprints);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, job->baseline);
     for (gpointer id, value; g_hash_table_iter_next(&iterator, &id, &value);) {
-        Fingerprint *before = value;
-        const Fingerprint *after = g_hash_table_lookup(current, id);
-        bool same_name = after && strcmp(before->label, after->label) == 0;
-        if (same_name && strcmp(before->text, after->text) == 0)
-            continue;
-        const char *change = !after       ? "it was dropped or replaced"
-                             : !same_name ? "it was renamed"
-                                          : ops->compare(before->text, after->text);
+        Followed *followed = value;
+        const Fingerprint *now = g_hash_table_lookup(current, id);
+        if (followed->valid_from == CSN_NEVER && now)
+            continue; /* publishing it changes its fingerprint */
+        const char *change = followed_change(followed, now, ops);
         if (change)
             return error_set(error, ERROR_SCHEMA, "table %s changed on the source: %s",
-                             before->label, change);
-        g_free(before->text);
-        before->text = g_strdup(after->text);
-        job->baseline_changed = true;
+                             followed->label, change);
+        if (strcmp(followed->fingerprint, now->text) != 0) {
+            g_free(followed->fingerprint);
+            followed->fingerprint = g_strdup(now->text);
+            job->baseline_changed = true;
+        }
     }
     return true;
 }
@@ -71,7 +49,14 @@ static bool check_catalog(Job *job, Connection *source, GPtrArray *fingerprints,
 bool watch_check(Job *job, Connection *source, GError **error)
 {
     g_autoptr(GPtrArray) fingerprints = fingerprints_new();
-    return check_catalog(job, source, fingerprints, error);
+    return !source->driver->source || check_catalog(job, source, fingerprints, error);
+}
+
+bool watch_check_all(Job *job, Connection *source, GHashTable *known, GError **error)
+{
+    g_autoptr(GPtrArray) fingerprints = fingerprints_new();
+    return check_catalog(job, source, fingerprints, error) &&
+           newcomers_check(job, source, fingerprints, known, error);
 }
 
 bool watch_barrier(Connection *source, Csn reached, Csn *barrier, GError **error)
@@ -92,34 +77,9 @@ typedef struct {
 typedef struct {
     Job *job;
     GArray *samples;   /* that the target has not reached, oldest first */
-    GHashTable *known; /* ids of the tables that have been considered */
+    GHashTable *known; /* for newcomers_check */
     gint64 next_catalog_poll;
 } Watch;
-
-/* Says once of each table that the plan selects, but that came after the pipeline began. */
-static bool mention_new_tables(Watch *watch, Connection *source, const GPtrArray *fingerprints,
-                               GError **error)
-{
-    Job *job = watch->job;
-    g_autoptr(GHashTable) new = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < fingerprints->len; i++) {
-        gpointer id = GUINT_TO_POINTER(((Fingerprint *)fingerprints->pdata[i])->id);
-        if (g_hash_table_add(watch->known, id) && !g_hash_table_contains(job->baseline, id))
-            g_hash_table_add(new, id);
-    }
-    if (!g_hash_table_size(new))
-        return true;
-    g_autoptr(Job) fresh = job_new(job->source, job->target, job->plan, NULL);
-    g_autoptr(GError) cause = NULL;
-    if (!job_resolve(fresh, source, job->target_driver, &cause))
-        return error_is(cause, ERROR_FAILED) || error_pass(error, &cause);
-    for (unsigned i = 0; i < fresh->routes->len; i++) {
-        const Table *table = ((Route *)fresh->routes->pdata[i])->whole;
-        if (g_hash_table_contains(new, GUINT_TO_POINTER(table->id)))
-            log_warning("table %s is newer than the pipeline, and is not replicated", table->label);
-    }
-    return true;
-}
 
 static void update_lag(Watch *watch, const LogStatus *status)
 {
@@ -159,12 +119,11 @@ static bool poll_source(Watch *watch, Connection *source, GError **error)
     gint64 start = g_get_monotonic_time();
     if (start < watch->next_catalog_poll)
         return true;
-    g_autoptr(GPtrArray) fingerprints = fingerprints_new();
-    if (!check_catalog(job, source, fingerprints, error))
+    if (!watch_check_all(job, source, watch->known, error))
         return false;
     watch->next_catalog_poll =
-        start + MAX(CATALOG_MS, fingerprints->len * CATALOG_MS_PER_TABLE) * 1000LL;
-    return mention_new_tables(watch, source, fingerprints, error);
+        start + MAX(CATALOG_MS, g_hash_table_size(watch->known) * CATALOG_MS_PER_TABLE) * 1000LL;
+    return true;
 }
 
 bool watch_run(Job *job, Stop *stop, GError **error)

@@ -4,12 +4,10 @@
 
 #include "engine/job.h"
 
-/* An empty baseline, which owns its Fingerprint values. */
-GHashTable *baseline_new(void);
-/* Makes the baseline from the routed tables' fingerprints, taking them out of the array. */
-void watch_take_baseline(Job *job, GPtrArray *fingerprints);
 /* ERROR_SCHEMA if a table of the baseline has changed. Harmless differences move the baseline. */
 bool watch_check(Job *job, Connection *source, GError **error);
+/* The same, and if there is a new table to follow. `known` is as for newcomers_check. */
+bool watch_check_all(Job *job, Connection *source, GHashTable *known, GError **error);
 /* A CSN past every commit so far. ERROR_GAP if that is before `reached`, which the target has. */
 bool watch_barrier(Connection *source, Csn reached, Csn *barrier, GError **error);
 /* Polls until the Stop is triggered or something is wrong. */

@@ -26,6 +26,7 @@ typedef struct {
     /* Its rows on the target are void unless their cut is at least this. The changes up to here may
      * be missing from the log or unreadable, and capture passes over them. */
     Csn valid_from;
+    unsigned edition;     /* how often they have been made void; the ledger must agree */
     IfExists if_exists;   /* for a table that comes late */
     GPtrArray *revisions; /* those that some reader has yet to pass; the last ends in `whole` */
     /* It loads a late route's rows: into a staged table with `create`, and else in place of the

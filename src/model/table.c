@@ -174,6 +174,22 @@ void table_append_key(GString *out, const Table *table, const Value *row)
         g_string_append(out, ", ...");
 }
 
+static guint hash_name(gconstpointer table)
+{
+    return g_direct_hash(((const Table *)table)->label);
+}
+
+static gboolean same_name(gconstpointer a, gconstpointer b)
+{
+    const Table *first = a, *second = b;
+    return first->schema == second->schema && first->name == second->name;
+}
+
+GHashTable *tables_by_name_new(void)
+{
+    return g_hash_table_new(hash_name, same_name);
+}
+
 Catalog *catalog_new(void)
 {
     Catalog *catalog = g_atomic_rc_box_new0(Catalog);

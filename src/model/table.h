@@ -139,6 +139,9 @@ bool table_same_layout(const Table *a, const Table *b);
 /* Appends "id = 5, region = 'eu'": the row's key, or the start of a keyless row. */
 void table_append_key(GString *out, const Table *table, const Value *row);
 
+/* A hash table whose keys are Tables, told apart by schema and name. */
+GHashTable *tables_by_name_new(void);
+
 /* What a database holds. */
 typedef struct {
     const char *dialect;      /* of its driver */

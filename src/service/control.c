@@ -3,6 +3,7 @@
 #include "engine/discard.h"
 #include "engine/ledger.h"
 #include "engine/watch.h"
+#include "service/channel.h"
 #include "service/pipeline.h"
 
 enum {
@@ -73,13 +74,15 @@ static bool wait_once(Wait *wait, GError **error)
     g_autoptr(Job) job = start ? state_job(start, wait->home, wait->stop) : NULL;
     g_autoptr(Connection) source = job ? job_open_source(job, wait->stop, error) : NULL;
     Csn goal;
-    if (!source || !watch_barrier(source, start->pipeline.settled, &goal, error) ||
-        !wait_for_state(wait, goal, error))
+    if (!source || !watch_barrier(source, start->pipeline.settled, &goal, error))
         return false;
-    /* The baseline may have moved meanwhile. */
-    g_autoptr(State) end = state_open(wait->home, error);
-    g_autoptr(Job) latest = end ? state_job(end, wait->home, wait->stop) : NULL;
-    return latest && watch_check(latest, source, error);
+    /* Some schema changes show only in the catalog. A pipeline that has just ended cannot look. */
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(json_t) reply =
+        channel_ask(wait->home, json_pack("{ss}", "ask", "check"), wait->stop, &cause);
+    if (cause && !error_is(cause, ERROR_RETRY))
+        return error_pass(error, &cause);
+    return wait_for_state(wait, goal, error) && (reply || watch_check(job, source, error));
 }
 
 typedef struct {

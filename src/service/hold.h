@@ -26,5 +26,5 @@ bool hold_again(Hold *hold, GError **error);
 bool hold_stop_pipeline(Hold *hold, GError **error);
 
 /* A job for the pipeline's tables as they are now, resolved, with its drivers and identities set
- * but its targets not yet bound. It borrows the home's plan, which this reads again. */
+ * but its targets not yet bound. It borrows the home's endpoints. */
 Job *hold_job(Hold *hold, GError **error);

@@ -1,6 +1,7 @@
 #include "service/keeper.h"
 
 #include "base/log.h"
+#include "engine/baseline.h"
 #include "trail/trail.h"
 
 enum {
@@ -12,38 +13,43 @@ void keeper_restore(const State *state, Job *job)
 {
     const PipelineRecord *record = &state->pipeline;
     Progress *progress = job->progress;
+    for (unsigned i = 0; i < state->tables->len; i++) {
+        const TableRecord *table = &g_array_index(state->tables, TableRecord, i);
+        TableProgress *restored = progress_table(progress, table->number);
+        restored->counts = table->counts;
+        restored->rows = table->rows_loaded;
+        restored->state = table->state >= TABLE_LOADED ? table->state : TABLE_WAITING;
+    }
     PROGRESS_LOCKED(progress);
+    progress->late_file = record->late_file;
     progress->captured = record->captured;
     progress->settled = record->settled;
     progress->counted = (Position){record->counted_csn, record->counted_file, record->counted_rba};
     progress->flushed = (Position){record->flushed_csn, record->flushed_file, record->flushed_rba};
     progress->behind_since = (int64_t)(record->behind_since ?: record->saved_at);
-    for (unsigned i = 0; i < MIN(state->tables->len, progress->tables->len); i++) {
-        const TableRecord *table = &g_array_index(state->tables, TableRecord, i);
-        TableProgress *restored = progress->tables->pdata[i];
-        restored->counts = table->counts;
-        restored->rows = table->rows_loaded;
-        restored->state = table->state >= TABLE_LOADED ? TABLE_LOADED : TABLE_WAITING;
-    }
 }
 
-static bool update_table(TableRecord *record, const Job *job, unsigned index, bool fingerprints)
+static bool update_table(TableRecord *record, const Job *job, const Route *route, bool fingerprints)
 {
-    const Table *whole = ((const Route *)job->routes->pdata[index])->whole;
-    const TableProgress *table = job->progress->tables->pdata[index];
+    const TableProgress *table = route->progress;
     TableRecord before = *record;
-    record->id = whole->id;
-    record->has_rows = table->name != NULL;
-    record->state = job->progress->streaming ? TABLE_STREAMING : table->state;
+    record->has_rows = !route->structure_only;
+    record->state = table->state;
     record->rows_loaded = table->rows;
     record->permille = (uint64_t)(table_progress_fraction(table) * 1000);
     record->counts = table->counts;
     bool changed = memcmp(&before, record, sizeof before) != 0;
     if (!fingerprints)
         return changed;
-    const Fingerprint *print = g_hash_table_lookup(job->baseline, GUINT_TO_POINTER(whole->id));
-    state_set_text(&record->name, whole->label);
-    return state_set_text(&record->fingerprint, print ? print->text : "") || changed;
+    const Followed *followed = baseline_find(job->baseline, route->whole->id);
+    record->id = followed->id;
+    record->mapping = followed->mapping;
+    record->number = followed->number;
+    record->valid_from = followed->valid_from;
+    record->if_exists = followed->if_exists;
+    record->edition = followed->edition;
+    state_set_text(&record->name, followed->label);
+    return state_set_text(&record->fingerprint, followed->fingerprint) || changed;
 }
 
 static bool update_pipeline(PipelineRecord *record, const Progress *progress)
@@ -59,7 +65,9 @@ static bool update_pipeline(PipelineRecord *record, const Progress *progress)
         record->run_state = progress->streaming ? RUN_STREAMING : RUN_LOADING;
     if (progress->taken_over)
         record->if_exists = IF_EXISTS_FAIL;
-    record->loaded = progress->streaming && progress->capturing;
+    record->loaded = progress->in_step && progress->capturing;
+    record->unfinished &= !progress->in_step;
+    record->late_file = progress->late_file;
     record->refused_after = progress->refused_after;
     record->captured = progress->captured;
     record->settled = progress->settled;
@@ -82,7 +90,7 @@ bool keeper_save(State *state, Job *job, bool all, GError **error)
     g_mutex_lock(&job->progress->lock);
     bool news = update_pipeline(&state->pipeline, job->progress);
     for (unsigned i = 0; i < job->routes->len; i++)
-        if (update_table(&g_array_index(state->tables, TableRecord, i), job, i,
+        if (update_table(&g_array_index(state->tables, TableRecord, i), job, job->routes->pdata[i],
                          all || job->baseline_changed))
             g_array_append_val(changed, i);
     job->baseline_changed = false;
@@ -109,7 +117,7 @@ void keeper_run(State *state, Job *job, const char *trail, Stop *stop)
         g_autoptr(GError) error = NULL;
         keeper_save(state, job, failing, &error);
         /* Purge even if the save failed: that may be for want of space. */
-        uint64_t needed = MIN(state->pipeline.flushed_file, state->pipeline.counted_file);
+        uint64_t needed = state_needed_file(state);
         if (needed > purged && trail_purge(trail, needed, error ? NULL : &error))
             purged = needed;
         if (error && !failing)

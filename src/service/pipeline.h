@@ -1,6 +1,7 @@
 /* A pipeline: a load, then capture and apply on threads of this process, out of one home. */
 #pragma once
 
+#include "engine/revise.h"
 #include "service/state.h"
 #include "trail/trail.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     JobOptions options;
     TrailLimits trail_limits;
     bool until_caught_up;
+    bool awaits_hold; /* it applies no more than it must until someone has held it */
 } SyncRequest;
 
 typedef struct {
@@ -17,6 +19,7 @@ typedef struct {
     const SyncRequest *request;
     State *state; /* NULL until the pipeline exists */
     Job *job;
+    bool checked; /* it has been in step with the source's schema in this run */
 } Pipeline;
 
 /* A fresh name for a pipeline's slot, publication and records. */
@@ -28,6 +31,15 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
 bool pipeline_run(Pipeline *pipeline, GError **error);
 void pipeline_free(Pipeline *pipeline);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pipeline, pipeline_free)
+
+/* Brings the pipeline's tables and files in line with the source, the plan and `edit`, which may be
+ * NULL, and appends what changed to `news`. Nothing may be capturing, watching or keeping. */
+bool pipeline_revise(Pipeline *pipeline, Connection *source, const Edit *edit,
+                     GHashTable *published, GPtrArray *news, GError **error);
+/* The same for a pipeline that is not running. */
+bool pipeline_edit(Home *home, const Edit *edit, GPtrArray *news, Stop *stop, GError **error);
+/* Starts the job again from nothing, for a pipeline that has not been prepared. */
+bool pipeline_pass_preflight(Pipeline *pipeline, bool patient, GError **error);
 
 /* Adds the next step to an error that stops a pipeline. */
 void pipeline_explain(GError **error);

@@ -26,28 +26,13 @@ void pipeline_explain(GError **error)
                    "changes may be missing, so the target must be loaded again: run "
                    "`lockstep teardown`, then `lockstep sync SOURCE TARGET --if-exists replace`");
     if (error_is(*error, ERROR_SCHEMA))
-        error_hint(error, "lockstep does not follow schema changes: run `lockstep teardown`, then "
-                          "`lockstep sync SOURCE TARGET --if-exists replace`");
-}
-
-/* A published table that has lost its replica identity needs another, or the application cannot
- * update it. */
-static void protect_source(const Pipeline *pipeline)
-{
-    const Job *job = pipeline->job;
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Connection) source = job_open_source(job, job->stop, &error);
-    if (!source || !source->driver->source->protect(source, job->pipeline, &error))
-        log_warning("%s\nthe application's updates of a table that has lost its key fail until "
-                    "`lockstep teardown`",
-                    error->message);
+        error_hint(error, "`lockstep sync` follows schema changes; if it cannot follow this one, "
+                          "run `lockstep reload TABLE`");
 }
 
 void pipeline_record_end(Pipeline *pipeline, const GError *failure)
 {
     State *state = pipeline->state;
-    if (error_is(failure, ERROR_SCHEMA))
-        protect_source(pipeline);
     state->pipeline.run_state = failure ? RUN_FAILED : RUN_STOPPED;
     state_set_text(&state->pipeline.error, failure ? failure->message : NULL);
     g_autoptr(GError) error = NULL;
@@ -85,23 +70,48 @@ static bool read_home(Pipeline *pipeline, GError **error)
     return error_hint(error, "leave out the selection flags to resume it, or use another --home");
 }
 
-/* A server that is away is waited for only at an address that has worked before. */
-static bool pass_preflight(Job *job, bool patient, GError **error)
+static bool follow_changes(Pipeline *pipeline, GError **error)
 {
+    g_autoptr(Connection) source = job_open_source(pipeline->job, pipeline->job->stop, error);
+    g_autoptr(GPtrArray) news = strings_new();
     g_autoptr(GError) cause = NULL;
-    Backoff backoff = {0};
-    bool prepared = job->baseline != NULL;
-    do {
+    if (!source || pipeline_revise(pipeline, source, NULL, NULL, news, &cause))
+        return source != NULL;
+    if (error_is(cause, ERROR_FAILED))
+        pipeline_record_end(pipeline, cause);
+    return error_pass(error, &cause);
+}
+
+static bool try_preflight(Pipeline *pipeline, GError **error)
+{
+    Job *job = pipeline->job;
+    bool prepared = pipeline->state && pipeline->state->pipeline.prepared;
+    for (;;) {
         if (!prepared)
             g_clear_pointer(&job->baseline, g_hash_table_unref);
         g_autoptr(Report) report = report_new();
+        g_autoptr(GError) cause = NULL;
         if (preflight_run(job, report, &cause) && preflight_passed(report, &cause)) {
             for (unsigned i = 0; i < report->notes->len; i++)
                 log_info("note: %s", (const char *)report->notes->pdata[i]);
             return true;
         }
-    } while (patient && backoff_retry(&backoff, job->stop, &cause));
-    return error_pass(error, &cause);
+        if (!prepared || !error_is(cause, ERROR_SCHEMA))
+            return error_pass(error, &cause);
+        if (!follow_changes(pipeline, error))
+            return false;
+    }
+}
+
+/* A server that is away is waited for only at an address that has worked before. */
+bool pipeline_pass_preflight(Pipeline *pipeline, bool patient, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    Backoff backoff = {0};
+    while (!try_preflight(pipeline, &cause))
+        if (!patient || !backoff_retry(&backoff, pipeline->job->stop, &cause))
+            return error_pass(error, &cause);
+    return true;
 }
 
 static bool write_home(Pipeline *pipeline, GError **error)
@@ -114,12 +124,54 @@ static bool write_home(Pipeline *pipeline, GError **error)
     PipelineRecord record = {.name = (char *)job->pipeline,
                              .source_identity = job->source_identity,
                              .target_identity = job->target_identity,
-                             .if_exists = job->options.if_exists};
+                             .if_exists = job->options.if_exists,
+                             .on_schema_change = ON_SCHEMA_CHANGE_FOLLOW};
     if (home_write_plan(pipeline->home, error) &&
         (pipeline->state = state_create(pipeline->home, &record, error)))
         return true;
     home_remove(pipeline->home, NULL);
     return false;
+}
+
+static bool make_job(Pipeline *pipeline, Stop *stop, GError **error)
+{
+    Home *home = pipeline->home;
+    const State *state = pipeline->state;
+    Job *job = pipeline->job = state ? state_job(state, home, stop)
+                                     : job_new(home->source, home->target, home->plan, stop);
+    job->pipeline = job->pipeline ?: pipeline_new_name();
+    g_autofree char *discards = home_file(home, HOME_DISCARDS);
+    job->discard_path = intern(discards);
+    job->options = pipeline->request->options;
+    if (!state)
+        return true;
+    if (job->options.if_exists == IF_EXISTS_FAIL)
+        job->options.if_exists = state->pipeline.if_exists;
+    keeper_restore(state, job);
+    return (job->source_driver = driver_for_endpoint(home->source, error)) &&
+           (job->target_driver = driver_for_endpoint(home->target, error)) &&
+           (!state->pipeline.prepared || state_read_layout(state, job, error));
+}
+
+bool pipeline_edit(Home *home, const Edit *edit, GPtrArray *news, Stop *stop, GError **error)
+{
+    SyncRequest request = {.selection = &(Selection){0}};
+    g_autoptr(Pipeline) pipeline = g_new0(Pipeline, 1);
+    *pipeline = (Pipeline){.home = home, .request = &request};
+    if (!home_lock(home, error) || !read_home(pipeline, error) || !make_job(pipeline, stop, error))
+        return false;
+    if (!pipeline->state->pipeline.prepared) {
+        error_set(error, ERROR_FAILED, "the pipeline in %s has not started yet", home->path);
+        return error_hint(error, "run `lockstep sync` first");
+    }
+    Job *job = pipeline->job;
+    g_autoptr(Connection) source = job_open_source(job, stop, error);
+    if (!source || !pipeline_revise(pipeline, source, edit, NULL, news, error))
+        return false;
+    /* The next run does this too; until then, a removed table would go on being logged. */
+    if (edit->kind == EDIT_REMOVE && source->driver->source->publish)
+        source->driver->source->publish(source, job->pipeline, job->routes, NULL);
+    return true;
 }
 
 Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GError **error)
@@ -137,24 +189,14 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
         moved |= replace_endpoint(&home->target, request->target);
     }
 
-    Job *job = pipeline->job = resuming ? state_job(pipeline->state, home, stop)
-                                        : job_new(home->source, home->target, home->plan, stop);
-    job->pipeline = job->pipeline ?: pipeline_new_name();
-    g_autofree char *discards = home_file(home, HOME_DISCARDS);
-    job->discard_path = intern(discards);
-    job->options = request->options;
-    if (resuming && job->options.if_exists == IF_EXISTS_FAIL)
-        job->options.if_exists = pipeline->state->pipeline.if_exists;
-    if (!pass_preflight(job, !moved, error)) {
+    if (!make_job(pipeline, stop, error) || !pipeline_pass_preflight(pipeline, !moved, error) ||
+        !write_home(pipeline, error)) {
         pipeline_explain(error);
-        g_clear_pointer(&job->routes, g_ptr_array_unref);
-        if (resuming && error_is(*error, ERROR_SCHEMA))
-            pipeline_record_end(pipeline, *error);
         return NULL;
     }
-    if (!write_home(pipeline, error))
-        return NULL;
-    if (resuming)
-        keeper_restore(pipeline->state, job);
+    OnSchemaChange choice = request->options.on_schema_change;
+    if (choice != ON_SCHEMA_CHANGE_UNSAID)
+        pipeline->state->pipeline.on_schema_change =
+            choice == ON_SCHEMA_CHANGE_ONCE ? ON_SCHEMA_CHANGE_STOP : choice;
     return g_steal_pointer(&pipeline);
 }

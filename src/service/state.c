@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/watch.h"
+#include "engine/baseline.h"
+#include "service/layout.h"
 
 enum {
-    STATE_FORMAT = 1,
+    STATE_FORMAT = 2,
     BUSY_MS = 10000
 };
 
@@ -37,6 +38,11 @@ static const Field pipeline_fields[] = {
     TEXT(PipelineRecord, target_identity),
     NUMBER(PipelineRecord, prepared),
     NUMBER(PipelineRecord, if_exists),
+    NUMBER(PipelineRecord, on_schema_change),
+    NUMBER(PipelineRecord, known_at),
+    NUMBER(PipelineRecord, last_number),
+    NUMBER(PipelineRecord, unfinished),
+    TEXT(PipelineRecord, dropped),
     NUMBER(PipelineRecord, loaded),
     NUMBER(PipelineRecord, run_state),
     TEXT(PipelineRecord, error),
@@ -51,6 +57,7 @@ static const Field pipeline_fields[] = {
     NUMBER(PipelineRecord, flushed_csn),
     NUMBER(PipelineRecord, flushed_file),
     NUMBER(PipelineRecord, flushed_rba),
+    NUMBER(PipelineRecord, late_file),
     NUMBER(PipelineRecord, behind_since),
     NUMBER(PipelineRecord, saved_at),
     {0},
@@ -60,7 +67,13 @@ static const Field table_fields[] = {
     NUMBER(TableRecord, id),
     TEXT(TableRecord, name),
     TEXT(TableRecord, fingerprint),
+    NUMBER(TableRecord, mapping),
+    NUMBER(TableRecord, number),
+    NUMBER(TableRecord, valid_from),
+    NUMBER(TableRecord, if_exists),
+    NUMBER(TableRecord, edition),
     NUMBER(TableRecord, has_rows),
+
     NUMBER(TableRecord, state),
     NUMBER(TableRecord, rows_loaded),
     NUMBER(TableRecord, permille),
@@ -72,6 +85,8 @@ static const Field table_fields[] = {
     {"coerced", offsetof(TableRecord, counts.coerced), false},
     {0},
 };
+
+static const Field layout_fields[] = {TEXT(State, layout), {0}};
 
 const char *run_state_name(RunState state)
 {
@@ -175,6 +190,7 @@ void state_free(State *state)
     sqlite3_close(state->database);
     clear_record(pipeline_fields, &state->pipeline);
     g_array_unref(state->tables);
+    g_free(state->layout);
     g_free(state->path);
     g_free(state);
 }
@@ -231,6 +247,11 @@ static bool write_records(State *state, const GArray *changed, GError **error)
     g_autoptr(sqlite3_stmt) table =
         prepare(state, "REPLACE INTO tables (rowid, %s) VALUES (?%s)", table_fields);
     bool ok = pipeline && table && write_record(pipeline, 0, pipeline_fields, &state->pipeline);
+    g_autoptr(sqlite3_stmt) layout =
+        state->layout
+            ? prepare(state, "REPLACE INTO layout (rowid, %s) VALUES (?%s)", layout_fields)
+            : NULL;
+    ok = ok && (!state->layout || (layout && write_record(layout, 0, layout_fields, state)));
     for (unsigned i = 0; ok && i < (changed ?: state->tables)->len; i++) {
         unsigned row = changed ? g_array_index(changed, unsigned, i) : i;
         ok =
@@ -246,8 +267,10 @@ bool state_save(State *state, const GArray *changed, GError **error)
             changed ? "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 64; BEGIN IMMEDIATE"
                     : "PRAGMA synchronous = FULL; BEGIN IMMEDIATE; DELETE FROM tables",
             error) &&
-        write_records(state, changed, error) && run(state, "COMMIT", error))
+        write_records(state, changed, error) && run(state, "COMMIT", error)) {
+        state_set_text(&state->layout, NULL);
         return true;
+    }
     run(state, "ROLLBACK", NULL);
     return false;
 }
@@ -269,6 +292,7 @@ static bool write_draft(const char *path, const PipelineRecord *record, GError *
     bool ok = run(state, "PRAGMA journal_mode = MEMORY", error) && run(state, format, error) &&
               create_table(state, "CREATE TABLE pipeline (%s)", pipeline_fields, error) &&
               create_table(state, "CREATE TABLE tables (%s)", table_fields, error) &&
+              create_table(state, "CREATE TABLE layout (%s)", layout_fields, error) &&
               state_save(state, NULL, error) && run(state, "PRAGMA journal_mode = WAL", error);
     state->pipeline = (PipelineRecord){0};
     return ok;
@@ -291,8 +315,9 @@ static GHashTable *state_baseline(const State *state)
     GHashTable *baseline = baseline_new();
     for (unsigned i = 0; i < state->tables->len; i++) {
         const TableRecord *table = &g_array_index(state->tables, TableRecord, i);
-        Fingerprint print = {table->id, g_strdup(table->name), g_strdup(table->fingerprint)};
-        g_hash_table_insert(baseline, GUINT_TO_POINTER(print.id), g_memdup2(&print, sizeof print));
+        baseline_add(baseline, &(Followed){table->id, intern(table->name), table->fingerprint,
+                                           table->mapping, table->number, table->valid_from,
+                                           table->if_exists, .edition = table->edition});
     }
     return baseline;
 }
@@ -304,5 +329,28 @@ Job *state_job(const State *state, const Home *home, Stop *stop)
     job->source_identity = g_strdup(state->pipeline.source_identity);
     job->target_identity = g_strdup(state->pipeline.target_identity);
     job->baseline = state->pipeline.prepared ? state_baseline(state) : NULL;
+    job->known_at = state->pipeline.known_at;
     return job;
+}
+
+void state_set_layout(State *state, const Job *job)
+{
+    g_free(state->layout);
+    state->layout = layout_format(job);
+}
+
+bool state_read_layout(const State *state, Job *job, GError **error)
+{
+    g_autoptr(sqlite3_stmt) query = prepare(state, "SELECT %s FROM layout", layout_fields);
+    if (!query || sqlite3_step(query) != SQLITE_ROW)
+        return fail(state, error);
+    return layout_parse((const char *)sqlite3_column_text(query, 0), job, error) ||
+           error_context(error, "%s", state->path);
+}
+
+uint32_t state_needed_file(const State *state)
+{
+    const PipelineRecord *record = &state->pipeline;
+    uint64_t needed = MIN(record->flushed_file, record->counted_file);
+    return record->late_file ? MIN(needed, record->late_file - 1) : needed;
 }

@@ -21,13 +21,20 @@ typedef struct {
     uint64_t prepared;  /* the source keeps its log, and the trail has begun */
     uint64_t if_exists; /* as the first run was told, until the target is taken over */
 
-    uint64_t loaded; /* this run has found the load complete, and the log whole */
+    uint64_t on_schema_change;
+    uint64_t known_at;    /* as in Job */
+    uint64_t last_number; /* of any route that it has had */
+    uint64_t unfinished;  /* the target may lack something of the latest revision */
+    char *dropped;        /* the tables that only the target still has, a line each, or NULL */
+
+    uint64_t loaded; /* this run has found all loads and schema changes done, and the log whole */
     uint64_t run_state;
     char *error;                                         /* why it failed, or NULL */
     char *warnings;                                      /* what holds it up, or NULL */
     uint64_t refused_after, captured, settled, retained; /* as in Progress */
     uint64_t counted_csn, counted_file, counted_rba;
     uint64_t flushed_csn, flushed_file, flushed_rba;
+    uint64_t late_file;
     uint64_t behind_since, saved_at; /* microseconds since 1970 */
 } PipelineRecord;
 
@@ -35,6 +42,7 @@ typedef struct {
     uint64_t id; /* the source's */
     char *name;
     char *fingerprint;
+    uint64_t mapping, number, valid_from, if_exists, edition; /* as in Followed */
     uint64_t has_rows, state, rows_loaded, permille;
     Counts counts;
 } TableRecord;
@@ -44,6 +52,7 @@ typedef struct {
     char *path;
     PipelineRecord pipeline;
     GArray *tables; /* TableRecord, in the order of the routes */
+    char *layout;   /* from state_set_layout, until it is saved */
 } State;
 
 /* Opens and reads the state of a home that has a pipeline. */
@@ -61,5 +70,11 @@ bool state_save(State *state, const GArray *changed, GError **error);
 
 /* A job for the pipeline, whose plan the home has read. */
 Job *state_job(const State *state, const Home *home, Stop *stop);
+/* The tables' definitions and revisions are large, and are written and read only on request. */
+void state_set_layout(State *state, const Job *job);
+/* Gives a job from state_job its revisions, and the catalog as it last knew it. */
+bool state_read_layout(const State *state, Job *job, GError **error);
+/* The oldest trail file that some reader needs. */
+uint32_t state_needed_file(const State *state);
 /* Frees *field and sets it to a copy of `text`; returns whether that changed it. */
 bool state_set_text(char **field, const char *text);

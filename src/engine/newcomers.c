@@ -1,0 +1,110 @@
+#include "engine/newcomers.h"
+
+#include "engine/baseline.h"
+
+/* Of gh-ost and pt-online-schema-change, after the name of the table that they work on. */
+static const char scratch_name[] = "^_+(.+?)_(\\d{14}_)?(gho|ghc|ghk|del|new|old)$";
+
+GHashTable *newcomers_scratch(const Catalog *catalog)
+{
+    g_autoptr(GRegex) pattern = g_regex_new(scratch_name, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTable *scratch = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < catalog->tables->len; i++)
+        g_hash_table_add(names, (char *)((const Table *)catalog->tables->pdata[i])->name);
+    for (unsigned i = 0; i < catalog->tables->len; i++) {
+        Table *table = catalog->tables->pdata[i];
+        g_autoptr(GMatchInfo) match = NULL;
+        g_autofree char *base =
+            g_regex_match(pattern, table->name, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+        if ((base && g_hash_table_contains(names, base)) || g_strcmp0(table->schema, "repack") == 0)
+            g_hash_table_add(scratch, table);
+    }
+    return scratch;
+}
+
+static gpointer known_key(const Fingerprint *print)
+{
+    return GSIZE_TO_POINTER(value_hash(value_of(print->label, strlen(print->label)), print->id));
+}
+
+static bool check_catalog(const Job *job, Connection *source, GError **error)
+{
+    g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
+    if (!catalog)
+        return false;
+    catalog->dialect = source->driver->dialect;
+    g_autoptr(GHashTable) scratch = newcomers_scratch(catalog);
+    g_autoptr(GPtrArray) routes = job_plan_routes(job, catalog, false, NULL);
+    if (!routes)
+        return error_set(error, ERROR_SCHEMA, "the source's tables no longer fit the plan");
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Table *table = ((const Route *)routes->pdata[i])->whole;
+        if (!baseline_find(job->baseline, table->id) && !g_hash_table_contains(scratch, table))
+            return error_set(error, ERROR_SCHEMA, "table %s is new on the source", table->label);
+    }
+    return true;
+}
+
+bool newcomers_check(const Job *job, Connection *source, const GPtrArray *fingerprints,
+                     GHashTable *known, GError **error)
+{
+    bool strangers = false;
+    for (unsigned i = 0; i < fingerprints->len; i++) {
+        const Fingerprint *print = fingerprints->pdata[i];
+        strangers |= !baseline_find(job->baseline, print->id) &&
+                     !g_hash_table_contains(known, known_key(print));
+    }
+    if (strangers && !check_catalog(job, source, error))
+        return false;
+    g_hash_table_remove_all(known);
+    for (unsigned i = 0; i < fingerprints->len; i++)
+        g_hash_table_add(known, known_key(fingerprints->pdata[i]));
+    return true;
+}
+
+bool newcomers_await_publishing(const Job *job)
+{
+    for (unsigned i = 0; i < job->routes->len; i++)
+        if (((const Route *)job->routes->pdata[i])->valid_from == CSN_NEVER)
+            return true;
+    return false;
+}
+
+static GHashTable *read_waiting(const Job *job, Connection *source, GError **error)
+{
+    g_autoptr(GPtrArray) fingerprints = fingerprints_new();
+    if (!source->driver->source->fingerprints(source, job->pipeline, fingerprints, error))
+        return NULL;
+    GHashTable *waiting = baseline_new();
+    for (unsigned i = 0; i < fingerprints->len; i++) {
+        const Fingerprint *print = fingerprints->pdata[i];
+        const Followed *followed = baseline_find(job->baseline, print->id);
+        if (followed && followed->valid_from == CSN_NEVER)
+            baseline_add(waiting,
+                         &(Followed){print->id, followed->label, .fingerprint = print->text});
+    }
+    return waiting;
+}
+
+static gboolean differs(gpointer id, gpointer followed, gpointer earlier)
+{
+    const Followed *before = g_hash_table_lookup(earlier, id);
+    return !before || strcmp(before->fingerprint, ((const Followed *)followed)->fingerprint) != 0;
+}
+
+/* Only a call that finds nothing to do shows that no DDL has undone its work meanwhile. */
+GHashTable *newcomers_publish(const Job *job, Connection *source, GError **error)
+{
+    const SourceOps *ops = source->driver->source;
+    g_autoptr(GHashTable) before = NULL;
+    while (ops->publish(source, job->pipeline, job->routes, error)) {
+        g_autoptr(GHashTable) after = read_waiting(job, source, error);
+        if (!after || !g_hash_table_size(after) ||
+            (before && !g_hash_table_find(after, differs, before)))
+            return g_steal_pointer(&after);
+        g_clear_pointer(&before, g_hash_table_unref);
+        before = g_steal_pointer(&after);
+    }
+    return NULL;
+}

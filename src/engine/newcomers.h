@@ -1,0 +1,17 @@
+/* Tables that come after a pipeline has begun: noticing them, and having the source log them. */
+#pragma once
+
+#include "engine/job.h"
+
+/* The set of the catalog's Tables that an online schema-change tool is using for its own work. */
+GHashTable *newcomers_scratch(const Catalog *catalog);
+
+/* ERROR_SCHEMA if the plan now selects a table that the job lacks. `known` is a set of what was
+ * considered last time, which spares reading the catalog; start it with g_hash_table_new. */
+bool newcomers_check(const Job *job, Connection *source, const GPtrArray *fingerprints,
+                     GHashTable *known, GError **error);
+
+bool newcomers_await_publishing(const Job *job);
+/* Makes the source log exactly the routes' tables. Returns a baseline of those that awaited it, as
+ * they stood when that was so. */
+GHashTable *newcomers_publish(const Job *job, Connection *source, GError **error);
