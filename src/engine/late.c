@@ -14,13 +14,12 @@ static bool is_late(const Route *route, const Ledger *ledger)
 {
     const LedgerTable *entry = ledger_numbered(ledger, route->number);
     if (entry && entry->loaded)
-        return entry->cut < route->valid_from;
+        return entry->cut < route->valid_from || entry->edition != route->edition;
     if (!route->structure_only)
-        return ledger->loaded || route->valid_from;
+        return ledger->loaded || route->edition;
     /* A parent may be another pipeline's. */
     const LedgerTable *named = ledger_table(ledger, route);
-    return route->valid_from &&
-           (entry || !named || named == ledger_numbered(ledger, named->number));
+    return route->edition && (entry || !named || named == ledger_numbered(ledger, named->number));
 }
 
 GPtrArray *late_routes(const Job *job)

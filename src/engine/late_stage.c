@@ -1,13 +1,11 @@
-/* The staged tables. They are a pipeline of their own in the ledger, where each has the number of
- * its route, and as `revised` the `valid_from` that it was made for. An entry is written before its
+/* The staged tables. They are a pipeline of their own in the ledger, where each has the number and
+ * the edition of its route. An entry is written before its
  * table is made and loses its cut before that is dropped, so only a swap can leave a cut without a
  * table. */
 #include "base/log.h"
 #include "engine/late_parts.h"
 #include "engine/load.h"
 #include "engine/schema.h"
-
-#pragma weak job_fork
 
 enum {
     NAMES_SHOWN = 10
@@ -114,7 +112,7 @@ static bool adopt_swapped(Late *late, const Ledger *staged, GError **error)
 
 static bool is_current(const Late *late, const LedgerTable *entry, const Route *route)
 {
-    if (!entry || !route || entry->revised != route->valid_from ||
+    if (!entry || !route || entry->edition != route->edition ||
         entry->created != late_is_staged(late->job, route))
         return false;
     Arrival place = late->target->driver->stage->place(late->area, route);
@@ -159,7 +157,7 @@ static bool enter_route(Late *late, const Ledger *staged, const Route *route, GE
                          .schema = place.schema,
                          .name = place.name,
                          .number = route->number,
-                         .revised = route->valid_from,
+                         .edition = route->edition,
                          .created = late_is_staged(late->job, route)};
     if (!route->create && route->source && (!occupant || occupant->number != route->number) &&
         !claim(late, route, false, error))

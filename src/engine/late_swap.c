@@ -161,6 +161,7 @@ static bool record_tables(const Late *late, const Work *work, Csn position, GErr
             .schema = route->target_schema,
             .name = route->target_name,
             .number = route->number,
+            .edition = route->edition,
             .revised =
                 revisions->len ? ((Revision *)revisions->pdata[revisions->len - 1])->until : 0,
             .created = route->create,

@@ -13,7 +13,8 @@ static const char *const definitions[][2] = {
     {"tables", "table_schema varchar(255) NOT NULL, table_name varchar(255) NOT NULL,"
                " pipeline varchar(63) NOT NULL, number bigint NOT NULL, created bigint NOT NULL,"
                " retired bigint NOT NULL DEFAULT 0, revised bigint NOT NULL DEFAULT 0, cut bigint,"
-               " rows_loaded bigint, PRIMARY KEY (table_schema, table_name)"},
+               " rows_loaded bigint, edition bigint NOT NULL DEFAULT 0,"
+               " PRIMARY KEY (table_schema, table_name)"},
     {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
 };
 
@@ -50,7 +51,7 @@ static char *step_key(const Step *step)
 {
     XXH128_hash_t hash = XXH3_128bits_withSeed(step->sql, step->makes_table ? 0 : strlen(step->sql),
                                                XXH3_64bits(step->label, strlen(step->label)) +
-                                                   (step->route ? step->route->valid_from : 0));
+                                                   (step->route ? step->route->edition : 0));
     return g_strdup_printf("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", hash.high64,
                            hash.low64);
 }
@@ -111,7 +112,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
         ((pipeline && !read_pipeline(target, pipeline, ledger, error)) ||
          !query(target,
                 "SELECT table_schema, table_name, pipeline, number, retired, revised, created, cut,"
-                " rows_loaded FROM @tables",
+                " rows_loaded, edition FROM @tables",
                 NULL, rows, error)))
         return NULL;
     for (unsigned i = 0; i < rows->len; i++) {
@@ -128,6 +129,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
             .loaded = *row[7],
             .cut = parse_number(row[7]),
             .rows = parse_number(row[8]),
+            .edition = parse_number(row[9]),
         };
         g_hash_table_insert(ledger->tables, table_key(row[0], row[1]), table);
         if (!table->retired && g_strcmp0(table->pipeline, pipeline) == 0)
@@ -238,6 +240,14 @@ bool ledger_start(Connection *target, const char *pipeline, const char *source, 
                  PARAMETERS(pipeline, source, csn, file, rba), NULL, error);
 }
 
+bool ledger_restart(Connection *target, const char *pipeline, const char *source, GError **error)
+{
+    return query(target,
+                 "UPDATE @pipelines SET source = $2, csn = 0, trail_file = 0, trail_rba = 0"
+                 " WHERE pipeline = $1",
+                 PARAMETERS(pipeline, source), NULL, error);
+}
+
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error)
 {
     return create_tables(target, error) &&
@@ -278,10 +288,10 @@ bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error)
     g_autofree char *cut = entry->loaded ? format_number(entry->cut) : g_strdup("NULL");
     g_autofree char *sql = g_strdup_printf(
         "INSERT INTO @tables (table_schema, table_name, pipeline, number, created, retired,"
-        " revised, cut, rows_loaded)"
-        " VALUES ($1, $2, $3, %u, %d, %d, %" G_GINT64_FORMAT ", %s, %" G_GINT64_FORMAT ")",
+        " revised, cut, rows_loaded, edition)"
+        " VALUES ($1, $2, $3, %u, %d, %d, %" G_GINT64_FORMAT ", %s, %" G_GINT64_FORMAT ", %u)",
         entry->number, entry->created, (int)entry->retired, (int64_t)entry->revised, cut,
-        (int64_t)entry->rows);
+        (int64_t)entry->rows, entry->edition);
     return forget_retired(target, entry->schema, entry->name, error) &&
            query(target, sql, PARAMETERS(entry->schema ?: "", entry->name, entry->pipeline), NULL,
                  error);

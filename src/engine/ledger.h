@@ -16,6 +16,7 @@ typedef struct {
     const char *pipeline;      /* interned */
     const char *schema, *name; /* interned; it differs from the route's while a rename is pending */
     unsigned number;           /* its route's */
+    unsigned edition;          /* the route's, when its rows were loaded */
     Retirement retired;
     Csn revised; /* the `until` of the last revision that was made on it */
     bool created;
@@ -61,6 +62,8 @@ bool ledger_has_step(const Ledger *ledger, const Step *step);
 
 /* These write within the open transaction. */
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error);
+/* Gives a pipeline another source, and puts it at the start of a new trail. */
+bool ledger_restart(Connection *target, const char *pipeline, const char *source, GError **error);
 /* A position without tables, in a ledger that is there. */
 bool ledger_start(Connection *target, const char *pipeline, const char *source, Position start,
                   GError **error);

@@ -54,7 +54,7 @@ static bool hide_late_routes(Load *load, GError **error)
         const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
         if (!route->late)
             g_ptr_array_add(load->other_routes, route);
-        else if (entry && entry->loaded && entry->cut >= route->valid_from)
+        else if (entry && entry->loaded && entry->edition == route->edition)
             ok = ok && ledger_forget_cut(load->target, job->pipeline, route->number, error);
     }
     exchange_routes(load);
