@@ -1,0 +1,242 @@
+/* Binds a formula's tree to a table, and evaluates it. */
+#include "model/cast.h"
+#include "model/misfit.h"
+#include "plan/formula_term.h"
+#include "plan/pattern.h"
+#include "plan/suggest.h"
+
+static Outcome evaluate_constant(const Term *term, const Scope *scope G_GNUC_UNUSED)
+{
+    return outcome_of(term->value);
+}
+
+/* A misfit counts as the value that it spells, if it spells one. */
+static Outcome evaluate_column(const Term *term, const Scope *scope)
+{
+    const Column *column = term->column;
+    Value value = scope->row[term->position];
+    ValueKind kind = column->kind;
+    if (column->may_misfit)
+        misfit_unwrap(&kind, &value);
+    if (kind != column->kind && value_cast(kind, 0, column, scope->arena, &value))
+        return outcome_invalid("a stored value is not of its column's type");
+    return outcome_of(column->padded && kind == KIND_TEXT ? value_without_padding(value) : value);
+}
+
+const Operation operation_constant = {"a value", "", .evaluate = evaluate_constant};
+const Operation operation_column = {"a column", "", .evaluate = evaluate_column};
+
+const Operation *find_operation(const char *name)
+{
+    const Operation *const lists[] = {logic_operations, number_operations, text_operations};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        for (const Operation *operation = lists[i]; operation->name; operation++)
+            if (g_str_equal(operation->name, name))
+                return operation;
+    return NULL;
+}
+
+Term *term_new(Formula *formula, const Operation *operation, Term *const *arguments, unsigned count)
+{
+    Term *term = arena_new(&formula->arena, Term, 1);
+    *term = (Term){operation, arena_new(&formula->arena, Term *, count), count, .height = 1};
+    for (unsigned i = 0; i < count; i++) {
+        term->arguments[i] = arguments[i];
+        term->height = MAX(term->height, arguments[i]->height + 1);
+    }
+    return term;
+}
+
+Outcome term_evaluate(const Term *term, const Scope *scope)
+{
+    if (term->operation->evaluate)
+        return term->operation->evaluate(term, scope);
+    Value values[STRICT_ARGUMENT_LIMIT];
+    Outcome weakest = outcome_truth(true);
+    for (unsigned i = 0; i < term->count; i++) {
+        Outcome argument = term_evaluate(term->arguments[i], scope);
+        values[i] = argument.value;
+        weakest = outcome_weaker(weakest, argument);
+    }
+    return weakest.value.state == VALUE_SET ? term->operation->apply(term, values, scope->arena)
+                                            : weakest;
+}
+
+enum {
+    UNKNOWN = -1,
+    AMBIGUOUS = -2
+};
+
+/* Without quotes case does not count, but for lower case, which SQL folds to. */
+static int find_column(const Table *table, const Term *term)
+{
+    int exact = table_find_column(table, term->name), found = UNKNOWN;
+    g_auto(Subject) wanted = subject_of(term->name);
+    if (term->quoted || (exact >= 0 && g_str_equal(wanted.folded, term->name)))
+        return exact;
+    for (unsigned i = 0; i < table->column_count; i++) {
+        g_auto(Subject) name = subject_of(table->columns[i].name);
+        if (g_str_equal(name.folded, wanted.folded))
+            found = found == UNKNOWN ? (int)i : AMBIGUOUS;
+    }
+    return found;
+}
+
+static bool bind_column(Formula *formula, Term *term, GError **error)
+{
+    const Table *table = formula->table;
+    int position = find_column(table, term);
+    if (position >= 0) {
+        term->position = position;
+        term->column = &table->columns[position];
+        term->kind = term->column->kind;
+        return !term->column->generated ||
+               formula_fail(formula, term->start, error,
+                            "%s is a generated column, which the log lacks; write out its "
+                            "expression",
+                            term->column->name);
+    }
+    if (position == AMBIGUOUS)
+        return formula_fail(formula, term->start, error,
+                            "%s has several such columns; put the name in double quotes",
+                            table->label);
+    Nearest nearest = {.typed = term->name};
+    for (unsigned i = 0; i < table->column_count; i++)
+        nearest_offer(&nearest, table->columns[i].name, 0, table->columns[i].name);
+    formula_fail(formula, term->start, error, "%s has no column %s", table->label, term->name);
+    return nearest.best ? error_hint(error, "did you mean %s?", (const char *)nearest.best)
+                        : error_hint(error, "text goes in single quotes");
+}
+
+static bool bind_argument(Formula *formula, const char *owner, Term **place, char wanted,
+                          GError **error)
+{
+    static const char letters[] = "tinmb";
+    static const ValueKind kinds[] = {KIND_TEXT, KIND_INTEGER, KIND_DECIMAL, KIND_TIMESTAMP,
+                                      KIND_BOOLEAN};
+    const Term *term = *place;
+    ValueKind kind = term->kind;
+    if (wanted == 'x' || !kind)
+        return true;
+    ValueKind usual = kinds[strchr(letters, wanted) - letters];
+    if (term->untyped)
+        return term_convert(formula, place, usual, error);
+    bool fits = wanted == 't'   ? kind == KIND_TEXT || kind == KIND_ENUM
+                : wanted == 'n' ? kind_is_number(kind)
+                : wanted == 'm' ? kind_is_moment(kind)
+                                : kind <= KIND_INTEGER;
+    return fits || formula_fail(formula, term->start, error, "%s needs %s, and this is %s", owner,
+                                wanted == 'b' ? "a condition" : kind_description(usual),
+                                kind_description(kind));
+}
+
+static bool check_count(const Formula *formula, const Term *term, GError **error)
+{
+    const char *signature = term->operation->signature;
+    size_t least = strcspn(signature, "?+"), most = strlen(signature) - !!signature[least];
+    if (term->count >= least && (term->count <= most || signature[least] == '+'))
+        return true;
+    return formula_fail(formula, term->start, error, "%s has too %s arguments",
+                        term->operation->name, term->count < least ? "few" : "many");
+}
+
+static bool bind_term(Formula *formula, Term *term, GError **error)
+{
+    const Operation *operation = term->operation;
+    if (!term->count)
+        return !term->name || bind_column(formula, term, error);
+    if (!check_count(formula, term, error))
+        return false;
+    const char *wanted = operation->signature;
+    bool constant = true;
+    for (unsigned i = 0; i < term->count; i++, wanted++) {
+        wanted += (*wanted == '?') - (*wanted == '+');
+        if (!bind_term(formula, term->arguments[i], error) ||
+            !bind_argument(formula, operation->name, &term->arguments[i], *wanted, error))
+            return false;
+        constant &= term->arguments[i]->operation == &operation_constant;
+    }
+    term->kind = operation->kind;
+    if (operation->bind && !operation->bind(formula, term, error))
+        return false;
+    if (!constant)
+        return true;
+    Outcome outcome = term_evaluate(term, &(Scope){NULL, &formula->arena});
+    *term = (Term){&operation_constant, .start = term->start, .end = term->end, .kind = term->kind,
+                   .value = outcome.value};
+    return !outcome.fault || formula_fail(formula, term->start, error, "%s", outcome.fault);
+}
+
+bool formula_check(const char *text, GError **error)
+{
+    g_autoptr(Formula) formula = formula_parse(text, error);
+    return formula;
+}
+
+Formula *formula_new(const char *text, const Table *table, GError **error)
+{
+    g_autoptr(Formula) formula = formula_parse(text, error);
+    if (!formula)
+        return NULL;
+    formula->table = table_ref(table);
+    return bind_term(formula, formula->root, error) ? g_steal_pointer(&formula) : NULL;
+}
+
+Formula *formula_new_condition(const char *text, const Table *table, GError **error)
+{
+    g_autoptr(Formula) formula = formula_new(text, table, error);
+    return formula && bind_argument(formula, "a filter", &formula->root, 'b', error)
+               ? g_steal_pointer(&formula)
+               : NULL;
+}
+
+void formula_free(Formula *formula)
+{
+    if (!formula)
+        return;
+    g_free(formula->text);
+    table_unref(formula->table);
+    arena_clear(&formula->arena);
+    g_ptr_array_unref(formula->columns);
+    g_free(formula);
+}
+
+ValueKind formula_kind(const Formula *formula)
+{
+    return formula->root->kind;
+}
+
+bool formula_reads(const Formula *formula, unsigned column)
+{
+    for (unsigned i = 0; i < formula->columns->len; i++)
+        if (((const Term *)formula->columns->pdata[i])->position == column)
+            return true;
+    return false;
+}
+
+Outcome formula_evaluate(const Formula *formula, const Value *row, Arena *arena)
+{
+    return term_evaluate(formula->root, &(Scope){row, arena});
+}
+
+char *formula_rename(const char *text, const Table *table, const char *const *names, unsigned *lost)
+{
+    g_autoptr(Formula) formula = formula_parse(text, NULL);
+    g_autoptr(GString) out = g_string_new(NULL);
+    const char *copied = formula ? formula->text : text;
+    for (unsigned i = 0; formula && i < formula->columns->len; i++) {
+        const Term *term = formula->columns->pdata[i];
+        int column = find_column(table, term);
+        if (column < 0 || names[column] == table->columns[column].name)
+            continue;
+        if (!names[column]) {
+            *lost = column;
+            return NULL;
+        }
+        g_autoptr(GString) name = g_string_new(names[column]);
+        g_string_replace(name, "\"", "\"\"", 0);
+        g_string_append_printf(out, "%.*s\"%s\"", (int)(term->start - copied), copied, name->str);
+        copied = term->end;
+    }
+    return g_strconcat(out->str, copied, NULL);
+}

@@ -1,0 +1,198 @@
+/* How kinds of value meet in a formula: which go together, their order, and casts. */
+#include <math.h>
+
+#include "model/cast.h"
+#include "model/decimal_math.h"
+#include "model/moment.h"
+#include "plan/formula_term.h"
+
+const char *kind_description(ValueKind kind)
+{
+    static const char *const descriptions[] = {
+        "NULL",        "a boolean",   "an integer",
+        "a float",     "bytes",       "text",
+        "a number",    "a date",      "a time",
+        "a timestamp", "a timestamp with a time zone",
+        "an interval", "a UUID",      "JSON",
+        "an enum",     "of a type of its engine's own"};
+    return descriptions[kind];
+}
+
+/* Unlike a value on its way to a target, a number here may be rounded to a float. */
+static const char *convert(ValueKind from, ValueKind to, Arena *arena, Value *value)
+{
+    if (from == KIND_INTEGER && to == KIND_FLOAT) {
+        *value = value_of_float(arena, (double)value_integer(*value));
+        return NULL;
+    }
+    const char *fault = value_cast(from, 0, &(Column){.kind = to}, arena, value);
+    bool tolerable = to == KIND_FLOAT || to == KIND_DECIMAL || (to == KIND_DATE && kind_is_moment(from));
+    return tolerable && value->state == VALUE_SET ? NULL : fault;
+}
+
+static Outcome apply_cast(const Term *term, const Value *arguments, Arena *arena)
+{
+    Value value = arguments[0];
+    return convert(term->arguments[0]->kind, term->kind, arena, &value)
+               ? outcome_invalid("a value cannot be converted")
+               : outcome_of(value);
+}
+
+static const char *moment_fault(Value text, ValueKind kind)
+{
+    Moment moment;
+    if (!moment_parse(text, &moment))
+        return NULL;
+    if (moment.zoned && kind != KIND_INSTANT)
+        return "it has a time zone, and what it meets has none";
+    bool zero = !moment.year && !moment.month && !moment.day; /* MySQL's */
+    return zero || moment_mend(&moment) ? NULL : "there is no such date";
+}
+
+bool term_convert(Formula *formula, Term **place, ValueKind kind, GError **error)
+{
+    static const Operation conversion = {"a conversion", "x", .apply = apply_cast};
+    Term *term = *place;
+    if (term->operation == &operation_constant && term->value.state == VALUE_SET) {
+        const char *fault = term->untyped && kind_is_moment(kind) ? moment_fault(term->value, kind) : NULL;
+        if (fault || (fault = convert(term->kind, kind, &formula->arena, &term->value)))
+            return formula_fail(formula, term->start, error, "this must be %s, but %s",
+                                kind_description(kind), fault);
+    } else if (term->kind != kind && term->operation != &operation_constant) {
+        *place = term_new(formula, &conversion, &term, 1);
+        (*place)->start = term->start;
+    }
+    (*place)->kind = kind;
+    (*place)->untyped = false;
+    return true;
+}
+
+/* Only casts that every engine agrees on. */
+static bool bind_cast(Formula *formula, Term *term, GError **error)
+{
+    const Term *argument = term->arguments[0];
+    ValueKind from = argument->kind, to = term->kind;
+    if (argument->untyped || !from)
+        return term_convert(formula, term->arguments, to, error);
+    bool spelt_alike = from == KIND_INTEGER || from == KIND_DATE || from >= KIND_UUID;
+    return from == to || (to == KIND_TEXT && spelt_alike) ||
+           (from <= KIND_INTEGER && (to == KIND_INTEGER || to == KIND_DECIMAL)) ||
+           (kind_is_moment(from) && kind_is_moment(to)) ||
+           formula_fail(formula, argument->start, error, "this is %s, which lockstep does not cast to %s",
+                        kind_description(from), term->operation->name);
+}
+
+#define CAST(name, kind) {name, "x", kind, apply_cast, .bind = bind_cast}
+
+const Operation *find_cast(const char *type)
+{
+    static const Operation casts[] = {
+        CAST("text", KIND_TEXT),           CAST("varchar", KIND_TEXT),
+        CAST("integer", KIND_INTEGER),     CAST("int", KIND_INTEGER),
+        CAST("bigint", KIND_INTEGER),      CAST("numeric", KIND_DECIMAL),
+        CAST("decimal", KIND_DECIMAL),     CAST("boolean", KIND_BOOLEAN),
+        CAST("date", KIND_DATE),           CAST("time", KIND_TIME),
+        CAST("timestamp", KIND_TIMESTAMP), CAST("timestamptz", KIND_INSTANT),
+        CAST("uuid", KIND_UUID),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(casts); i++)
+        if (g_str_equal(casts[i].name, type))
+            return &casts[i];
+    return NULL;
+}
+
+/* 0 if they do not go together. */
+static ValueKind common_kind(ValueKind a, ValueKind b)
+{
+    if (a == b)
+        return a;
+    if (kind_is_number(a) && kind_is_number(b))
+        return a == KIND_FLOAT || b == KIND_FLOAT ? KIND_FLOAT : MAX(a, b);
+    if (kind_is_moment(a) && kind_is_moment(b))
+        return MAX(a, b);
+    return MIN(a, b) == KIND_TEXT && MAX(a, b) == KIND_ENUM ? KIND_TEXT : 0;
+}
+
+/* A date meets '2024-01-01 12:00' as a timestamp, and an integer meets '1.5' as a decimal. */
+static ValueKind widen_for(ValueKind kind, Value text, Arena *arena)
+{
+    if ((kind != KIND_DATE && kind != KIND_INTEGER) || !convert(KIND_TEXT, kind, arena, &text))
+        return kind;
+    return kind == KIND_DATE ? KIND_TIMESTAMP : KIND_DECIMAL;
+}
+
+static bool fit_literal(const Formula *formula, Term *literal, const Column *column, GError **error)
+{
+    if (column->padded && column->kind == KIND_TEXT)
+        literal->value = value_without_padding(literal->value);
+    if (column->kind == KIND_BYTES)
+        return formula_fail(formula, literal->start, error, "%s holds bytes; write them as x'00ff'",
+                            column->name);
+    return column->kind != KIND_ENUM || !column->labels || !literal->value.size ||
+           g_strv_contains(column->labels, literal->value.data) ||
+           formula_fail(formula, literal->start, error, "the enum %s has no such label",
+                        column->name);
+}
+
+bool term_unify(Formula *formula, Term *term, ValueKind *kind, GError **error)
+{
+    const Column *column = NULL;
+    *kind = 0;
+    for (unsigned i = 0; i < term->count; i++) {
+        const Term *argument = term->arguments[i];
+        if (argument->untyped || !argument->kind)
+            continue;
+        ValueKind common = common_kind(*kind ?: argument->kind, argument->kind);
+        if (!common)
+            return formula_fail(formula, argument->start, error, "this is %s, and what it meets is %s",
+                                kind_description(argument->kind), kind_description(*kind));
+        *kind = common;
+        column = column ?: argument->column;
+    }
+    for (unsigned i = 0; i < term->count; i++) {
+        Term *argument = term->arguments[i];
+        if (argument->untyped && column && !fit_literal(formula, argument, column, error))
+            return false;
+        if (argument->untyped)
+            *kind = widen_for(*kind ?: KIND_TEXT, argument->value, &formula->arena);
+    }
+    for (unsigned i = 0; *kind && i < term->count; i++)
+        if (!term_convert(formula, &term->arguments[i], *kind, error))
+            return false;
+    return true;
+}
+
+/* NaN equals itself and is above all else, as in PostgreSQL. */
+static int order_floats(double a, double b)
+{
+    return isnan(a) || isnan(b) ? !!isnan(a) - !!isnan(b) : (a > b) - (a < b);
+}
+
+static int rank_special(Value text)
+{
+    return !text.size || *text.data == 'N' ? 2 : *text.data == '-' ? -1 : 1;
+}
+
+static int order_decimals(Value a, Value b, Arena *arena)
+{
+    Decimal first, second;
+    int first_rank = decimal_parse(a, arena, &first) ? 0 : rank_special(a);
+    int second_rank = decimal_parse(b, arena, &second) ? 0 : rank_special(b);
+    return first_rank || second_rank ? first_rank - second_rank : decimal_compare(first, second);
+}
+
+int value_order(ValueKind kind, Value a, Value b, Arena *arena)
+{
+    Moment moments[2];
+    Span spans[2];
+    if (kind == KIND_FLOAT)
+        return order_floats(value_float(a), value_float(b));
+    if (kind == KIND_DECIMAL)
+        return order_decimals(a, b, arena);
+    if (kind_is_moment(kind) && moment_parse(a, &moments[0]) && moment_parse(b, &moments[1]))
+        return moment_compare(&moments[0], &moments[1]);
+    if (kind == KIND_TIME && span_parse(a, &spans[0]) && span_parse(b, &spans[1]))
+        return (spans[0].time > spans[1].time) - (spans[0].time < spans[1].time);
+    int order = a.size && b.size ? memcmp(a.data, b.data, MIN(a.size, b.size)) : 0;
+    return order ?: (a.size > b.size) - (a.size < b.size);
+}
