@@ -2,6 +2,7 @@
 #include "plan/edit.h"
 
 #include "plan/amend.h"
+#include "plan/row_filter.h"
 #include "plan/unmatched.h"
 
 static Naming with_strictness(const Naming *naming, bool strict)
@@ -26,7 +27,7 @@ static GHashTable *index_routes(const GPtrArray *routes)
 static bool same_route(const Route *a, const Route *b)
 {
     if (!a || !b || a->target_schema != b->target_schema || a->target_name != b->target_name ||
-        !table_same_layout(a->selected, b->selected))
+        a->selected->filter != b->selected->filter || !table_same_layout(a->selected, b->selected))
         return false;
     for (unsigned i = 0; i < a->selected->column_count; i++) {
         const Column *first = &a->selected->columns[i], *second = &b->selected->columns[i];
@@ -67,7 +68,7 @@ static bool has_new_wildcard(const Group *group, const Group *given)
 {
     for (unsigned i = 0; i < given->rules->len; i++) {
         const Pattern *pattern = ((const Rule *)given->rules->pdata[i])->source;
-        bool covered = !pattern->name.wild;
+        bool covered = !pattern->name.wild || ((const Rule *)given->rules->pdata[i])->kind != RULE_TABLE;
         for (unsigned j = 0; !covered && j < group->rules->len; j++) {
             const Rule *rule = group->rules->pdata[j];
             covered = rule->kind == RULE_TABLE && pattern_covers(rule->source, pattern);
@@ -78,13 +79,37 @@ static bool has_new_wildcard(const Group *group, const Group *given)
     return false;
 }
 
+/* A second filter would narrow the first, where the user most likely means to replace it. */
+static bool check_filters(const Group *group, const Group *given, const GPtrArray *wanted,
+                          GError **error)
+{
+    for (unsigned i = 0; i < wanted->len; i++) {
+        const Table *table = ((const Route *)wanted->pdata[i])->whole;
+        g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+        group_list_filters(group, table, old);
+        group_list_filters(given, table, new);
+        for (unsigned j = 0; new->len && j < old->len; j++) {
+            const Rule *rule = old->pdata[j];
+            bool repeated = rule->source->name.wild || rule->replaces;
+            for (unsigned k = 0; k < new->len; k++)
+                repeated |= rule->condition == ((const Rule *)new->pdata[k])->condition;
+            if (!repeated) {
+                error_set(error, ERROR_FAILED, "the plan has another filter for %s (%s)",
+                          table->label, rule->source->origin);
+                return error_hint(error, "change its ROWFILTER in the parameter file instead");
+            }
+        }
+    }
+    return true;
+}
+
 bool plan_add_tables(Plan *plan, const Selection *selection, const Catalog *catalog,
                      const Naming *naming, GError **error)
 {
     Naming strict = with_strictness(naming, true), lenient = with_strictness(naming, false);
     g_autoptr(Plan) given = plan_from_selection(selection, error);
     g_autoptr(GPtrArray) wanted = given ? plan_match(given, catalog, &strict, error) : NULL;
-    if (!wanted)
+    if (!wanted || !check_filters(plan->extract, given->extract, wanted, error))
         return false;
     g_autoptr(Plan) edited = plan_copy(plan);
     add_statements(edited, given, wanted);

@@ -13,6 +13,7 @@ bool plan_add_tables(Plan *plan, const Selection *selection, const Catalog *cata
 bool plan_remove_tables(Plan *plan, char **patterns, const Catalog *catalog, const Naming *naming,
                         GError **error);
 /* Makes all that the plan says of a table and its columns hold under their new names. A target
- * name that was spelt out stays with the table, and is no longer kept for its old name. */
+ * name that was spelt out stays with the table, and is no longer kept for its old name. A filter
+ * whose column was dropped stays as it is, and fails when it is used. */
 bool plan_follow_revision(Plan *plan, const Revision *revision, const Naming *naming,
                           GError **error);

@@ -2,6 +2,7 @@
  * what is said of the old name and of the new, and adds the difference, so it can be repeated. */
 #include "plan/amend.h"
 #include "plan/edit.h"
+#include "plan/row_filter.h"
 
 static bool is_taken(const Group *group, const Table *table)
 {
@@ -119,6 +120,71 @@ static void follow_choices(Group *group, const Group *said, const Revision *revi
     }
 }
 
+static const char *mark_of(const Table *table)
+{
+    uint64_t hash = table_name_id(table->label);
+    for (unsigned i = 0; i < table->column_count; i++)
+        hash = value_hash(value_of(table->columns[i].name, strlen(table->columns[i].name)), hash);
+    g_autofree char *mark = g_strdup_printf("%08x", (unsigned)hash);
+    return intern(mark);
+}
+
+/* The turn of the table's last replacing filter, if that has this mark. */
+static unsigned find_marked(const GPtrArray *rules, const char *mark)
+{
+    for (unsigned i = rules->len; i--;) {
+        const Rule *rule = rules->pdata[i];
+        if (rule->replaces)
+            return rule->replaces == mark ? rule->source->turn : 0;
+    }
+    return 0;
+}
+
+static const char *join_filters(const GPtrArray *rules)
+{
+    g_autoptr(GPtrArray) filters = g_ptr_array_new();
+    filters_in_force(rules, 0, filters);
+    for (unsigned i = 0; i < filters->len; i++)
+        filters->pdata[i] = (char *)((const Rule *)filters->pdata[i])->condition;
+    return conditions_join(filters);
+}
+
+/* Swapping two names twice would undo it. So the statement is marked with the old definition, and
+ * a second attempt starts from the statements before it. */
+static void follow_filters(Group *group, const Revision *revision)
+{
+    const Table *before = revision->before, *after = revision->after;
+    g_autoptr(GPtrArray) of_before = g_ptr_array_new(), of_after = g_ptr_array_new();
+    group_list_filters(group, before, of_before);
+    group_list_filters(group, after, of_after);
+    const char *mark = mark_of(before);
+    unsigned ignored = find_marked(of_after, mark);
+    g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+    filters_in_force(of_before, ignored, old);
+    filters_in_force(of_after, ignored, new);
+
+    g_autofree const char **names = g_new0(const char *, before->column_count + 1);
+    for (unsigned i = 0; i < after->column_count; i++)
+        if (revision->origins[i].position >= 0)
+            names[revision->origins[i].position] = after->columns[i].name;
+    g_autoptr(GPtrArray) conditions = g_ptr_array_new_with_free_func(g_free);
+    for (unsigned i = 0; i < old->len; i++)
+        g_ptr_array_add(conditions,
+                        formula_rename(((const Rule *)old->pdata[i])->condition, before, names));
+    /* What was said of this very table under the new name, when it last had that, is out of date. */
+    for (unsigned i = 0; i < new->len; i++) {
+        const Rule *rule = new->pdata[i];
+        if (!g_ptr_array_find(old, rule, NULL) && (rule->source->name.wild || !old->len))
+            g_ptr_array_add(conditions, g_strdup(rule->condition));
+    }
+    const char *wanted = conditions_join(conditions);
+    if (wanted && wanted != join_filters(of_after)) {
+        Rule *rule = group_amend_table(group, RULE_FILTER, after, NULL);
+        rule->condition = wanted;
+        rule->replaces = mark;
+    }
+}
+
 bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED const Naming *naming,
                           G_GNUC_UNUSED GError **error)
 {
@@ -131,6 +197,7 @@ bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED co
         follow_map(edited->replicat, before, after);
     }
     follow_excluded_columns(edited->extract, revision);
+    follow_filters(edited->extract, revision);
     follow_choices(edited->replicat, plan->replicat, revision, true);
     follow_choices(edited->replicat, plan->replicat, revision, false);
     plan_swap(plan, edited);

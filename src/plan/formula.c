@@ -219,7 +219,7 @@ Outcome formula_evaluate(const Formula *formula, const Value *row, Arena *arena)
     return term_evaluate(formula->root, &(Scope){row, arena});
 }
 
-char *formula_rename(const char *text, const Table *table, const char *const *names, unsigned *lost)
+char *formula_rename(const char *text, const Table *table, const char *const *names)
 {
     g_autoptr(Formula) formula = formula_parse(text, NULL);
     g_autoptr(GString) out = g_string_new(NULL);
@@ -227,12 +227,8 @@ char *formula_rename(const char *text, const Table *table, const char *const *na
     for (unsigned i = 0; formula && i < formula->columns->len; i++) {
         const Term *term = formula->columns->pdata[i];
         int column = find_column(table, term);
-        if (column < 0 || names[column] == table->columns[column].name)
+        if (column < 0 || !names[column] || names[column] == table->columns[column].name)
             continue;
-        if (!names[column]) {
-            *lost = column;
-            return NULL;
-        }
         g_autoptr(GString) name = g_string_new(names[column]);
         g_string_replace(name, "\"", "\"\"", 0);
         g_string_append_printf(out, "%.*s\"%s\"", (int)(term->start - copied), copied, name->str);

@@ -38,6 +38,5 @@ static inline bool outcome_is_true(Outcome outcome)
     return outcome.value.state == VALUE_SET && value_integer(outcome.value) != 0;
 }
 
-/* The text with `names[i]` in the place of column i of `table`. NULL, with that column in `lost`,
- * if one that it reads has NULL there. A name that the table lacks stays as it is. */
-char *formula_rename(const char *text, const Table *table, const char *const *names, unsigned *lost);
+/* The text with `names[i]`, unless that is NULL, in the place of column i of `table`. */
+char *formula_rename(const char *text, const Table *table, const char *const *names);

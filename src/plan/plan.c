@@ -45,6 +45,8 @@ Rule *group_copy_rule(Group *group, const Rule *rule)
 {
     Rule *copy = group_add_rule(group, rule->kind, pattern_copy(rule->source),
                                 rule->target ? pattern_copy(rule->target) : NULL);
+    copy->condition = rule->condition;
+    copy->replaces = rule->replaces;
     for (unsigned i = 0; i < rule->excluded_columns->len; i++)
         g_ptr_array_add(copy->excluded_columns, pattern_copy(rule->excluded_columns->pdata[i]));
     return copy;
@@ -133,6 +135,8 @@ static void add_rule_facts(GHashTable *facts, const Rule *rule)
         g_autofree char *column = pattern_key(rule->excluded_columns->pdata[i]);
         g_hash_table_add(facts, g_strconcat("column\n", source, "\n", column, NULL));
     }
+    if (rule->kind == RULE_FILTER)
+        g_hash_table_add(facts, g_strconcat("filter\n", source, "\n", rule->condition, NULL));
     if (rule->kind == RULE_MAP) {
         /* A target keeps its case, whether it is quoted or not. */
         const char *schema = rule->target->schema.glob ?: "";

@@ -39,7 +39,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 /* The selection flags, each a NULL-terminated array or NULL. */
 typedef struct {
     char **tables, **excluded_tables, **excluded_columns, **renames;
-    char **column_types, **value_rules;
+    char **column_types, **value_rules, **filters;
 } Selection;
 
 /* True if it says nothing of which tables and columns go where. */

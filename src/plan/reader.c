@@ -2,6 +2,7 @@
  * refused, since a parameter that was passed over could change what reaches the target. Messages
  * repeat keywords and table names but no values, which may hold passwords. */
 #include "plan/choice.h"
+#include "plan/formula.h"
 #include "plan/lexer.h"
 #include "plan/suggest.h"
 
@@ -196,6 +197,21 @@ static bool read_column_exclusion(Reader *reader, GError **error)
            finish_statement(reader, NULL, error);
 }
 
+static bool read_filter(Reader *reader, GError **error)
+{
+    Rule *rule = take_rule(reader, RULE_FILTER, error);
+    g_autofree char *condition = NULL, *mark = NULL;
+    if (!rule || !take_value(reader, "a condition in quotes", &condition, error) ||
+        (reader->turn && lexer_accept(reader->lexer, "REPLACE") &&
+         !take_value(reader, "a mark after REPLACE", &mark, error)) ||
+        !finish_setting(reader, error))
+        return false;
+    rule->condition = intern(condition);
+    rule->replaces = intern(mark);
+    g_autoptr(GError) cause = NULL;
+    return formula_check(condition, &cause) || error_set(error, ERROR_FAILED, "%s", cause->message);
+}
+
 static bool is_bad_target(const Name *name)
 {
     return name->glob && (!*name->glob || name_has_wildcard(name, '?'));
@@ -277,6 +293,7 @@ static const Parameter parameters[] = {
     {"TABLEEXCLUDE", IN_EXTRACT, lexer_read_line, read_exclusion, "SCHEMA.TABLE"},
     {"COLUMNEXCLUDE", IN_EXTRACT, lexer_read_to_semicolon, read_column_exclusion,
      "SCHEMA.TABLE (COLUMN, ...);"},
+    {"ROWFILTER", IN_EXTRACT, lexer_read_to_semicolon, read_filter, "SCHEMA.TABLE, 'CONDITION';"},
     {"MAP", IN_REPLICAT, lexer_read_to_semicolon, read_map, "SCHEMA.TABLE, TARGET SCHEMA.TABLE;"},
     {"MAPEXCLUDE", IN_REPLICAT, lexer_read_line, read_exclusion, "SCHEMA.TABLE"},
     {"COLUMNTYPE", IN_REPLICAT, lexer_read_line, read_choice, "SCHEMA.TABLE.COLUMN, 'TYPE'"},
@@ -351,7 +368,7 @@ static const char *missing_keyword(const Group *group)
     if (!group->name)
         return extract ? "EXTRACT" : "REPLICAT";
     for (unsigned i = 0; i < group->rules->len; i++)
-        if (((const Rule *)group->rules->pdata[i])->kind != RULE_COLUMNS)
+        if (((const Rule *)group->rules->pdata[i])->kind == (extract ? RULE_TABLE : RULE_MAP))
             return NULL;
     return extract ? "TABLE" : "MAP";
 }

@@ -3,6 +3,7 @@
  * Parents are dealt with before their heirs, wherever the catalog has them. */
 #include "plan/choice.h"
 #include "plan/matcher.h"
+#include "plan/row_filter.h"
 #include "plan/target.h"
 #include "plan/unmatched.h"
 
@@ -102,7 +103,8 @@ static void match_tables(Resolver *resolver)
         g_hash_table_insert(resolver->nodes, (gpointer)table, node);
         for (unsigned j = 0; j < node->rules->len; j++) {
             const Rule *rule = node->rules->pdata[j];
-            mark_used(resolver, rule->source, table);
+            if (rule->kind != RULE_FILTER)
+                mark_used(resolver, rule->source, table);
             node->captured |= rule->kind == RULE_TABLE;
         }
     }
@@ -122,7 +124,7 @@ static void readmit(unsigned *excluded, const GPtrArray *rules)
 {
     for (unsigned i = 0; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
-        if (rule->kind != RULE_COLUMNS && rule->source->turn >= *excluded)
+        if ((rule->kind == RULE_TABLE || rule->kind == RULE_MAP) && rule->source->turn >= *excluded)
             *excluded = 0;
     }
 }
@@ -294,6 +296,23 @@ static bool choose_columns(Resolver *resolver, Node *node, GError **error)
     return true;
 }
 
+static void gather_filters(Resolver *resolver, const Node *node, GPtrArray *filters)
+{
+    filters_in_force(node->rules, 0, filters);
+    for (unsigned i = 0; i < node->table->parents->len; i++)
+        gather_filters(resolver, node_at(resolver, node->table->parents, i), filters);
+}
+
+/* A filter counts as used only if its table is selected. */
+static bool choose_rows(Resolver *resolver, Node *node, GError **error)
+{
+    g_autoptr(GPtrArray) filters = g_ptr_array_new();
+    gather_filters(resolver, node, filters);
+    for (unsigned i = 0; i < filters->len; i++)
+        mark_used(resolver, ((const Rule *)filters->pdata[i])->source, node->table);
+    return route_set_filter(node->route, filters, resolver->naming->strict, error);
+}
+
 static bool make_route(Resolver *resolver, Node *node, GError **error)
 {
     if (node->route)
@@ -303,7 +322,7 @@ static bool make_route(Resolver *resolver, Node *node, GError **error)
             return false;
     node->route = route_new(node->table);
     node->route->structure_only = !node->selected || node->table->partitioned;
-    return choose_target(resolver, node, error) && choose_columns(resolver, node, error);
+    return choose_target(resolver, node, error) && choose_columns(resolver, node, error) && choose_rows(resolver, node, error);
 }
 
 static GPtrArray *make_routes(Resolver *resolver, GError **error)

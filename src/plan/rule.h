@@ -8,6 +8,7 @@ typedef enum {
     RULE_TABLE,
     RULE_COLUMNS, /* COLUMNEXCLUDE: leaves columns out, but selects no table */
     RULE_MAP,
+    RULE_FILTER, /* ROWFILTER: selects no table either */
 } RuleKind;
 
 typedef struct {
@@ -15,6 +16,9 @@ typedef struct {
     Pattern *source;
     Pattern *target;             /* MAP only */
     GPtrArray *excluded_columns; /* Pattern */
+    /* ROWFILTER only, and interned. With `replaces`, the filters before it no longer hold; that is
+     * a mark of the definition whose renaming it follows. */
+    const char *condition, *replaces;
 } Rule;
 
 Group *group_new(GroupKind kind);

@@ -1,5 +1,10 @@
 /* Turns the selection flags into the rules that a parameter file would hold. */
 #include "plan/choice.h"
+#include "plan/formula.h"
+
+enum {
+    SHOWN_CHARACTERS = 200
+};
 
 typedef struct {
     Plan *plan;
@@ -17,7 +22,7 @@ static bool is_unset(char **values)
 bool selection_is_empty(const Selection *selection)
 {
     return is_unset(selection->tables) && is_unset(selection->excluded_tables) &&
-           is_unset(selection->excluded_columns) && is_unset(selection->renames);
+           is_unset(selection->excluded_columns) && is_unset(selection->renames) && is_unset(selection->filters);
 }
 
 void selection_clear(Selection *selection)
@@ -28,6 +33,7 @@ void selection_clear(Selection *selection)
     g_strfreev(selection->renames);
     g_strfreev(selection->column_types);
     g_strfreev(selection->value_rules);
+    g_strfreev(selection->filters);
     *selection = (Selection){0};
 }
 
@@ -190,11 +196,33 @@ static bool read_value_rule(Builder *builder, const char *text, const char *orig
     return read_choice(builder, text, false, origin, error);
 }
 
+static bool read_filter(Builder *builder, const char *text, const char *origin, GError **error)
+{
+    /* Without this, the colon of '12:00' or of a cast would end a very odd table's name. */
+    size_t colon = strcspn(text, *text == '"' || strstr(text, ".\"") ? ":" : ":'=<>");
+    g_autoptr(Pattern) table = NULL;
+    if (text[colon] == ':' && text[colon + 1] != ':' &&
+        !(table = parse_table(&text, ':', &any_schema, origin, error)))
+        return false;
+    if (!table || !*text) {
+        error_set(error, ERROR_USAGE, "the table is missing");
+        return error_hint(error, "write TABLE: CONDITION, as in \"orders: region = 'eu'\"");
+    }
+    g_autofree char *condition = g_strstrip(g_strdup(text + 1));
+    if (!formula_check(condition, error))
+        return false;
+    group_add_rule(builder->plan->extract, RULE_FILTER, g_steal_pointer(&table), NULL)->condition =
+        intern(condition);
+    return true;
+}
+
 static bool read_flags(Builder *builder, const char *flag, char **values, FlagReader read,
                        GError **error)
 {
     for (; values && *values; values++) {
-        g_autofree char *origin = g_strdup_printf("%s %s", flag, **values ? *values : "''");
+        bool cut = g_utf8_validate(*values, -1, NULL) && g_utf8_strlen(*values, -1) > SHOWN_CHARACTERS;
+        g_autofree char *shown = cut ? g_utf8_substring(*values, 0, SHOWN_CHARACTERS) : g_strdup(*values);
+        g_autofree char *origin = g_strdup_printf("%s %s%s", flag, *shown ? shown : "''", cut ? "..." : "");
         if (!read(builder, *values, origin, error))
             return error_context(error, "%s", origin);
     }
@@ -217,6 +245,7 @@ Plan *plan_from_selection(const Selection *selection, GError **error)
                     error) ||
         !read_flags(&builder, "--exclude-column", selection->excluded_columns, read_column,
                     error) ||
+        !read_flags(&builder, "--where", selection->filters, read_filter, error) ||
         !read_flags(&builder, "--rename", selection->renames, read_rename, error) ||
         !read_flags(&builder, "--column-type", selection->column_types, read_type, error) ||
         !read_flags(&builder, "--on-bad-value", selection->value_rules, read_value_rule, error))

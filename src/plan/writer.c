@@ -45,16 +45,31 @@ static void append_columns(GString *out, const char *opening, const GPtrArray *c
         g_string_append_c(out, ')');
 }
 
+/* Double quotes spare the doubling of those around its text. */
+static void append_condition(GString *out, const Rule *rule)
+{
+    const char *text = rule->condition;
+    bool doubled = strchr(text, '\'') && !strchr(text, '"') && is_printable(text);
+    g_autofree char *word = doubled ? g_strconcat("\"", text, "\"", NULL) : spell_value(text);
+    g_string_append_printf(out, ", %s", word);
+    if (rule->replaces) {
+        g_autofree char *mark = spell_value(rule->replaces);
+        g_string_append_printf(out, ", REPLACE %s", mark);
+    }
+}
+
 static void append_rule(GString *out, const Rule *rule)
 {
     static const char *const keywords[] = {
-        [RULE_TABLE] = "TABLE ", [RULE_COLUMNS] = "COLUMNEXCLUDE ", [RULE_MAP] = "MAP "};
+        [RULE_TABLE] = "TABLE ", [RULE_COLUMNS] = "COLUMNEXCLUDE ", [RULE_MAP] = "MAP ", [RULE_FILTER] = "ROWFILTER "};
     g_string_append(out, keywords[rule->kind]);
     pattern_append(out, rule->source);
     if (rule->target) {
         g_string_append(out, ", TARGET ");
         pattern_append(out, rule->target);
     }
+    if (rule->condition)
+        append_condition(out, rule);
     append_columns(out, rule->kind == RULE_TABLE ? ", COLSEXCEPT (" : " (", rule->excluded_columns);
     g_string_append(out, ";\n");
 }
