@@ -26,6 +26,6 @@ bool change_filter_apply(ChangeFilter *filter, Change *change, Csn csn, Arena *a
 void filters_check(const Job *job, Report *report);
 /* Fails if a filter no longer fits its table, or cannot be followed. */
 bool filters_require(const Job *job, GError **error);
-/* False if the revision drops a column that the route's filter reads, though another may have its
- * name now. The route is that of the old definition. */
-bool filter_survives(const Route *route, const Revision *revision);
+/* True if a table's routes before and after a revision choose the same rows: their filters differ
+ * only in the names of columns, none of which was dropped. */
+bool filter_survives(const Route *before, const Route *after, const Revision *revision);

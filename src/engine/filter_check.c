@@ -188,18 +188,17 @@ bool filters_require(const Job *job, GError **error)
     return error_hint(error, "%s", problem->fix);
 }
 
-bool filter_survives(const Route *route, const Revision *revision)
+bool filter_survives(const Route *before, const Route *after, const Revision *revision)
 {
-    if (!route->selected->filter)
-        return true;
-    g_autoptr(Formula) formula =
-        formula_new_condition(route->selected->filter, revision->before, NULL);
-    for (unsigned i = 0; formula && i < revision->before->column_count; i++) {
-        bool kept = !formula_reads(formula, i);
-        for (unsigned j = 0; !kept && j < revision->after->column_count; j++)
-            kept = revision->origins[j].position == (int)i;
-        if (!kept)
+    const Table *table = revision->before;
+    const char *filter = before->selected->filter;
+    g_autoptr(Formula) formula = filter ? formula_new_condition(filter, table, NULL) : NULL;
+    if (!formula)
+        return !filter && !after->selected->filter;
+    g_autofree const char **names = revision_new_names(revision);
+    for (unsigned i = 0; i < table->column_count; i++)
+        if (!names[i] && formula_reads(formula, i))
             return false;
-    }
-    return formula;
+    g_autofree char *renamed = formula_rename(filter, table, names);
+    return g_strcmp0(renamed, after->selected->filter) == 0;
 }

@@ -163,10 +163,7 @@ static void follow_filters(Group *group, const Revision *revision)
     filters_in_force(of_before, ignored, old);
     filters_in_force(of_after, ignored, new);
 
-    g_autofree const char **names = g_new0(const char *, before->column_count + 1);
-    for (unsigned i = 0; i < after->column_count; i++)
-        if (revision->origins[i].position >= 0)
-            names[revision->origins[i].position] = after->columns[i].name;
+    g_autofree const char **names = revision_new_names(revision);
     g_autoptr(GPtrArray) conditions = g_ptr_array_new_with_free_func(g_free);
     for (unsigned i = 0; i < old->len; i++)
         g_ptr_array_add(conditions,
@@ -174,7 +171,7 @@ static void follow_filters(Group *group, const Revision *revision)
     /* What was said of this very table under the new name, when it last had that, is out of date. */
     for (unsigned i = 0; i < new->len; i++) {
         const Rule *rule = new->pdata[i];
-        if (!g_ptr_array_find(old, rule, NULL) && (rule->source->name.wild || !old->len))
+        if (!g_ptr_array_find(old, rule, NULL) && (!rule->replaces || !old->len))
             g_ptr_array_add(conditions, g_strdup(rule->condition));
     }
     const char *wanted = conditions_join(conditions);

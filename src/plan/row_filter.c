@@ -124,3 +124,12 @@ Formula *table_filter(const Table *table, GError **error)
                word);
     return NULL;
 }
+
+const char **revision_new_names(const Revision *revision)
+{
+    const char **names = g_new0(const char *, revision->before->column_count + 1);
+    for (unsigned i = 0; i < revision->after->column_count; i++)
+        if (revision->origins[i].position >= 0)
+            names[revision->origins[i].position] = revision->after->columns[i].name;
+    return names;
+}

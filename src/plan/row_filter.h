@@ -18,3 +18,5 @@ const char *conditions_join(const GPtrArray *conditions);
 bool route_set_filter(Route *route, const GPtrArray *filters, bool strict, GError **error);
 /* The filter of a table that has one, for rows of `table->logged`. */
 Formula *table_filter(const Table *table, GError **error);
+/* For formula_rename: a new array with each old column's new name, or NULL if it was dropped. */
+const char **revision_new_names(const Revision *revision);

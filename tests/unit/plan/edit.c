@@ -14,7 +14,9 @@ static Catalog *catalog_of(const char *tables)
     g_auto(GStrv) parts = g_strsplit(tables, ", ", -1);
     for (char **part = parts; *part; part++) {
         g_auto(GStrv) halves = g_strsplit(*part, ": ", 2);
-        add_table(catalog, "public", halves[0], halves[1] ?: "id");
+        Table *table = add_table(catalog, "public", halves[0], halves[1] ?: "id");
+        for (unsigned i = 0; i < table->column_count; i++)
+            table->columns[i].kind = KIND_INTEGER;
     }
     return catalog;
 }
@@ -36,6 +38,8 @@ static void assert_routes_of(const Plan *plan, const char *tables, const char *e
             g_string_append_printf(found, " %s%s%s%s", column->name, column->target_type ? ":" : "",
                                    column->target_type ?: "", column->rule ? "!" : "");
         }
+        if (route->selected->filter)
+            g_string_append_printf(found, " [%s]", route->selected->filter);
     }
     g_assert_cmpstr(found->str, ==, expected);
 }
@@ -49,10 +53,10 @@ static void assert_routes(Plan *plan, const char *tables, const char *expected)
     g_assert_true(!plan->replicat->amended || group_save(plan->replicat, replicat, &error));
     g_autoptr(Plan) read = plan_read(extract, replicat, &error);
     g_assert_no_error(error);
-    g_autoptr(Plan) formatted = plan_copy(read);
+    g_autoptr(Plan) copy = plan_copy(read);
     assert_routes_of(plan, tables, expected);
     assert_routes_of(read, tables, expected);
-    assert_routes_of(formatted, tables, expected);
+    assert_routes_of(copy, tables, expected);
 }
 
 static Plan *plan_of(Selection selection)
@@ -75,10 +79,10 @@ static void test_add_and_remove(void)
     Selection more = {.tables = LIST("tmp_1"),
                       .excluded_columns = LIST("tmp_1.x"),
                       .renames = LIST("tmp_1=kept"),
-                      .column_types = LIST("tmp_1.y=text")};
+                      .column_types = LIST("tmp_1.y=text"), .filters = LIST("tmp_1: x = 1")};
     for (int round = 0; round < 2; round++) {
         g_assert_true(plan_add_tables(plan, &more, catalog, &running, NULL));
-        assert_routes(plan, tables, "a x, tmp_1>public.kept y:text");
+        assert_routes(plan, tables, "a x, tmp_1>public.kept y:text [x = 1]");
         g_assert_true(plan_add_tables(plan, &more, catalog, &running, NULL));
         g_assert_false(is_amended(plan));
         g_assert_true(plan_remove_tables(plan, LIST("tmp_?"), catalog, &running, NULL));
@@ -94,6 +98,10 @@ static void test_add_and_remove(void)
     more = (Selection){.tables = LIST("tmp_1"), .excluded_columns = LIST("*.x")};
     plan_add_tables(plan, &more, catalog, &running, &other);
     assert_error(other, ERROR_FAILED, "*also change public.a*");
+    g_autoptr(GError) second = NULL;
+    more = (Selection){.tables = LIST("tmp_1"), .filters = LIST("tmp_1: x = 2")};
+    plan_add_tables(plan, &more, catalog, &running, &second);
+    assert_error(second, ERROR_FAILED, "the plan has another filter for public.tmp_1*");
     plan_remove_tables(plan, LIST("b"), catalog, &running, &unknown);
     assert_error(unknown, ERROR_FAILED, "remove-table b*");
     plan_remove_tables(plan, LIST("a"), catalog, &running, &last);
@@ -152,6 +160,11 @@ static void test_renames(void)
          "a: id x y, b: id p q",
          "b: id p q",
          "b p:text q!"},
+        {{.filters = LIST("*: X > '1'")}, "a: id x, a: id y\"", "a: id y\", b: id x",
+         "a y\" [\"y\"\"\" > '1'], b x [X > '1']"},
+        {{.filters = LIST("a: x > 1", "a: y < 2")}, "a: id x y, b: id x z", "b: id x z",
+         "b x z [(\"z\" < 2) AND (x > 1)]"},
+        {{.filters = LIST("a: x < y")}, "a: id x y, a: id y x", "a: id y x", "a y x [\"y\" < \"x\"]"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Plan) plan = plan_of(cases[i].selection);
@@ -163,6 +176,12 @@ static void test_renames(void)
     g_autoptr(Plan) plan = plan_of((Selection){.renames = LIST("a=x")});
     g_assert_true(follow(plan, "a, b", NULL) && follow(plan, "b, a", NULL));
     assert_routes(plan, "a, b", "a>public.x, b");
+
+    g_autoptr(Plan) filtered = plan_of((Selection){.filters = LIST("a: x > 1")});
+    for (int round = 0; round < 2; round++)
+        g_assert_true(follow(filtered, "a: id x, a: id y", NULL) &&
+                      follow(filtered, "a: id y, a: id x", NULL));
+    assert_routes(filtered, "a: id x", "a x [\"x\" > 1]");
 }
 
 int main(int argc, char **argv)
