@@ -105,6 +105,8 @@ static const Flag flags[] = {
      "TABLE.COLUMN", parse_list, NULL},
     {"rename", FLAG_SELECTION, AT(selection.renames),
      "rename a table, or a schema as 'old.*=new.*'", "SOURCE=TARGET", parse_list, NULL},
+    {"where", FLAG_SELECTION, AT(selection.filters),
+     "take only the rows that meet this SQL condition", "'TABLE: CONDITION'", parse_list, NULL},
     {"column-type", FLAG_SELECTION, AT(selection.column_types),
      "give a column this type on the target", "TABLE.COLUMN=TYPE", parse_list, NULL},
     {"on-bad-value", FLAG_SELECTION, AT(selection.value_rules),
@@ -149,7 +151,10 @@ static const Flag flags[] = {
 static bool take_flag(const Flag *flag, const char *text, Invocation *invocation, GError **error)
 {
     void *field = (char *)invocation + flag->offset;
-    if (text && strstr(text, "://")) /* which may hold a password */
+    /* A URL may hold a password, unless it is text in a condition. */
+    if (text && strstr(text, "://") &&
+        !(field == &invocation->selection.filters && strchr(text, '\'') &&
+          strchr(text, '\'') < strstr(text, "://")))
         return error_set(error, ERROR_USAGE, "--%s needs a value, and was given a URL", flag->name);
     if (!flag->parse)
         *(bool *)field = true;

@@ -58,7 +58,7 @@ uint64_t baseline_mapping(const Route *route)
         hash_text(route->target_name, hash_text(route->target_schema, route->structure_only));
     for (unsigned i = 0; i < route->selected->column_count; i++)
         hash = hash_text(route->selected->columns[i].name, hash);
-    return hash;
+    return route->selected->filter ? hash_text(route->selected->filter, ~hash) : hash;
 }
 
 GHashTable *fingerprints_index(const GPtrArray *fingerprints)

@@ -2,6 +2,7 @@
 #include "engine/capture.h"
 
 #include "base/log.h"
+#include "engine/filter.h"
 
 enum {
     SYNC_BYTES = 4 << 20,
@@ -16,6 +17,7 @@ typedef struct {
     Job *job;
     Stop *stop;
     ChangeReader *reader;
+    ChangeFilter *filter;
     TrailWriter *writer;
     const char *spool;
 
@@ -74,8 +76,14 @@ static bool sync_trail(Capture *capture, gint64 now, GError **error)
     return wait_for_room(capture, error);
 }
 
-static bool take_event(Capture *capture, const Event *event, GError **error)
+static bool take_event(Capture *capture, Event *event, Arena *arena, GError **error)
 {
+    if (event->kind == EVENT_CHANGE) {
+        if (!change_filter_apply(capture->filter, &event->change, event->log.csn, arena, error))
+            return false;
+        if (!event->change.table)
+            return true;
+    }
     capture->idle.kind = EVENT_NONE;
     if (event->kind == EVENT_IDLE) {
         arena_reset(&capture->idle_arena);
@@ -116,7 +124,7 @@ static bool follow(Capture *capture, GError **error)
     for (unsigned count = 1;; count++) {
         Event event;
         if (!reader->next(reader, &arena, &event, error) ||
-            (event.kind && !take_event(capture, &event, error)))
+            (event.kind && !take_event(capture, &event, &arena, error)))
             return false;
         if (event.kind && count % EVENTS_PER_CHECK && arena.size < SYNC_BYTES / 16)
             continue;
@@ -130,7 +138,8 @@ static bool follow(Capture *capture, GError **error)
 static bool run_session(Capture *capture, GError **error)
 {
     Job *job = capture->job;
-    g_autoptr(Connection) source = job_open_source(job, capture->stop, error);
+    g_autoptr(ChangeFilter) filter = capture->filter = change_filter_new(job, error);
+    g_autoptr(Connection) source = filter ? job_open_source(job, capture->stop, error) : NULL;
     if (!source)
         return false;
     source->spool = capture->spool;

@@ -107,8 +107,8 @@ static const Binding *find_binding(ChangeFilter *filter, const Table *definition
         return binding;
     }
     binding->filtered->route->progress->stale = true;
-    error_set(error, ERROR_SCHEMA, "table %s has changes whose columns its filter cannot tell apart",
-              definition->label);
+    error_set(error, ERROR_SCHEMA,
+              "table %s has changes whose columns its filter cannot tell apart", definition->label);
     return NULL;
 }
 
@@ -131,7 +131,8 @@ static bool judge(const Filtered *filtered, const Value *row, Arena *arena, bool
                   GError **error)
 {
     const Table *logged = filtered->logged.source;
-    Outcome verdict = row ? formula_evaluate(filtered->formula, row, arena) : (Outcome){NULL_VALUE};
+    Outcome verdict =
+        row ? formula_evaluate(filtered->formula, row, arena) : (Outcome){NULL_VALUE, NULL};
     *passes = outcome_is_true(verdict);
     if (verdict.fault)
         return filter_fail_on_row(logged, row, verdict.fault, error) ||

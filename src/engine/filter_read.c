@@ -35,7 +35,7 @@ static bool sift(RowSink *sink, const Value *values, size_t count, size_t bytes,
         if (outcome_is_true(verdict))
             memcpy(kept + kept_count++ * sieve->width, row, sieve->width * sizeof *row);
     }
-    /* All the bytes count, since they are what a limit on the source's rate is about. */
+    /* All the bytes count, even with no row left: a limit on the rate is for the source's sake. */
     return sieve->output->rows(sieve->output, kept, kept_count, bytes, error);
 }
 
@@ -64,7 +64,7 @@ bool filter_read(Connection *connection, const Table *table, Chunk chunk, RowSin
     g_autoptr(Formula) formula = wide ? formula_new_condition(table->filter, wide, error) : NULL;
     if (!formula)
         return false;
-    Sieve sieve = {{sift, NULL}, sink, wide, table->column_count, formula};
+    Sieve sieve = {{sift, NULL}, sink, wide, table->column_count, formula, {0}};
     bool ok = ops->read(connection, wide, chunk, &sieve.sink, error);
     arena_clear(&sieve.arena);
     return ok;

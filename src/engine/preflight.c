@@ -1,5 +1,6 @@
 #include "engine/preflight.h"
 
+#include "engine/filter.h"
 #include "engine/ledger.h"
 #include "engine/preflight_columns.h"
 
@@ -232,8 +233,10 @@ bool preflight_run(Job *job, Report *report, GError **error)
     };
     g_clear_pointer(&job->replacing, g_ptr_array_unref);
     job->replacing = g_ptr_array_ref(report->replacing);
-    if (!prepared)
+    if (!prepared) {
         note_limits(&preflight, intent.native_schema);
+        filters_check(job, report);
+    }
     return (prepared || source->driver->source->check(source, &intent, report, error)) &&
            target->driver->target->check(target, &intent, report, error);
 }

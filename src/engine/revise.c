@@ -4,6 +4,7 @@
 
 #include "engine/alter.h"
 #include "engine/baseline.h"
+#include "engine/filter.h"
 #include "engine/newcomers.h"
 #include "engine/watch.h"
 #include "plan/edit.h"
@@ -221,6 +222,8 @@ static const char *why_reload(const Reviser *reviser, const Former *former, cons
         return "it is mapped in another way now";
     if (!revision)
         return NULL;
+    if (!filter_survives(former->route, route, revision))
+        return "its filter reads other columns now";
     if (progress->state != TABLE_STREAMING)
         return "it changed on the source before its load was complete";
     return changes_kinds(revision, route)
@@ -366,7 +369,8 @@ bool revise_run(Job *job, Connection *source, const ReviseRequest *request, Revi
     revised->job->baseline = g_steal_pointer(&reviser.baseline);
     revised->job->known_at = reviser.barrier;
     return check_again(&reviser, error) &&
-           job_take_catalog(revised->job, catalog_ref(reviser.catalog), error);
+           job_take_catalog(revised->job, catalog_ref(reviser.catalog), error) &&
+           filters_require(revised->job, error);
 }
 
 #define EXCHANGE(a, b)                                                                             \

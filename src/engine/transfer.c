@@ -1,6 +1,7 @@
 #include "engine/transfer.h"
 
 #include "drivers/stage.h"
+#include "engine/filter.h"
 #include "engine/schema.h"
 #include "engine/transfer_tasks.h"
 
@@ -116,7 +117,8 @@ static bool pass_native(RowSink *sink, const char *data, size_t count, size_t by
 
 static bool can_pass_through(const Job *job, const Route *route)
 {
-    if (job->source_driver != job->target_driver || !job->source_driver->native_bulk)
+    if (job->source_driver != job->target_driver || !job->source_driver->native_bulk ||
+        route->source->filter)
         return false;
     for (unsigned i = 0; i < route->source->column_count; i++)
         if (route->source->columns[i].native.base != route->target->columns[i].native.base)
@@ -159,8 +161,7 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
         worker->output = NULL;
         worker->sink = (RowSink){pass_rows, NULL};
         *table_done = true;
-        return job->source_driver->snapshot->read(worker->source, route->source, task->chunk,
-                                                  &worker->sink, error) &&
+        return filter_read(worker->source, route->source, task->chunk, &worker->sink, error) &&
                record_cut(worker, table, error);
     }
     if (!sql->begin(worker->target, error) ||
@@ -172,8 +173,7 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
     if (!worker->output)
         return false;
     worker->sink = (RowSink){pass_rows, worker->output->native ? pass_native : NULL};
-    if (!job->source_driver->snapshot->read(worker->source, route->source, task->chunk,
-                                            &worker->sink, error) ||
+    if (!filter_read(worker->source, route->source, task->chunk, &worker->sink, error) ||
         !ops->load_end(worker->target, error) || (whole && !record_cut(worker, table, error)) ||
         !sql->commit(worker->target, COMMIT_LAZY, error))
         return false;

@@ -113,6 +113,11 @@ void upgrade_free(Upgrade *upgrade)
     g_free(upgrade);
 }
 
+int upgrade_origin(const Upgrade *upgrade, unsigned column)
+{
+    return upgrade->origins[column].position;
+}
+
 /* A row cannot have had any value but the fill in a column that did not exist yet. */
 static const Value *upgrade_row(const Upgrade *upgrade, const Value *row, bool fills, Arena *arena)
 {

@@ -13,6 +13,8 @@ bool upgrade_concerns(const Route *route, const Table *definition, Csn csn, Csn 
  * definition, or leave in doubt which column is which. */
 bool upgrade_new(const Route *route, const Table *definition, Csn csn, Upgrade **upgrade);
 void upgrade_free(Upgrade *upgrade);
+/* Where the definition has that column of the route, or -1. */
+int upgrade_origin(const Upgrade *upgrade, unsigned column);
 
 /* False for a cascade that finds its rows by a column that is gone. */
 bool upgrade_change(const Upgrade *upgrade, Change *change, Arena *arena);

@@ -149,6 +149,8 @@ static const char *foreign_key_fault(const Conversion *conversion, const Draft *
                                      const ForeignKey *key, const Draft *parent)
 {
     const Dialect *dialect = conversion->dialect;
+    if (parent->route->selected->filter)
+        return "a filter leaves out rows of its parent";
     for (unsigned i = 0; conversion->source == SYNTAX_POSTGRES && i < key->columns->len; i++)
         if (spelt_apart(draft_column(draft, key->columns->pdata[i]),
                         draft_column(parent, key->parent_columns->pdata[i])))

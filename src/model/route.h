@@ -47,3 +47,9 @@ void route_free(Route *route);
 /* An array that owns its routes. */
 GPtrArray *routes_new(void);
 bool route_renames(const Route *route);
+
+/* The columns that the source's reader gives for a route that has a `source`. */
+static inline Table *route_logged(const Route *route)
+{
+    return route->source->logged ?: route->source;
+}

@@ -52,6 +52,7 @@ static void table_clear(gpointer data)
     g_ptr_array_unref(table->foreign_keys);
     g_ptr_array_unref(table->checks);
     g_ptr_array_unref(table->parents);
+    table_unref(table->logged);
 }
 
 void table_unref(Table *table)
@@ -109,6 +110,7 @@ Table *table_project(const Table *table, const unsigned *columns, unsigned count
     g_ptr_array_ref(copy->foreign_keys);
     g_ptr_array_ref(copy->checks);
     g_ptr_array_ref(copy->parents);
+    copy->logged = table->logged ? table_ref(table->logged) : NULL;
     copy->columns = g_new0(Column, count + 1);
     copy->column_count = count;
     for (unsigned i = 0; i < count; i++)

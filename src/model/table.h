@@ -111,6 +111,13 @@ typedef struct Table {
     bool partition;
     bool unlogged; /* its changes never reach the log */
     bool partial;  /* the real table has writable columns that this definition leaves out */
+
+    /* From the plan, in a route's `selected` and its projections. */
+    const char *filter; /* the condition that the wanted rows meet, or NULL */
+    /* With a filter: the stored columns of `selected`, then the excluded ones that it reads. */
+    struct Table *logged;
+    /* Also in `logged`: the filter needs every column from before and after each change. */
+    bool needs_old_rows;
 } Table;
 
 /* With `column_count` zeroed columns, and room for a key over all of them. */

@@ -68,7 +68,8 @@ static bool has_new_wildcard(const Group *group, const Group *given)
 {
     for (unsigned i = 0; i < given->rules->len; i++) {
         const Pattern *pattern = ((const Rule *)given->rules->pdata[i])->source;
-        bool covered = !pattern->name.wild || ((const Rule *)given->rules->pdata[i])->kind != RULE_TABLE;
+        bool covered =
+            !pattern->name.wild || ((const Rule *)given->rules->pdata[i])->kind != RULE_TABLE;
         for (unsigned j = 0; !covered && j < group->rules->len; j++) {
             const Rule *rule = group->rules->pdata[j];
             covered = rule->kind == RULE_TABLE && pattern_covers(rule->source, pattern);
@@ -88,7 +89,7 @@ static bool check_filters(const Group *group, const Group *given, const GPtrArra
         g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
         group_list_filters(group, table, old);
         group_list_filters(given, table, new);
-        for (unsigned j = 0; new->len && j < old->len; j++) {
+        for (unsigned j = 0; new->len &&j < old->len; j++) {
             const Rule *rule = old->pdata[j];
             bool repeated = rule->source->name.wild || rule->replaces;
             for (unsigned k = 0; k < new->len; k++)

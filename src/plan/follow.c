@@ -168,7 +168,8 @@ static void follow_filters(Group *group, const Revision *revision)
     for (unsigned i = 0; i < old->len; i++)
         g_ptr_array_add(conditions,
                         formula_rename(((const Rule *)old->pdata[i])->condition, before, names));
-    /* What was said of this very table under the new name, when it last had that, is out of date. */
+    /* What was said of this very table under the new name, when it last had that, is out of date.
+     */
     for (unsigned i = 0; i < new->len; i++) {
         const Rule *rule = new->pdata[i];
         if (!g_ptr_array_find(old, rule, NULL) && (!rule->replaces || !old->len))

@@ -104,8 +104,9 @@ static bool bind_column(Formula *formula, Term *term, GError **error)
     for (unsigned i = 0; i < table->column_count; i++)
         nearest_offer(&nearest, table->columns[i].name, 0, table->columns[i].name);
     formula_fail(formula, term->start, error, "%s has no column %s", table->label, term->name);
-    return nearest.best ? error_hint(error, "did you mean %s?", (const char *)nearest.best)
-                        : error_hint(error, "text goes in single quotes");
+    if (nearest.best)
+        error_hint(error, "did you mean %s?", (const char *)nearest.best);
+    return (term->quoted || !nearest.best) && error_hint(error, "text goes in single quotes");
 }
 
 static bool bind_argument(Formula *formula, const char *owner, Term **place, char wanted,

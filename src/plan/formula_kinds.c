@@ -8,13 +8,22 @@
 
 const char *kind_description(ValueKind kind)
 {
-    static const char *const descriptions[] = {
-        "NULL",        "a boolean",   "an integer",
-        "a float",     "bytes",       "text",
-        "a number",    "a date",      "a time",
-        "a timestamp", "a timestamp with a time zone",
-        "an interval", "a UUID",      "JSON",
-        "an enum",     "of a type of its engine's own"};
+    static const char *const descriptions[] = {"NULL",
+                                               "a boolean",
+                                               "an integer",
+                                               "a float",
+                                               "bytes",
+                                               "text",
+                                               "a number",
+                                               "a date",
+                                               "a time",
+                                               "a timestamp",
+                                               "a timestamp with a time zone",
+                                               "an interval",
+                                               "a UUID",
+                                               "JSON",
+                                               "an enum",
+                                               "of a type of its engine's own"};
     return descriptions[kind];
 }
 
@@ -26,7 +35,8 @@ static const char *convert(ValueKind from, ValueKind to, Arena *arena, Value *va
         return NULL;
     }
     const char *fault = value_cast(from, 0, &(Column){.kind = to}, arena, value);
-    bool tolerable = to == KIND_FLOAT || to == KIND_DECIMAL || (to == KIND_DATE && kind_is_moment(from));
+    bool tolerable =
+        to == KIND_FLOAT || to == KIND_DECIMAL || (to == KIND_DATE && kind_is_moment(from));
     return tolerable && value->state == VALUE_SET ? NULL : fault;
 }
 
@@ -54,7 +64,8 @@ bool term_convert(Formula *formula, Term **place, ValueKind kind, GError **error
     static const Operation conversion = {"a conversion", "x", .apply = apply_cast};
     Term *term = *place;
     if (term->operation == &operation_constant && term->value.state == VALUE_SET) {
-        const char *fault = term->untyped && kind_is_moment(kind) ? moment_fault(term->value, kind) : NULL;
+        const char *fault =
+            term->untyped && kind_is_moment(kind) ? moment_fault(term->value, kind) : NULL;
         if (fault || (fault = convert(term->kind, kind, &formula->arena, &term->value)))
             return formula_fail(formula, term->start, error, "this must be %s, but %s",
                                 kind_description(kind), fault);
@@ -78,11 +89,15 @@ static bool bind_cast(Formula *formula, Term *term, GError **error)
     return from == to || (to == KIND_TEXT && spelt_alike) ||
            (from <= KIND_INTEGER && (to == KIND_INTEGER || to == KIND_DECIMAL)) ||
            (kind_is_moment(from) && kind_is_moment(to)) ||
-           formula_fail(formula, argument->start, error, "this is %s, which lockstep does not cast to %s",
-                        kind_description(from), term->operation->name);
+           formula_fail(formula, argument->start, error,
+                        "this is %s, which lockstep does not cast to %s", kind_description(from),
+                        term->operation->name);
 }
 
-#define CAST(name, kind) {name, "x", kind, apply_cast, .bind = bind_cast}
+#define CAST(name, kind)                                                                           \
+    {                                                                                              \
+        name, "x", kind, apply_cast, .bind = bind_cast                                             \
+    }
 
 const Operation *find_cast(const char *type)
 {
@@ -144,7 +159,8 @@ bool term_unify(Formula *formula, Term *term, ValueKind *kind, GError **error)
             continue;
         ValueKind common = common_kind(*kind ?: argument->kind, argument->kind);
         if (!common)
-            return formula_fail(formula, argument->start, error, "this is %s, and what it meets is %s",
+            return formula_fail(formula, argument->start, error,
+                                "this is %s, and what it meets is %s",
                                 kind_description(argument->kind), kind_description(*kind));
         *kind = common;
         column = column ?: argument->column;

@@ -145,7 +145,8 @@ static bool bind_comparison(Formula *formula, Term *term, GError **error)
                                 "an enum has no order here; list its labels with IN");
         if (kind == KIND_JSON || kind == KIND_NATIVE || kind == KIND_INTERVAL)
             return formula_fail(formula, operand->start, error,
-                                "this is %s, which lockstep cannot compare%s", kind_description(kind),
+                                "this is %s, which lockstep cannot compare%s",
+                                kind_description(kind),
                                 kind == KIND_INTERVAL ? "" : "; add ::text to compare its text");
     }
     ValueKind kind;
@@ -179,7 +180,10 @@ static bool bind_coalesce(Formula *formula, Term *term, GError **error)
     return term_unify(formula, term, &term->kind, error);
 }
 
-#define COMPARISON(name, orders) {name, "xx", KIND_BOOLEAN, NULL, evaluate_comparison, bind_comparison, orders}
+#define COMPARISON(name, orders)                                                                   \
+    {                                                                                              \
+        name, "xx", KIND_BOOLEAN, NULL, evaluate_comparison, bind_comparison, orders               \
+    }
 
 const Operation logic_operations[] = {
     {"AND", "b+", KIND_BOOLEAN, NULL, evaluate_chain, NULL, false},

@@ -107,7 +107,8 @@ static Outcome apply_abs(const Term *term, const Value *arguments, Arena *arena)
     if (term->kind == KIND_FLOAT)
         return outcome_of(value_of_float(arena, fabs(value_float(value))));
     if (term->kind == KIND_INTEGER)
-        return compute_integers(value_integer(value) < 0 ? '-' : '+', 0, value_integer(value), arena);
+        return compute_integers(value_integer(value) < 0 ? '-' : '+', 0, value_integer(value),
+                                arena);
     bool negative = value.size && *value.data == '-';
     return outcome_of(value_of(value.data + negative, value.size - negative));
 }
@@ -121,7 +122,10 @@ static Outcome apply_date_part(const Term *term, const Value *arguments, Arena *
     return outcome_of(value_of_integer(arena, parts[term->operation->detail]));
 }
 
-#define ARITHMETIC(name, sign) {name, "nn", 0, apply_arithmetic, NULL, bind_arithmetic, sign}
+#define ARITHMETIC(name, sign)                                                                     \
+    {                                                                                              \
+        name, "nn", 0, apply_arithmetic, NULL, bind_arithmetic, sign                               \
+    }
 
 const Operation number_operations[] = {
     ARITHMETIC("+", '+'),

@@ -30,7 +30,8 @@ typedef struct {
 
 static Term *parse_level(Parser *parser, Level level);
 
-bool formula_fail(const Formula *formula, const char *place, GError **error, const char *format, ...)
+bool formula_fail(const Formula *formula, const char *place, GError **error, const char *format,
+                  ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -53,8 +54,8 @@ static Term *fail(const Parser *parser, const char *place, const char *reason)
 
 static Term *fail_too_deep(const Parser *parser)
 {
-    formula_fail(parser->formula, parser->next.start, parser->error,
-                 "it nests more than %d deep", FORMULA_DEPTH_LIMIT);
+    formula_fail(parser->formula, parser->next.start, parser->error, "it nests more than %d deep",
+                 FORMULA_DEPTH_LIMIT);
     return NULL;
 }
 
@@ -202,8 +203,8 @@ static Term *fail_on_clock(const Parser *parser, const char *place)
 static Term *parse_call(Parser *parser, const char *start, const char *name)
 {
     static const char *const changing[] = {
-        "now",     "curdate",        "curtime",       "sysdate",  "random", "rand", "age",
-        "getdate", "unix_timestamp", "utc_timestamp", "datetime", NULL};
+        "now", "curdate", "curtime",        "sysdate",       "random",   "rand",
+        "age", "getdate", "unix_timestamp", "utc_timestamp", "datetime", NULL};
     if (g_str_equal(name, "cast")) {
         Term *term = parse_level(parser, LEVEL_OR);
         term = term && expect(parser, "AS") ? parse_type(parser, start, term) : NULL;
@@ -245,8 +246,12 @@ static Term *parse_column(Parser *parser, Lexeme name)
 static Term *parse_word(Parser *parser)
 {
     static const char *const reserved[] = {"and", "or", "not", "in", "is", "like", "between", NULL};
-    static const char *const clocks[] = {"current_date", "current_time",   "current_timestamp",
-                                         "localtime",    "localtimestamp", "current_user",
+    static const char *const clocks[] = {"current_date",
+                                         "current_time",
+                                         "current_timestamp",
+                                         "localtime",
+                                         "localtimestamp",
+                                         "current_user",
                                          NULL};
     Lexeme lexeme = take(parser);
     const char *word = lower_word(parser, lexeme), *start = lexeme.start;
@@ -255,7 +260,8 @@ static Term *parse_word(Parser *parser)
     if (g_str_equal(word, "true") || g_str_equal(word, "false"))
         return constant(parser, start, KIND_BOOLEAN, outcome_truth(*word == 't').value);
     if (is_among(word, (const char *[]){"select", "exists", NULL}))
-        return fail(parser, start, "a condition sees only its own row, so it cannot have a subquery");
+        return fail(parser, start,
+                    "a condition sees only its own row, so it cannot have a subquery");
     if (g_str_equal(word, "case"))
         return fail(parser, start, "CASE is not supported; use AND and OR");
     if (g_str_equal(word, "where"))
@@ -411,7 +417,8 @@ static Term *parse_level(Parser *parser, Level level)
     const char *start = parser->next.start, *place;
     Term *term = parse_operand(parser);
     Level last = 0;
-    for (const Infix *infix; place = parser->next.start, term && (infix = take_infix(parser, level));
+    for (const Infix *infix;
+         place = parser->next.start, term && (infix = take_infix(parser, level));
          last = infix->level) {
         if (last == LEVEL_COMPARISON && infix->level == last)
             return fail(parser, place, "comparisons do not chain; use AND or BETWEEN");

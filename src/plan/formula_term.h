@@ -32,14 +32,14 @@ struct Term {
     unsigned count, height;
     const char *start, *end; /* in the formula's text */
 
-    ValueKind kind;     /* 0 for NULL */
-    bool untyped;       /* it is text in quotes, which takes the kind of what it meets */
-    Value value;        /* of a constant */
-    const char *name;   /* of a column, as written */
-    bool quoted;        /* that name */
+    ValueKind kind;   /* 0 for NULL */
+    bool untyped;     /* it is text in quotes, which takes the kind of what it meets */
+    Value value;      /* of a constant */
+    const char *name; /* of a column, as written */
+    bool quoted;      /* that name */
     const Column *column;
-    unsigned position;  /* of that column */
-    bool sorted;        /* IN: its list is of constants, in order, with any NULL first */
+    unsigned position; /* of that column */
+    bool sorted;       /* IN: its list is of constants, in order, with any NULL first */
 };
 
 struct Formula {
@@ -66,7 +66,8 @@ bool formula_fail(const Formula *formula, const char *place, GError **error, con
 
 /* formula.c */
 extern const Operation operation_constant, operation_column;
-Term *term_new(Formula *formula, const Operation *operation, Term *const *arguments, unsigned count);
+Term *term_new(Formula *formula, const Operation *operation, Term *const *arguments,
+               unsigned count);
 Outcome term_evaluate(const Term *term, const Scope *scope);
 
 /* formula_kinds.c */

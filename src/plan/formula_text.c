@@ -73,8 +73,9 @@ static Outcome apply_substr(const Term *term, const Value *arguments, Arena *are
 {
     Value text = arguments[0];
     size_t start = skip(text, 0, value_integer(arguments[1]) - 1);
-    return outcome_of(slice(
-        text, start, term->count == 3 ? skip(text, start, value_integer(arguments[2])) : text.size));
+    return outcome_of(
+        slice(text, start,
+              term->count == 3 ? skip(text, start, value_integer(arguments[2])) : text.size));
 }
 
 /* `detail` is true for the right end. */

@@ -36,7 +36,7 @@ void group_free(Group *group)
 Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *target)
 {
     Rule *rule = g_new(Rule, 1);
-    *rule = (Rule){kind, source, target, patterns_new()};
+    *rule = (Rule){kind, source, target, patterns_new(), NULL, NULL};
     g_ptr_array_add(group->rules, rule);
     return rule;
 }

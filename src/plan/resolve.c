@@ -322,7 +322,8 @@ static bool make_route(Resolver *resolver, Node *node, GError **error)
             return false;
     node->route = route_new(node->table);
     node->route->structure_only = !node->selected || node->table->partitioned;
-    return choose_target(resolver, node, error) && choose_columns(resolver, node, error) && choose_rows(resolver, node, error);
+    return choose_target(resolver, node, error) && choose_columns(resolver, node, error) &&
+           choose_rows(resolver, node, error);
 }
 
 static GPtrArray *make_routes(Resolver *resolver, GError **error)

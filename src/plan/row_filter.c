@@ -75,6 +75,7 @@ static void describe_needs(Table *selected, const Table *whole, const Formula *f
         }
     }
     selected->logged = table_project(whole, columns, count);
+    selected->logged->needs_old_rows = selected->needs_old_rows;
 }
 
 bool route_set_filter(Route *route, const GPtrArray *filters, bool strict, GError **error)

@@ -22,7 +22,8 @@ static bool is_unset(char **values)
 bool selection_is_empty(const Selection *selection)
 {
     return is_unset(selection->tables) && is_unset(selection->excluded_tables) &&
-           is_unset(selection->excluded_columns) && is_unset(selection->renames) && is_unset(selection->filters);
+           is_unset(selection->excluded_columns) && is_unset(selection->renames) &&
+           is_unset(selection->filters);
 }
 
 void selection_clear(Selection *selection)
@@ -220,9 +221,12 @@ static bool read_flags(Builder *builder, const char *flag, char **values, FlagRe
                        GError **error)
 {
     for (; values && *values; values++) {
-        bool cut = g_utf8_validate(*values, -1, NULL) && g_utf8_strlen(*values, -1) > SHOWN_CHARACTERS;
-        g_autofree char *shown = cut ? g_utf8_substring(*values, 0, SHOWN_CHARACTERS) : g_strdup(*values);
-        g_autofree char *origin = g_strdup_printf("%s %s%s", flag, *shown ? shown : "''", cut ? "..." : "");
+        bool cut =
+            g_utf8_validate(*values, -1, NULL) && g_utf8_strlen(*values, -1) > SHOWN_CHARACTERS;
+        g_autofree char *shown =
+            cut ? g_utf8_substring(*values, 0, SHOWN_CHARACTERS) : g_strdup(*values);
+        g_autofree char *origin =
+            g_strdup_printf("%s %s%s", flag, *shown ? shown : "''", cut ? "..." : "");
         if (!read(builder, *values, origin, error))
             return error_context(error, "%s", origin);
     }

@@ -60,8 +60,10 @@ static void append_condition(GString *out, const Rule *rule)
 
 static void append_rule(GString *out, const Rule *rule)
 {
-    static const char *const keywords[] = {
-        [RULE_TABLE] = "TABLE ", [RULE_COLUMNS] = "COLUMNEXCLUDE ", [RULE_MAP] = "MAP ", [RULE_FILTER] = "ROWFILTER "};
+    static const char *const keywords[] = {[RULE_TABLE] = "TABLE ",
+                                           [RULE_COLUMNS] = "COLUMNEXCLUDE ",
+                                           [RULE_MAP] = "MAP ",
+                                           [RULE_FILTER] = "ROWFILTER "};
     g_string_append(out, keywords[rule->kind]);
     pattern_append(out, rule->source);
     if (rule->target) {

@@ -58,10 +58,11 @@ static char *foreign_key_on_target(const Work *work, const char *item)
     const Route *parent =
         *end == '.' ? NULL : g_hash_table_lookup(work->extraction->routes, parent_name);
     const char *lacking = parent ? my_excluded_column_in(parent, end) : parent_name;
-    if (!lacking)
+    if (!lacking && !parent->selected->filter)
         return g_strdup_printf("%.*s%s%s", (int)(start - item), item,
                                my_quote_name(parent->target_name), end);
-    leave_out(work, "foreign key", item_name(item), "it needs", lacking);
+    leave_out(work, "foreign key", item_name(item),
+              lacking ? "it needs" : "a filter leaves out rows of", lacking ?: parent_name);
     return NULL;
 }
 

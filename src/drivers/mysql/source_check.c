@@ -58,7 +58,16 @@ static bool check_replica(MyConnection *my, Report *report, GError **error)
     return result || error_pass(error, &cause);
 }
 
-static bool check_settings(MyConnection *my, Report *report, GError **error)
+static const Table *find_filtered(const GPtrArray *routes)
+{
+    for (unsigned i = 0; i < routes->len; i++)
+        if (((const Route *)routes->pdata[i])->selected->filter)
+            return ((const Route *)routes->pdata[i])->selected;
+    return NULL;
+}
+
+static bool check_settings(MyConnection *my, const GPtrArray *routes, Report *report,
+                           GError **error)
 {
     g_autoptr(MYSQL_RES) result =
         my_select(my, error,
@@ -76,7 +85,16 @@ static bool check_settings(MyConnection *my, Report *report, GError **error)
         problem_fix(report_problem(
                         report, "the source keeps its binlog in %s, without file offsets", engine),
                     "remove binlog_storage_engine" IN_SETTINGS);
-    if (!g_str_has_prefix(row[1], "FULL"))
+    const Table *filtered = find_filtered(routes);
+    if (!g_str_has_prefix(row[1], "FULL") && filtered)
+        problem_fix(
+            report_problem(
+                report,
+                "the source's binlog_row_image is %s, and the filter of table %s needs whole rows",
+                row[1], filtered->label),
+            "SET GLOBAL binlog_row_image = FULL; put it in the server's settings too, and "
+            "reconnect the application");
+    else if (!g_str_has_prefix(row[1], "FULL"))
         strings_add(report->notes,
                     "the source's binlog_row_image is %s: a change that lacks a "
                     "column which lockstep needs stops the pipeline; FULL is safe",
@@ -113,14 +131,14 @@ static bool check_rights(MyConnection *my, bool *may_monitor, Report *report, GE
     return true;
 }
 
-static bool check_server(MyConnection *my, Report *report, GError **error)
+static bool check_server(MyConnection *my, const Intent *intent, Report *report, GError **error)
 {
     const char *logs = source_variable(my, "log_bin", error);
     bool may_monitor;
     if (logs && !my_number(logs))
         problem_fix(report_problem(report, "the source's binlog is off (log_bin)"),
                     "set log_bin, and binlog_format = ROW," IN_SETTINGS);
-    return logs && check_settings(my, report, error) &&
+    return logs && check_settings(my, intent->routes, report, error) &&
            check_rights(my, &may_monitor, report, error) &&
            (!may_monitor || (check_filters(my, report, error) && check_replica(my, report, error)));
 }
@@ -213,5 +231,6 @@ bool source_check(Connection *connection, const Intent *intent, Report *report, 
             check_columns(watched, report);
     }
     return check_versioning(my, schema, report, error) &&
-           check_cascades(my, schema, readable, report, error) && check_server(my, report, error);
+           check_cascades(my, schema, readable, report, error) &&
+           check_server(my, intent, report, error);
 }

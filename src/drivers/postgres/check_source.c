@@ -76,12 +76,13 @@ static const char tables_sql[] =
     "SELECT c.oid::regclass, quote_ident(current_user), c.relnamespace::regnamespace,"
     " NOT has_schema_privilege(c.relnamespace, 'USAGE'), NOT has_table_privilege(c.oid, 'SELECT'),"
     " row_security_active(c.oid), f.followed AND NOT pg_has_role(c.relowner, 'USAGE'),"
-    " f.followed AND (c.relreplident = 'f' OR " PG_NEEDS_FULL_IDENTITY ") AND EXISTS ("
-    "  SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT "
-    "attisdropped),"
-    " f.followed AND " PG_NEEDS_FULL_IDENTITY
-    " FROM pg_class c, LATERAL (SELECT c.oid = ANY ($2::oid[])) f(followed)"
-    " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
+    " f.followed AND (c.relreplident = 'f' OR " PG_WANTS_FULL_IDENTITY(
+        "$3") ") AND EXISTS ("
+              "  SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT "
+              "attisdropped),"
+              " f.followed AND " PG_WANTS_FULL_IDENTITY(
+                  "$3") " FROM pg_class c, LATERAL (SELECT c.oid = ANY ($2::oid[])) f(followed)"
+                        " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
 
 static const PgTableCheck table_checks[] = {
     {"role %2 may not use schema %3 on the source", "GRANT USAGE ON SCHEMA %3 TO %2;"},
@@ -91,7 +92,8 @@ static const PgTableCheck table_checks[] = {
      "make %2 a member of the table's owner, or ALTER TABLE %1 OWNER TO %2;"},
     {"%1 has a virtual generated column and needs REPLICA IDENTITY FULL: once it is published, "
      "the application's updates would fail",
-     "give it a primary key and REPLICA IDENTITY DEFAULT, or leave it out with --exclude-table"},
+     "give it a primary key, REPLICA IDENTITY DEFAULT and no filter, or leave it out with "
+     "--exclude-table"},
 };
 
 static void note_full_identities(const PGresult *result, int field, Report *report)
@@ -103,7 +105,8 @@ static void note_full_identities(const PGresult *result, int field, Report *repo
     g_autofree char *list = strings_summary(names, NAMES_SHOWN);
     if (names->len)
         strings_add(report->notes,
-                    "without a usable primary key, and so set to REPLICA IDENTITY FULL until "
+                    "without a usable primary key or with a filter, and so set to REPLICA IDENTITY "
+                    "FULL until "
                     "teardown (a brief exclusive lock, and more WAL for each update): %s",
                     list);
 }
@@ -120,6 +123,7 @@ bool pg_check_source(Connection *connection, const Intent *intent, Report *repor
     }
     g_autoptr(GPtrArray) followed = pg_published_tables(intent->routes);
     g_autofree char *read_ids = pg_table_ids(read), *followed_ids = pg_table_ids(followed);
+    g_autofree char *filtered_ids = pg_filtered_ids(intent->routes);
     if (g_strcmp0(PQparameterStatus(pg->handle, "server_encoding"), "SQL_ASCII") == 0)
         strings_add(
             report->notes,
@@ -127,7 +131,8 @@ bool pg_check_source(Connection *connection, const Intent *intent, Report *repor
     if (intent->pipeline && !check_server(pg, report, error))
         return false;
     g_autoptr(PGresult) result = pg_query(
-        pg, tables_sql, PG_PARAMETERS(read_ids, intent->pipeline ? followed_ids : "{}"), error);
+        pg, tables_sql,
+        PG_PARAMETERS(read_ids, intent->pipeline ? followed_ids : "{}", filtered_ids), error);
     if (!result)
         return false;
     pg_report_table_checks(result, table_checks, G_N_ELEMENTS(table_checks), report);

@@ -140,6 +140,12 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident) "  \
     "AND " PG_USABLE_KEY "))"
 
+/* The same, or its filter needs that; `ids` is the parameter with pg_filtered_ids. */
+#define PG_WANTS_FULL_IDENTITY(ids)                                                                \
+    "(c.relreplident <> 'f' AND c.oid = ANY (" ids "::oid[]) OR " PG_NEEDS_FULL_IDENTITY ")"
+/* The tables whose filters need whole old rows, as an array of OIDs. */
+char *pg_filtered_ids(const GPtrArray *routes);
+
 /* trace.c */
 bool pg_trace(Connection *connection, const char *pipeline, const Present *present, Trace *traces,
               size_t count, GError **error);

@@ -22,9 +22,9 @@ enum {
     "SELECT prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE "   \
     "p.pubname = " name
 /* A condition on pg_class c: however it is published, the application's updates fail. */
-#define UNPUBLISHABLE                                                                              \
+#define UNPUBLISHABLE(filtered)                                                                    \
     "c.oid IN (SELECT attrelid FROM pg_attribute WHERE attgenerated = 'v' AND NOT attisdropped) "  \
-    "AND (c.relreplident = 'f' OR " PG_NEEDS_FULL_IDENTITY ")"
+    "AND (c.relreplident = 'f' OR " PG_WANTS_FULL_IDENTITY(filtered) ")"
 
 bool pg_borrowed_identities(PgConnection *pg, GArray *ids, GString *identities, GError **error)
 {
@@ -49,9 +49,20 @@ GPtrArray *pg_published_tables(const GPtrArray *routes)
     return tables;
 }
 
+char *pg_filtered_ids(const GPtrArray *routes)
+{
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        if (route->selected->needs_old_rows)
+            g_ptr_array_add(tables, route->whole);
+    }
+    return pg_table_ids(tables);
+}
+
 /* For the tables in `ids` and those that the publication has already. */
 static bool identity_statements(PgConnection *pg, const char *pipeline, const char *ids,
-                                GPtrArray *statements, GError **error)
+                                const char *filtered, GPtrArray *statements, GError **error)
 {
     g_autoptr(PGresult) comment = pg_query(
         pg, "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname = $1",
@@ -61,17 +72,21 @@ static bool identity_statements(PgConnection *pg, const char *pipeline, const ch
             ? NULL
             : pg_query(
                   pg,
-                  "SELECT DISTINCT ON (c.oid) c.oid::regclass, " PG_NEEDS_FULL_IDENTITY ","
-                  " c.oid || '=' || coalesce(b.letter || b.index, c.relreplident::text || "
-                  "coalesce((SELECT"
-                  "  min(indexrelid) FROM pg_index WHERE indrelid = c.oid AND indisreplident), 0)),"
-                  " b.pubname = $2 FROM pg_class c LEFT JOIN " BORROWED " b ON b.relid = c.oid"
-                  " WHERE b.pubname = $2 AND c.relreplident = 'f' OR c.oid IN (SELECT "
-                  "unnest($1::oid[]) UNION " PUBLISHED(
-                      "$2") ")"
-                            " AND (b.relid IS NOT NULL OR " PG_NEEDS_FULL_IDENTITY
-                            ") ORDER BY c.oid, 4 DESC",
-                  PG_PARAMETERS(ids, pipeline), error);
+                  "SELECT DISTINCT ON (c.oid) c.oid::regclass, " PG_WANTS_FULL_IDENTITY(
+                      "$3") ","
+                            " c.oid || '=' || coalesce(b.letter || b.index, c.relreplident::text "
+                            "|| "
+                            "coalesce((SELECT"
+                            "  min(indexrelid) FROM pg_index WHERE indrelid = c.oid AND "
+                            "indisreplident), 0)),"
+                            " b.pubname = $2 FROM pg_class c LEFT JOIN " BORROWED
+                            " b ON b.relid = c.oid"
+                            " WHERE b.pubname = $2 AND c.relreplident = 'f' OR c.oid IN (SELECT "
+                            "unnest($1::oid[]) UNION " PUBLISHED(
+                                "$2") ")"
+                                      " AND (b.relid IS NOT NULL OR " PG_WANTS_FULL_IDENTITY(
+                                          "$3") ") ORDER BY c.oid, 4 DESC",
+                  PG_PARAMETERS(ids, pipeline, filtered), error);
     if (!result)
         return false;
     g_autoptr(GString) record = g_string_new(NULL);
@@ -122,8 +137,8 @@ static bool publication_statements(PgConnection *pg, const char *pipeline, const
         create_statement(pg, pipeline, statements);
 
     g_autoptr(GPtrArray) tables = pg_published_tables(routes);
-    g_autofree char *ids = pg_table_ids(tables);
-    if (!identity_statements(pg, pipeline, ids, statements, error))
+    g_autofree char *ids = pg_table_ids(tables), *filtered = pg_filtered_ids(routes);
+    if (!identity_statements(pg, pipeline, ids, filtered, statements, error))
         return false;
     for (unsigned first = 0; first < tables->len; first += TABLES_PER_STATEMENT) {
         g_autoptr(GString) list = g_string_new(NULL);
@@ -190,9 +205,9 @@ bool pg_protect(Connection *connection, const char *pipeline, GError **error)
     PgConnection *pg = pg_of(connection);
     g_autoptr(GPtrArray) drops = strings_new(), statements = strings_new();
     return (pg->version < 180000 ||
-            select_statements(pg, DROP_TABLES UNPUBLISHABLE, pipeline, NULL, drops, error)) &&
+            select_statements(pg, DROP_TABLES UNPUBLISHABLE("$2"), pipeline, "{}", drops, error)) &&
            run_all(pg, drops, error) &&
-           identity_statements(pg, pipeline, "{}", statements, error) &&
+           identity_statements(pg, pipeline, "{}", "{}", statements, error) &&
            run_all(pg, statements, error);
 }
 
@@ -254,12 +269,14 @@ static bool mend_statements(PgConnection *pg, const char *pipeline, GPtrArray *s
     return result != NULL;
 }
 
-static bool check_publishable(PgConnection *pg, const char *ids, GError **error)
+static bool check_publishable(PgConnection *pg, const char *ids, const char *filtered,
+                              GError **error)
 {
     g_autoptr(PGresult) result = pg_query(
         pg,
-        "SELECT c.oid::regclass FROM pg_class c WHERE c.oid = ANY ($1::oid[]) AND " UNPUBLISHABLE,
-        PG_PARAMETERS(ids), error);
+        "SELECT c.oid::regclass FROM pg_class c WHERE c.oid = ANY ($1::oid[]) AND " UNPUBLISHABLE(
+            "$2"),
+        PG_PARAMETERS(ids, filtered), error);
     if (!result || !PQntuples(result))
         return result != NULL;
     error_set(error, ERROR_FAILED,
@@ -295,14 +312,15 @@ bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *r
 {
     PgConnection *pg = pg_of(connection);
     g_autoptr(GPtrArray) tables = pg_published_tables(routes), statements = strings_new();
-    g_autofree char *ids = pg_table_ids(tables);
+    g_autofree char *ids = pg_table_ids(tables), *filtered = pg_filtered_ids(routes);
     g_autoptr(GError) cause = NULL;
-    if (check_publishable(pg, ids, &cause) && mend_statements(pg, pipeline, statements, &cause) &&
+    if (check_publishable(pg, ids, filtered, &cause) &&
+        mend_statements(pg, pipeline, statements, &cause) &&
         restore_statements(pg, pipeline, ids, statements, &cause) &&
         run_and_clear(pg, statements, &cause) &&
         select_statements(pg, surplus_sql, pipeline, ids, statements, &cause) &&
         run_and_clear(pg, statements, &cause) &&
-        identity_statements(pg, pipeline, ids, statements, &cause) &&
+        identity_statements(pg, pipeline, ids, filtered, statements, &cause) &&
         select_statements(pg, missing_sql, pipeline, ids, statements, &cause) &&
         run_all(pg, statements, &cause))
         return true;

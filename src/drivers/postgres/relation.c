@@ -93,7 +93,7 @@ static bool match_revision(Relation *relation, const Revision *revision)
  * `before`. Each field's `column` goes from a position in `source` to one in the result. */
 static const Table *define_table(Relation *relation, const Table *before, GPtrArray *tables)
 {
-    const Table *source = relation->route->source;
+    const Table *source = route_logged(relation->route);
     g_autofree unsigned *columns = g_new(unsigned, relation->field_count + 1);
     unsigned count = 0;
     for (unsigned i = 0; i < relation->field_count; i++)
@@ -140,9 +140,10 @@ const char *relation_bind(Relation *relation, Csn csn, GPtrArray *tables)
             field->column = successor(revision[i], field->column);
         if (field->column >= 0)
             field->column =
-                table_find_column(route->source, route->whole->columns[field->column].name);
+                table_find_column(route_logged(route), route->whole->columns[field->column].name);
     }
-    const Table *table = first < count ? define_table(relation, before, tables) : route->source;
+    const Table *table =
+        first < count ? define_table(relation, before, tables) : route_logged(route);
     unsigned identifying = 0;
     for (const Field *field = relation->fields; field < end; field++)
         identifying += field->identity && field->column >= 0 &&

@@ -25,7 +25,7 @@ static const char OBJECTS[] =
     " UNION ALL SELECT tableoid, oid, tgrelid, '', '', '', '' FROM pg_trigger"
     ") o WHERE oid >= 16384 ORDER BY tableoid <> 'pg_class'::regclass, oid";
 
-/* $1: tables without a route; $2 and $3: excluded columns; $4: tables that come without their rows;
+/* $1: tables without a route; $2 and $3: excluded columns; $4: tables that lack some rows;
  * $5: tables whose bare name changes; $6: tables with a route. */
 #define EXCLUDED_COLUMNS                                                                           \
     "SELECT attrelid, attnum FROM unnest($2::oid[], $3::name[]) x (id, name)"                      \
@@ -151,8 +151,11 @@ static PGresult *query_left_out(PgConnection *pg, const GPtrArray *routes,
         const Route *route = routes->pdata[i];
         Table *table = route->whole;
         g_ptr_array_add(routed, table);
-        if (route->structure_only && !table->partitioned)
+        if ((route->structure_only && !table->partitioned) || route->selected->filter)
             g_ptr_array_add(empty, table);
+        for (const Table *part = table;
+             route->selected->filter && part->partition && part->parents->len;)
+            g_ptr_array_add(empty, (Table *)(part = part->parents->pdata[0]));
         if (route->target_name != table->name)
             g_ptr_array_add(renamed, table);
         if (route->selected->column_count == table->column_count)

@@ -11,14 +11,14 @@ typedef struct {
     GHashTable *kept; /* the lower-case name of each table that keeps its words, to its Route */
 } Extraction;
 
-static bool refers_to_renamed(const Table *table, const GPtrArray *routes)
+static bool refers_to_changed(const Table *table, const GPtrArray *routes)
 {
     for (unsigned i = 0; i < table->foreign_keys->len; i++) {
         const ForeignKey *key = table->foreign_keys->pdata[i];
         for (unsigned j = 0; j < routes->len; j++) {
             const Route *parent = routes->pdata[j];
             if (parent->whole->name == key->parent_name &&
-                !g_str_equal(parent->target_name, key->parent_name))
+                (parent->selected->filter || !g_str_equal(parent->target_name, key->parent_name)))
                 return true;
         }
     }
@@ -219,7 +219,7 @@ Script *sqlite_extract(Connection *source, const Catalog *catalog, const GPtrArr
     Extraction extraction = {.trial.path = sqlite->path, .script = script, .kept = kept};
     for (unsigned i = 0; i < routes->len; i++) {
         Route *route = routes->pdata[i];
-        if (keeps_words(route) && !refers_to_renamed(route->whole, routes))
+        if (keeps_words(route) && !refers_to_changed(route->whole, routes))
             g_hash_table_insert(kept, g_ascii_strdown(route->whole->name, -1), route);
     }
     bool ok = sqlite3_open(":memory:", &extraction.trial.db) == SQLITE_OK ||

@@ -163,6 +163,7 @@ static int64_t layout_id(const Layout *layout)
     sqlite_append(text, "\"%w\" %u ", layout->whole->name, layout->locator_width);
     for (unsigned i = 0; i < layout->whole->key_count; i++)
         g_string_append_printf(text, "%u ", layout->whole->key[i]);
+    g_string_append(text, layout->table->needs_old_rows ? "whole " : "");
     sqlite_append_columns(text, layout->table);
     return (int64_t)table_name_id(text->str);
 }
@@ -179,7 +180,7 @@ GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GEr
         Layout *layout = g_new(Layout, 1);
         *layout = (Layout){
             .whole = route->whole,
-            .table = route->source,
+            .table = route_logged(route),
             .alias = hides_row ? SQLITE_OWN_PREFIX "row" : name,
             .key_collations = strings_new(),
             .new_columns = strings_new(),

@@ -140,7 +140,8 @@ static bool take_present(Reader *reader, Followed *followed, GError **error)
                     number_at(reader, layout->locator_width - 1, &rowid);
     if (numbered && rowid > *ceiling_of(reader, followed))
         return true;
-    bool key_only = layout->table->key_count && !(layout->by_rowid && numbered);
+    bool key_only = layout->table->key_count && !layout->table->needs_old_rows &&
+                    !(layout->by_rowid && numbered);
     const Value *row = read_row(reader, layout, key_only, error);
     return row &&
            sqlite_memory_put(reader->memory, reader->locator, layout->table, row, false, error);

@@ -56,7 +56,7 @@ bool sqlite_memory_forget(RowMemory *memory, GError **error)
  * state, size and bytes. */
 static void encode(GString *out, const Table *table, const Value *row)
 {
-    bool whole = !row_has_key(table, row);
+    bool whole = table->needs_old_rows || !row_has_key(table, row);
     out->len = 0;
     bytes_put_be(out, whole, 1);
     for (unsigned i = 0; i < (whole ? table->column_count : table->key_count); i++) {

@@ -168,7 +168,8 @@ static void write_row(const Writer *writer, Fact fact, const GString *from, cons
 {
     const Layout *layout = writer->layout;
     g_autoptr(GPtrArray) values = locator(layout, OF_TABLE);
-    bool always = fact == FACT_WRITTEN || !layout->table->key_count;
+    bool always =
+        fact == FACT_WRITTEN || !layout->table->key_count || layout->table->needs_old_rows;
     for (unsigned i = 0; (always || layout->by_rowid) && i < layout->table->column_count; i++) {
         g_autoptr(GString) column = g_string_new(NULL);
         sqlite_append(column, "\"%w\"", layout->table->columns[i].name);

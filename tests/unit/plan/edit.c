@@ -79,7 +79,8 @@ static void test_add_and_remove(void)
     Selection more = {.tables = LIST("tmp_1"),
                       .excluded_columns = LIST("tmp_1.x"),
                       .renames = LIST("tmp_1=kept"),
-                      .column_types = LIST("tmp_1.y=text"), .filters = LIST("tmp_1: x = 1")};
+                      .column_types = LIST("tmp_1.y=text"),
+                      .filters = LIST("tmp_1: x = 1")};
     for (int round = 0; round < 2; round++) {
         g_assert_true(plan_add_tables(plan, &more, catalog, &running, NULL));
         assert_routes(plan, tables, "a x, tmp_1>public.kept y:text [x = 1]");
@@ -160,11 +161,18 @@ static void test_renames(void)
          "a: id x y, b: id p q",
          "b: id p q",
          "b p:text q!"},
-        {{.filters = LIST("*: X > '1'")}, "a: id x, a: id y\"", "a: id y\", b: id x",
+        {{.filters = LIST("*: X > '1'")},
+         "a: id x, a: id y\"",
+         "a: id y\", b: id x",
          "a y\" [\"y\"\"\" > '1'], b x [X > '1']"},
-        {{.filters = LIST("a: x > 1", "a: y < 2")}, "a: id x y, b: id x z", "b: id x z",
+        {{.filters = LIST("a: x > 1", "a: y < 2")},
+         "a: id x y, b: id x z",
+         "b: id x z",
          "b x z [(\"z\" < 2) AND (x > 1)]"},
-        {{.filters = LIST("a: x < y")}, "a: id x y, a: id y x", "a: id y x", "a y x [\"y\" < \"x\"]"},
+        {{.filters = LIST("a: x < y")},
+         "a: id x y, a: id y x",
+         "a: id y x",
+         "a y x [\"y\" < \"x\"]"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Plan) plan = plan_of(cases[i].selection);
