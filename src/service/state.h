@@ -4,6 +4,7 @@
 
 #include "engine/job.h"
 #include "service/home.h"
+#include "service/store.h"
 
 typedef enum {
     RUN_LOADING,
@@ -48,8 +49,7 @@ typedef struct {
 } TableRecord;
 
 typedef struct {
-    struct sqlite3 *database;
-    char *path;
+    Store *store;
     PipelineRecord pipeline;
     GArray *tables; /* TableRecord, in the order of the routes */
     char *layout;   /* from state_set_layout, until it is saved */
@@ -76,5 +76,3 @@ void state_set_layout(State *state, const Job *job);
 bool state_read_layout(const State *state, Job *job, GError **error);
 /* The oldest trail file that some reader needs. */
 uint32_t state_needed_file(const State *state);
-/* Frees *field and sets it to a copy of `text`; returns whether that changed it. */
-bool state_set_text(char **field, const char *text);
