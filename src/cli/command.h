@@ -34,7 +34,7 @@ typedef struct {
     JobOptions options;
     uint64_t trail_file_size;
     double timeout; /* negative: none */
-    bool until_caught_up, data, json, repair, watch, yes, help, version;
+    bool until_caught_up, recover, data, json, repair, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
     char **words;              /* the arguments of a command with ANY_WORDS; NULL-terminated */

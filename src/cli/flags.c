@@ -125,6 +125,8 @@ static const Flag flags[] = {
      "split tables into parts no smaller than this", SIZE},
     {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
      "exit once the target has all that is committed now", SWITCH},
+    {"recover", FLAG_FOLLOW, AT(recover),
+     "if changes were lost, start over on the source and reload every table", SWITCH},
     {"on-schema-change", FLAG_FOLLOW, AT(options.on_schema_change),
      "follow (default), stop, or once: follow now and stop at the next", "ACTION",
      parse_on_schema_change, "follow, stop or once"},

@@ -2,6 +2,7 @@
 #include "cli/display.h"
 #include "cli/output.h"
 #include "service/pipeline.h"
+#include "service/recover.h"
 
 static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
 {
@@ -13,9 +14,8 @@ static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
              pipeline->job->source_driver->source->while_stopped, home, home);
 }
 
-static ExitStatus run(const Invocation *invocation, GError **error)
+static ExitStatus run_once(const Invocation *invocation, Home *home, bool recovers, GError **error)
 {
-    g_autoptr(Home) home = home_new(invocation->home);
     SyncRequest request = {
         .source = invocation->source,
         .target = invocation->target,
@@ -23,6 +23,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         .options = invocation->options,
         .trail_limits.file_size = invocation->trail_file_size,
         .until_caught_up = invocation->until_caught_up,
+        .recovers = recovers,
     };
     g_autoptr(Pipeline) pipeline = pipeline_open(home, &request, invocation->stop, error);
     if (!pipeline && stop_triggered(invocation->stop))
@@ -42,6 +43,19 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     if (!error_is(*error, ERROR_GAP))
         say_goodbye(invocation, pipeline);
     return ok ? EXIT_DONE : EXIT_FAILED;
+}
+
+static ExitStatus run(const Invocation *invocation, GError **error)
+{
+    g_autoptr(Home) home = home_new(invocation->home);
+    ExitStatus status = run_once(invocation, home, false, error);
+    if (!invocation->recover || !recover_is_due(home, *error, invocation->stop))
+        return status;
+    log_warning("%.*s; recovering", (int)strcspn((*error)->message, "\n"), (*error)->message);
+    g_clear_error(error);
+    home_free(home);
+    home = home_new(invocation->home);
+    return run_once(invocation, home, true, error);
 }
 
 const Command sync_command = {

@@ -176,7 +176,10 @@ static void take_baseline(Job *job, const GPtrArray *routes, const GPtrArray *fi
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
         const Fingerprint *print = g_hash_table_lookup(prints, &route->whole->id);
-        baseline_add_route(job->baseline, route, print ? print->text : NULL, i + 1);
+        Followed *followed =
+            baseline_add_route(job->baseline, route, print ? print->text : NULL, i + 1);
+        followed->edition = job->options.recovers;
+        followed->if_exists = job->options.recovers ? job->options.if_exists : IF_EXISTS_FAIL;
     }
 }
 
@@ -196,7 +199,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     if (!catalog || (resuming && !watch_check(job, source, error)))
         return false;
     catalog->dialect = source->driver->dialect;
-    GPtrArray *routes = job_plan_routes(job, catalog, !resuming, error);
+    GPtrArray *routes = job_plan_routes(job, catalog, !resuming && !job->options.recovers, error);
     if (routes && !resuming)
         take_baseline(job, routes, fingerprints);
     if (!routes || !take_routes(job, g_steal_pointer(&catalog), routes, error))
@@ -297,7 +300,10 @@ static Connection *open_same(const Endpoint *endpoint, const char *identity, Ope
         return g_steal_pointer(&connection);
     error_set(error, ERROR_FAILED, "%s is not the database that this pipeline began with",
               endpoint->url);
-    error_hint(error, "check the URL; for another database, use another --home");
+    error_hint(error, "check the URL; for another database, use another --home%s",
+               mode == OPEN_READ
+                   ? "; if it has taken the source's place, add --recover to `lockstep sync`"
+                   : "");
     return NULL;
 }
 

@@ -19,7 +19,8 @@ typedef struct {
     IfExists if_exists;
     OnSchemaChange on_schema_change;
     bool without_schema, without_data;
-    bool ordered; /* apply row by row, never folding */
+    bool recovers; /* the tables of a new baseline all come late */
+    bool ordered;  /* apply row by row, never folding */
 } JobOptions;
 
 typedef struct Job {

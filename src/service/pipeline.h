@@ -11,6 +11,7 @@ typedef struct {
     JobOptions options;
     TrailLimits trail_limits;
     bool until_caught_up;
+    bool recovers;    /* it starts over on the source: see recover.h */
     bool awaits_hold; /* it applies no more than it must until someone has held it */
 } SyncRequest;
 

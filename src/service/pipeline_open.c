@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/preflight.h"
 #include "service/keeper.h"
+#include "service/recover.h"
 
 const char *pipeline_new_name(void)
 {
@@ -22,9 +23,8 @@ void pipeline_free(Pipeline *pipeline)
 void pipeline_explain(GError **error)
 {
     if (error_is(*error, ERROR_GAP))
-        error_hint(error,
-                   "changes may be missing, so the target must be loaded again: run "
-                   "`lockstep teardown`, then `lockstep sync SOURCE TARGET --if-exists replace`");
+        error_hint(error, "changes may be missing, so the target must be loaded again: run "
+                          "`lockstep sync --recover`, which keeps it readable meanwhile");
     if (error_is(*error, ERROR_SCHEMA))
         error_hint(error, "`lockstep sync` follows schema changes; if it cannot follow this one, "
                           "run `lockstep reload TABLE`");
@@ -89,6 +89,8 @@ static bool try_preflight(Pipeline *pipeline, GError **error)
     for (;;) {
         if (!prepared)
             g_clear_pointer(&job->baseline, g_hash_table_unref);
+        if (job->options.recovers && !recover_source(job, error))
+            return false;
         g_autoptr(Report) report = report_new();
         g_autoptr(GError) cause = NULL;
         if (preflight_run(job, report, &cause) && preflight_passed(report, &cause)) {
@@ -147,6 +149,7 @@ static bool make_job(Pipeline *pipeline, Stop *stop, GError **error)
         return true;
     if (job->options.if_exists == IF_EXISTS_FAIL)
         job->options.if_exists = state->pipeline.if_exists;
+    job->options.recovers = state->pipeline.recovering;
     keeper_restore(state, job);
     return (job->source_driver = driver_for_endpoint(home->source, error)) &&
            (job->target_driver = driver_for_endpoint(home->target, error)) &&
@@ -189,7 +192,8 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
         moved |= replace_endpoint(&home->target, request->target);
     }
 
-    if (!make_job(pipeline, stop, error) || !pipeline_pass_preflight(pipeline, !moved, error) ||
+    if ((request->recovers && !recover_begin(home, pipeline->state, stop, error)) ||
+        !make_job(pipeline, stop, error) || !pipeline_pass_preflight(pipeline, !moved, error) ||
         !write_home(pipeline, error)) {
         pipeline_explain(error);
         return NULL;

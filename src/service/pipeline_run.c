@@ -9,6 +9,7 @@
 #include "engine/newcomers.h"
 #include "engine/watch.h"
 #include "service/keeper.h"
+#include "service/recover.h"
 #include "service/run.h"
 
 enum {
@@ -40,10 +41,12 @@ static bool prepare(Run *run, GError **error)
         return false;
     g_autoptr(TrailWriter) writer = trail_writer_open(trail, job->source_identity, &start,
                                                       run->pipeline->request->trail_limits, error);
-    if (!writer || !trail_writer_sync(writer, error))
+    if (!writer || !trail_writer_sync(writer, error) ||
+        (job->options.recovers && !recover_target(job, run->stop, error)))
         return false;
     PipelineRecord *record = &run->pipeline->state->pipeline;
     record->prepared = true;
+    record->recovering = job->options.recovers = false;
     record->known_at = job->known_at = start.csn;
     record->last_number = job->routes->len;
     state_set_layout(run->pipeline->state, job);

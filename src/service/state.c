@@ -13,6 +13,7 @@ static const Field pipeline_fields[] = {
     TEXT_FIELD(PipelineRecord, target_identity),
     NUMBER_FIELD(PipelineRecord, prepared),
     NUMBER_FIELD(PipelineRecord, if_exists),
+    NUMBER_FIELD(PipelineRecord, recovering),
     NUMBER_FIELD(PipelineRecord, on_schema_change),
     NUMBER_FIELD(PipelineRecord, known_at),
     NUMBER_FIELD(PipelineRecord, last_number),

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t prepared;  /* the source keeps its log, and the trail has begun */
     uint64_t if_exists; /* as the first run was told, until the target is taken over */
 
+    uint64_t recovering; /* from a gap, until it is prepared again */
     uint64_t on_schema_change;
     uint64_t known_at;    /* as in Job */
     uint64_t last_number; /* of any route that it has had */

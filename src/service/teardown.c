@@ -10,8 +10,8 @@ enum {
     PAUSE_MS = 100
 };
 
-static bool clean_source(Connection *source, const char *pipeline, bool dry_run, GPtrArray *actions,
-                         GError **error)
+bool teardown_source(Connection *source, const char *pipeline, bool dry_run, GPtrArray *actions,
+                     GError **error)
 {
     g_autoptr(GPtrArray) statements = strings_new();
     g_autoptr(GError) cause = NULL;
@@ -58,7 +58,7 @@ bool teardown_home(Home *home, bool dry_run, GPtrArray *actions, Stop *stop, GEr
     g_autoptr(GError) on_source = NULL, on_target = NULL;
     g_autoptr(Connection) source = job_open_source(job, stop, &on_source);
     if (source)
-        clean_source(source, job->pipeline, dry_run, actions, &on_source);
+        teardown_source(source, job->pipeline, dry_run, actions, &on_source);
     clean_target(home->target, job->pipeline, dry_run, actions, stop, &on_target);
     if (on_source && on_target)
         log_error("%s", on_target->message);
@@ -103,7 +103,7 @@ bool teardown_leftovers(const Endpoint *source, const Endpoint *target, bool dry
     for (unsigned i = 0; i < pipelines->len; i++) {
         const char *pipeline = pipelines->pdata[i];
         g_autoptr(GError) cause = NULL;
-        if (clean_source(connection, pipeline, dry_run, actions, &cause) &&
+        if (teardown_source(connection, pipeline, dry_run, actions, &cause) &&
             (!target || clean_target(target, pipeline, dry_run, actions, stop, &cause)))
             continue;
         if (!error_is(cause, ERROR_RETRY))

@@ -16,6 +16,8 @@ typedef struct Heritage Heritage;
 bool heritage_lock(PgConnection *pg, const Swap *swap, GError **error);
 /* Notes it all, and frees what must outlive the tables. */
 Heritage *heritage_take(PgConnection *pg, const Swap *swap, GError **error);
+/* Leaves a statement for after the swap. */
+void heritage_defer(Heritage *heritage, const char *sql);
 /* Brings back what it can of the objects that are not part of a table or view. */
 bool heritage_give_early(PgConnection *pg, Heritage *heritage, GError **error);
 /* Brings back the rest, where nothing has its name by now. */

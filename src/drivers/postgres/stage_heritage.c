@@ -92,7 +92,8 @@ static const char *const DEFINITIONS[] = {
                       "  WHERE refclassid = 1259 AND refobjid = ANY ($4::oid[]))",
 
     "SELECT 2, 'index ' || c.oid::regclass, pg_get_indexdef(c.oid) FROM pg_class c"
-    " JOIN pg_index ON indexrelid = c.oid WHERE indrelid <> ALL ($1::oid[]) AND " IN_GONE("c"),
+    " JOIN pg_index ON indexrelid = c.oid "
+    " WHERE (SELECT relkind = 'm' FROM pg_class WHERE oid = indrelid) AND " IN_GONE("c"),
 
     "SELECT 2, format('the default of %s.%s', adrelid::regclass, attname),"
     " format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', adrelid::regclass, attname,"
@@ -287,6 +288,12 @@ static bool give(PgConnection *pg, Heritage *heritage, int last, GPtrArray *fail
         }
     }
     return true;
+}
+
+void heritage_defer(Heritage *heritage, const char *sql)
+{
+    char rank[] = {'0' + RANK_PENDING, 0};
+    g_ptr_array_add(heritage->rows, g_strdupv((char *[]){rank, "", (char *)sql, NULL}));
 }
 
 bool heritage_give_early(PgConnection *pg, Heritage *heritage, GError **error)

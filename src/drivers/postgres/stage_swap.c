@@ -130,13 +130,38 @@ static bool replaces(const Swap *swap, const Route *route)
     return false;
 }
 
+/* Checking a foreign key reads its whole table, so that waits until nothing is locked. The key of a
+ * converted table comes in a block with handlers. */
+static void defer_validation(Step *step, Heritage *heritage)
+{
+    const char *block = sql_skip(step->sql, "DO");
+    g_autofree char *text = block ? token_unquote(sql_token(block)) : g_strdup(step->sql);
+    const char *name = sql_find(text, "ADD CONSTRAINT");
+    if (!name || step->route->whole->partitioned || !sql_skip(sql_token(name).end, "FOREIGN KEY"))
+        return;
+    const char *end = sql_statement_end(name) - 1;
+    g_autofree char *key = g_strndup(name, end - name), *quoted = token_text(sql_token(name));
+    if (sql_find(key, "NOT VALID") || sql_find(key, "NOT ENFORCED"))
+        return;
+    g_autofree char *validation = g_strdup_printf(
+        "ALTER TABLE %s VALIDATE CONSTRAINT %s",
+        pg_quote_qualified(step->route->target_schema, step->route->target_name), quoted);
+    heritage_defer(heritage, validation);
+    g_autofree char *sql = g_strdup_printf("%.*s NOT VALID%s", (int)(end - text), text, end);
+    g_free(step->sql);
+    step->sql = block ? pg_do_block("%s", sql) : g_steal_pointer(&sql);
+}
+
 /* A table that replaces another gets that one's grants, and not the source's. */
-static bool run_steps(PgConnection *pg, const Swap *swap, GPtrArray *not_carried, GError **error)
+static bool run_steps(PgConnection *pg, const Swap *swap, Heritage *heritage,
+                      GPtrArray *not_carried, GError **error)
 {
     g_autoptr(Script) script = script_new();
     for (unsigned i = 0; i < swap->steps->len; i++) {
         const Step *step = swap->steps->pdata[i];
         Step *copy = script_add(script, step->phase, step->route, step->label, step->sql);
+        if (step->route && step->phase == PHASE_TRIGGERS)
+            defer_validation(copy, heritage);
         for (unsigned j = 0; j < step->extras->len; j++)
             if (!sql_find(step->extras->pdata[j], "GRANT") || !replaces(swap, step->route))
                 strings_add(copy->extras, "%s", (const char *)step->extras->pdata[j]);
@@ -155,6 +180,7 @@ bool pg_swap(Connection *target, const Swap *swap, GPtrArray *not_carried, GErro
     g_autoptr(Heritage) heritage = heritage_take(pg, swap, error);
     g_autofree char *old_types = heritage ? depart(pg, swap, error) : NULL;
     return old_types && arrive(pg, swap, old_types, error) &&
-           heritage_give_early(pg, heritage, error) && run_steps(pg, swap, not_carried, error) &&
+           heritage_give_early(pg, heritage, error) &&
+           run_steps(pg, swap, heritage, not_carried, error) &&
            heritage_give(pg, heritage, swap->area, not_carried, error);
 }
