@@ -16,7 +16,7 @@ typedef struct {
     const Filtered *filtered; /* NULL: they all pass */
     Csn until;
     Upgrade *upgrade;
-    const Table *output;
+    const Table *output; /* NULL: none passes, since the table is to be loaded again */
     unsigned *positions; /* of the output's columns in the definition; NULL if they come first */
 } Binding;
 
@@ -95,13 +95,15 @@ static const Binding *find_binding(ChangeFilter *filter, const Table *definition
     g_hash_table_insert(filter->bindings, (Table *)definition, binding);
     for (unsigned i = 0; i < filter->filtered->len; i++) {
         const Filtered *filtered = &g_array_index(filter->filtered, Filtered, i);
-        if (csn <= filtered->route->valid_from)
-            binding->until = MIN(binding->until, filtered->route->valid_from);
-        else if (upgrade_concerns(filtered->route, definition, csn, &binding->until))
+        if (upgrade_concerns(filtered->route, definition, csn, &binding->until))
             binding->filtered = filtered;
     }
     if (!binding->filtered)
         return binding;
+    if (csn <= binding->filtered->route->valid_from) {
+        binding->until = MIN(binding->until, binding->filtered->route->valid_from);
+        return binding;
+    }
     if (upgrade_new(&binding->filtered->logged, definition, csn, &binding->upgrade)) {
         choose_output(filter, binding, definition);
         return binding;
@@ -202,6 +204,10 @@ bool change_filter_apply(ChangeFilter *filter, Change *change, Csn csn, Arena *a
     const Binding *binding = find_binding(filter, change->table, csn, error);
     if (!binding || !binding->filtered)
         return binding;
+    if (!binding->output) {
+        change->table = NULL;
+        return true;
+    }
     Change seen = *change;
     if (binding->upgrade)
         upgrade_change(binding->upgrade, &seen, arena);

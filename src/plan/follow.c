@@ -172,7 +172,7 @@ static void follow_filters(Group *group, const Revision *revision)
      */
     for (unsigned i = 0; i < new->len; i++) {
         const Rule *rule = new->pdata[i];
-        if (!g_ptr_array_find(old, rule, NULL) && (!rule->replaces || !old->len))
+        if (!g_ptr_array_find(of_before, rule, NULL) && (!rule->replaces || !old->len))
             g_ptr_array_add(conditions, g_strdup(rule->condition));
     }
     const char *wanted = conditions_join(conditions);

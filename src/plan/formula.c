@@ -106,7 +106,7 @@ static bool bind_column(Formula *formula, Term *term, GError **error)
     formula_fail(formula, term->start, error, "%s has no column %s", table->label, term->name);
     if (nearest.best)
         error_hint(error, "did you mean %s?", (const char *)nearest.best);
-    return (term->quoted || !nearest.best) && error_hint(error, "text goes in single quotes");
+    return term->quoted && error_hint(error, "text goes in single quotes");
 }
 
 static bool bind_argument(Formula *formula, const char *owner, Term **place, char wanted,

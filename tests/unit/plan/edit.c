@@ -185,11 +185,14 @@ static void test_renames(void)
     g_assert_true(follow(plan, "a, b", NULL) && follow(plan, "b, a", NULL));
     assert_routes(plan, "a, b", "a>public.x, b");
 
-    g_autoptr(Plan) filtered = plan_of((Selection){.filters = LIST("a: x > 1")});
+    g_autoptr(Plan) filtered = plan_of((Selection){.filters = LIST("*: x > 1")});
     for (int round = 0; round < 2; round++)
         g_assert_true(follow(filtered, "a: id x, a: id y", NULL) &&
                       follow(filtered, "a: id y, a: id x", NULL));
     assert_routes(filtered, "a: id x", "a x [\"x\" > 1]");
+    g_assert_true(follow(filtered, "a: id x, a: id z", NULL) &&
+                  follow(filtered, "a: id z, b: id z", NULL));
+    assert_routes(filtered, "b: id z", "b z [\"z\" > 1]");
 }
 
 int main(int argc, char **argv)
