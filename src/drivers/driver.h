@@ -10,6 +10,7 @@
 #include "base/stop.h"
 #include "model/change.h"
 #include "model/fit.h"
+#include "model/handover.h"
 #include "model/report.h"
 #include "model/script.h"
 #include "model/sink.h"
@@ -306,6 +307,27 @@ typedef struct {
                  GError **error);
 } TargetOps;
 
+typedef struct {
+    /* On the source. Sets `writer` to a phrase if a transaction that is still open has written one
+     * of an array of Table. ERROR_FAILED if it has no right to know. */
+    bool (*find_writer)(Connection *source, const GPtrArray *tables, char **writer, GError **error);
+    /* Appends to a GArray of Grant, in order of account. NULL in an engine without accounts. */
+    bool (*read_grants)(Connection *source, Handover *handover, GArray *grants, GError **error);
+    /* Adds what would go on writing there once the application has left. May be NULL. */
+    bool (*check_retired)(Connection *source, Report *report, GError **error);
+
+    /* On the target. A statement that keeps chores from queueing long for a lock, or NULL. */
+    const char *settings;
+    /* Adds chores for the script's steps that it lacks, but for PHASE_SEQUENCES. */
+    bool (*plan)(Connection *target, Handover *handover, GError **error);
+    /* Adds chores that give accounts of the same names those rights, and statements for accounts
+     * that are missing. NULL in an engine without accounts. */
+    bool (*grant)(Connection *target, Handover *handover, const GArray *grants, GError **error);
+    /* In an engine where `convert` makes a view of a partitioned table; otherwise NULL. */
+    const char *(*quote_name)(const char *name);
+    bool counts_only_keys; /* a counter must be the whole primary key */
+} CutoverOps;
+
 struct Driver {
     const char *dialect;        /* "postgres" */
     const char *const *schemes; /* NULL-terminated */
@@ -330,6 +352,7 @@ struct Driver {
     const SchemaOps *schema;
     const SourceOps *source;
     const TargetOps *target;
+    const CutoverOps *cutover;
     const StageOps *stage;
 };
 

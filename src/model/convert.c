@@ -135,7 +135,7 @@ static bool stores_columns(const Table *table)
     return false;
 }
 
-static bool is_partition_of(const Table *table, const Table *ancestor)
+bool is_partition_of(const Table *table, const Table *ancestor)
 {
     while (table->partition && table->parents->len) {
         table = table->parents->pdata[0];

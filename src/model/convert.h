@@ -94,6 +94,9 @@ Script *convert_schema(const Dialect *dialect, const Catalog *catalog, const GPt
 bool convert_map_column(const Dialect *dialect, const Route *route, unsigned column, Column *target,
                         GError **error);
 
+/* At any depth. */
+bool is_partition_of(const Table *table, const Table *ancestor);
+
 /* The rest is for dialects, and for the parts of the walk. */
 
 const char *spell(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -2,17 +2,17 @@
 
 #include "model/convert.h"
 
-static void task_clear(gpointer task)
+static void chore_clear(gpointer chore)
 {
-    g_ptr_array_unref(((Task *)task)->extras);
+    g_ptr_array_unref(((Chore *)chore)->extras);
 }
 
 Handover *handover_new(void)
 {
     Handover *handover = g_new0(Handover, 1);
-    for (Stage stage = 0; stage < STAGE_COUNT; stage++) {
-        handover->tasks[stage] = g_array_new(FALSE, FALSE, sizeof(Task));
-        g_array_set_clear_func(handover->tasks[stage], task_clear);
+    for (When when = 0; when < WHEN_COUNT; when++) {
+        handover->chores[when] = g_array_new(FALSE, FALSE, sizeof(Chore));
+        g_array_set_clear_func(handover->chores[when], chore_clear);
     }
     handover->not_carried = strings_new();
     handover->statements = strings_new();
@@ -21,27 +21,34 @@ Handover *handover_new(void)
 
 void handover_free(Handover *handover)
 {
-    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
-        g_array_unref(handover->tasks[stage]);
+    for (When when = 0; when < WHEN_COUNT; when++)
+        g_array_unref(handover->chores[when]);
     g_ptr_array_unref(handover->not_carried);
     g_ptr_array_unref(handover->statements);
     g_free(handover);
 }
 
-Task *handover_add(Handover *handover, Stage stage, const char *label, const char *sql)
+Chore *handover_add(Handover *handover, When when, const char *label, const char *sql)
 {
-    GArray *tasks = handover->tasks[stage];
-    Task task = {.label = intern(label), .sql = intern(sql), .extras = strings_new()};
-    g_array_append_val(tasks, task);
-    return &g_array_index(tasks, Task, tasks->len - 1);
+    GArray *chores = handover->chores[when];
+    Chore chore = {.label = intern(label), .sql = intern(sql), .extras = strings_new()};
+    g_array_append_val(chores, chore);
+    return &g_array_index(chores, Chore, chores->len - 1);
 }
 
-Task *handover_add_step(Handover *handover, Stage stage, const Step *step, const char *verb)
+Chore *handover_add_step(Handover *handover, When when, const Step *step, const char *verb)
 {
-    Task *task = handover_add(handover, stage, step->label, step->sql);
-    task->table = step->route ? step->route->target_name : NULL;
-    task->action = verb ? spell("%s %s", verb, step->label) : NULL;
-    return task;
+    Chore *chore = handover_add(handover, when, step->label, step->sql);
+    chore->table = step->route ? step->route->target_name : NULL;
+    chore->action = verb ? spell("%s %s", verb, step->label) : NULL;
+    return chore;
+}
+
+Chore *handover_add_grant(Handover *handover, const char *account, const char *sql)
+{
+    Chore *chore = handover_add(handover, WHEN_SETTLE, spell("the rights of %s", account), sql);
+    chore->action = spell("give %s the rights that it has on the source", account);
+    return chore;
 }
 
 bool handover_covers(const Handover *handover, const Step *step)

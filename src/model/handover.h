@@ -3,18 +3,18 @@
 
 #include "model/script.h"
 
-/* A task that runs outside the switch's transaction must bear being run again. */
+/* A chore that runs outside the switch's transaction must bear being run again. */
 typedef enum {
     /* In one transaction, which makes the switch. Where DDL commits by itself, each of these that
-     * would disturb apply has its opposite in STAGE_UNDO. */
-    STAGE_SWITCH,
-    STAGE_UNDO,
-    STAGE_SETTLE, /* between the switch and telling the application to move */
-    STAGE_LOCK,   /* just before that, and then in the same transaction: */
-    STAGE_REFRESH,
-    STAGE_AFTER, /* the rest of what takes time, or writes rows by itself */
-    STAGE_COUNT,
-} Stage;
+     * would disturb apply has its opposite in WHEN_UNDO. */
+    WHEN_SWITCH,
+    WHEN_UNDO,
+    WHEN_SETTLE, /* between the switch and telling the application to move */
+    WHEN_LOCK,   /* just before that, and then in the same transaction: */
+    WHEN_REFRESH,
+    WHEN_AFTER, /* the rest of what takes time, or writes rows by itself */
+    WHEN_COUNT,
+} When;
 
 /* Strings are interned, and any but `label` and `sql` may be NULL. */
 typedef struct {
@@ -22,8 +22,8 @@ typedef struct {
     const char *action; /* for people: "create trigger audit" */
     const char *manual; /* what an administrator should run if it fails */
     const char *table;  /* the target's name for the table that it is part of */
-    GPtrArray *extras;  /* as in Step; only in STAGE_SWITCH */
-} Task;
+    GPtrArray *extras;  /* as in Step; only in WHEN_SWITCH */
+} Chore;
 
 /* A right that an account has on the source, by whatever way. Strings are interned. */
 typedef struct {
@@ -42,7 +42,7 @@ typedef struct {
     bool same_engine;
     bool returns; /* the target is the database that the source was once cut over from */
 
-    GArray *tasks[STAGE_COUNT]; /* Task */
+    GArray *chores[WHEN_COUNT]; /* Chore */
     bool final;                 /* apply cannot go on after the switch, even if it is undone */
     GPtrArray *not_carried;
     GPtrArray *statements; /* for an administrator to run on the target */
@@ -52,9 +52,10 @@ Handover *handover_new(void);
 void handover_free(Handover *handover);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Handover, handover_free)
 
-/* The task stays where it is until another is added to its stage. */
-Task *handover_add(Handover *handover, Stage stage, const char *label, const char *sql);
+/* The chore stays where it is until another is added beside it. */
+Chore *handover_add(Handover *handover, When when, const char *label, const char *sql);
 /* The step's statements without its extras. A `verb` lists it among the actions. */
-Task *handover_add_step(Handover *handover, Stage stage, const Step *step, const char *verb);
+Chore *handover_add_step(Handover *handover, When when, const Step *step, const char *verb);
+Chore *handover_add_grant(Handover *handover, const char *account, const char *sql);
 /* False for a step of a table that its owner made, and so will complete. */
 bool handover_covers(const Handover *handover, const Step *step);

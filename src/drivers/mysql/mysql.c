@@ -1,4 +1,5 @@
 /* The MySQL and MariaDB driver's function tables, and its plain SQL. */
+#include "drivers/mysql/cutover.h"
 #include "drivers/mysql/parts.h"
 
 #define CREATE_TABLE "CREATE TABLE "
@@ -114,4 +115,5 @@ const Driver mysql_driver = {
     .source = &my_source_ops,
     .target = &my_target_ops,
     .stage = &my_stage_ops,
+    .cutover = &my_cutover_ops,
 };

@@ -1,4 +1,5 @@
 /* The PostgreSQL driver's function tables, and its plain SQL. */
+#include "drivers/postgres/cutover.h"
 #include "drivers/postgres/parts.h"
 
 static bool sql_query(Connection *connection, const char *sql, const char *const *parameters,
@@ -125,4 +126,5 @@ const Driver postgres_driver = {
     .source = &source_ops,
     .target = &target_ops,
     .stage = &pg_stage_ops,
+    .cutover = &pg_cutover_ops,
 };

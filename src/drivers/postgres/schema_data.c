@@ -15,10 +15,12 @@ static const char SEQUENCES[] =
     " WHERE " PG_USER_SCHEMA " ORDER BY n.nspname, c.relname";
 
 /* Takes a list of (name, table, column, last value, called). A column's sequence may have another
- * name on the target. One that is ahead of the source's stays there, unless it was never used. */
+ * name on the target. One that is ahead of the source's stays there, unless it was never used or
+ * goes round. */
 static const char SET_SEQUENCES[] =
     "\nDECLARE\n"
-    "  wanted record; target regclass; step bigint; first bigint; last numeric; called boolean;\n"
+    "  wanted record; cycles boolean;\n"
+    "  target regclass; step bigint; first bigint; last numeric; called boolean;\n"
     "BEGIN\n"
     "  FOR wanted IN SELECT * FROM (VALUES%s\n"
     "  ) v (name, owner, owner_column, last, called) LOOP BEGIN\n"
@@ -28,12 +30,13 @@ static const char SET_SEQUENCES[] =
     "      WHERE a.attrelid = to_regclass(wanted.owner) AND a.attname = wanted.owner_column::name\n"
     "        AND d.classid = 1259 AND (SELECT true FROM pg_sequence WHERE seqrelid = d.objid)\n"
     "      ORDER BY d.objid = to_regclass(wanted.name) DESC LIMIT 1), to_regclass(wanted.name));\n"
-    "    SELECT seqincrement, seqstart INTO step, first FROM pg_sequence WHERE seqrelid = target;\n"
+    "    SELECT seqincrement, seqstart, seqcycle INTO step, first, cycles\n"
+    "    FROM pg_sequence WHERE seqrelid = target;\n"
     "    IF NOT FOUND THEN\n"
     "      RAISE undefined_table USING MESSAGE = 'the target has no such sequence';\n"
     "    END IF;\n"
     "    EXECUTE 'SELECT last_value, is_called FROM ' || target INTO last, called;\n"
-    "    IF (NOT called AND last = first) OR sign(step::numeric) *\n"
+    "    IF cycles OR (NOT called AND last = first) OR sign(step::numeric) *\n"
     "        (wanted.last - last + step::numeric * (wanted.called::int - called::int)) >= 0 THEN\n"
     "      PERFORM setval(target, wanted.last, wanted.called);\n"
     "    END IF;\n"

@@ -5,6 +5,7 @@
 
 #define EXISTS_ALREADY                                                                             \
     "duplicate_object OR duplicate_table OR duplicate_schema OR duplicate_function"                \
+    " OR unique_violation" /* as text search objects put it */                                     \
     " OR unique_violation"
 /* A right is missing, or something that was not carried either. */
 #define CANNOT_BE_CARRIED                                                                          \

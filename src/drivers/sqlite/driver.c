@@ -1,4 +1,5 @@
 /* The SQLite driver's function tables. */
+#include "drivers/sqlite/cutover.h"
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
 
@@ -53,4 +54,5 @@ const Driver sqlite_driver = {
     .source = &source_ops,
     .target = &target_ops,
     .stage = &sqlite_stage_ops,
+    .cutover = &sqlite_cutover_ops,
 };
