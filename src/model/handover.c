@@ -39,6 +39,7 @@ Chore *handover_add(Handover *handover, When when, const char *label, const char
 Chore *handover_add_step(Handover *handover, When when, const Step *step, const char *verb)
 {
     Chore *chore = handover_add(handover, when, step->label, step->sql);
+    chore->phase = step->phase;
     chore->table = step->route ? step->route->target_name : NULL;
     chore->action = verb ? spell("%s %s", verb, step->label) : NULL;
     return chore;

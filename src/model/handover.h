@@ -22,8 +22,12 @@ typedef struct {
     const char *action; /* for people: "create trigger audit" */
     const char *manual; /* what an administrator should run if it fails */
     const char *table;  /* the target's name for the table that it is part of */
+    Phase phase;        /* of its step */
     GPtrArray *extras;  /* as in Step; only in WHEN_SWITCH */
 } Chore;
+
+/* Stands in statements for the account of an application that has had none. */
+#define HANDOVER_UNKNOWN_ACCOUNT "YOUR_APPLICATION"
 
 /* A right that an account has on the source, by whatever way. Strings are interned. */
 typedef struct {

@@ -57,6 +57,12 @@ void strings_add(GPtrArray *strings, const char *format, ...)
     va_end(arguments);
 }
 
+void strings_extend(GPtrArray *strings, const GPtrArray *more)
+{
+    for (unsigned i = 0; i < more->len; i++)
+        g_ptr_array_add(strings, g_strdup(more->pdata[i]));
+}
+
 char *strings_summary(const GPtrArray *strings, unsigned limit)
 {
     GString *out = g_string_new(NULL);

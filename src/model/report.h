@@ -28,5 +28,7 @@ void problem_fix(Problem *problem, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Lists of strings that they own. */
 GPtrArray *strings_new(void);
 void strings_add(GPtrArray *strings, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Appends copies. */
+void strings_extend(GPtrArray *strings, const GPtrArray *more);
 /* "a, b, c and 7 more", showing at most `limit`. */
 char *strings_summary(const GPtrArray *strings, unsigned limit);

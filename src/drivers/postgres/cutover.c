@@ -59,7 +59,7 @@ static bool is_lacking(const Planner *planner, const Step *step, const Route *ro
 static Chore *add_whole(Handover *handover, const Step *step, const char *verb)
 {
     Chore *chore = handover_add_step(handover, WHEN_SWITCH, step, verb);
-    g_ptr_array_extend(chore->extras, step->extras, (GCopyFunc)(GCallback)g_strdup, NULL);
+    strings_extend(chore->extras, step->extras);
     return chore;
 }
 
