@@ -54,7 +54,9 @@ Decimal decimal_add(Decimal a, Decimal b, Arena *arena)
 Decimal decimal_multiply(Decimal a, Decimal b, Arena *arena)
 {
     int count = a.count + b.count;
-    char *digits = memset(arena_alloc(arena, count), '0', count);
+    char *digits = arena_alloc(arena, count);
+    for (int i = 0; i < count; i++)
+        digits[i] = '0';
     for (int i = a.count - 1; i >= 0; i--) {
         int carry = 0;
         for (int j = b.count - 1; j >= 0; j--, carry /= 10) {

@@ -43,7 +43,8 @@ static const char *convert(ValueKind from, ValueKind to, Arena *arena, Value *va
 static Outcome apply_cast(const Term *term, const Value *arguments, Arena *arena)
 {
     Value value = arguments[0];
-    return convert(term->arguments[0]->kind, term->kind, arena, &value)
+    ValueKind from = term->arguments[0]->kind;
+    return convert(from == KIND_BYTES ? KIND_TEXT : from, term->kind, arena, &value)
                ? outcome_invalid("a value cannot be converted")
                : outcome_of(value);
 }
@@ -86,7 +87,10 @@ static bool bind_cast(Formula *formula, Term *term, GError **error)
     if (argument->untyped || !from)
         return term_convert(formula, term->arguments, to, error);
     bool spelt_alike = from == KIND_INTEGER || from == KIND_DATE || from >= KIND_UUID;
-    return from == to || (to == KIND_TEXT && spelt_alike) ||
+    /* A SQLite column without a type reads as bytes. */
+    bool spells = from == KIND_TEXT ||
+                  (from == KIND_BYTES && argument->column && argument->column->may_misfit);
+    return from == to || spells || (to == KIND_TEXT && spelt_alike) ||
            (from <= KIND_INTEGER && (to == KIND_INTEGER || to == KIND_DECIMAL)) ||
            (kind_is_moment(from) && kind_is_moment(to)) ||
            formula_fail(formula, argument->start, error,

@@ -11,6 +11,7 @@ typedef struct {
     Arena *arena;
 } Scope;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the tables read best in this order */
 typedef struct {
     const char *name;
     /* What each argument must be: t text, i integer, n number, m date or timestamp, b condition,

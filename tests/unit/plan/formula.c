@@ -51,6 +51,8 @@ static void make_row(void)
     row[table->column_count - 1] = ABSENT_VALUE;
     add_column("junk", KIND_INTEGER, NULL)->may_misfit = true;
     row[table->column_count - 1] = misfit_wrap(&arena, KIND_TEXT, value_of("abc", 3));
+    add_column("loose", KIND_BYTES, NULL)->may_misfit = true;
+    row[table->column_count - 1] = misfit_wrap(&arena, KIND_INTEGER, row[0]);
     add_column("iso", KIND_TIMESTAMP, NULL)->may_misfit = true;
     row[table->column_count - 1] = misfit_wrap(&arena, KIND_TEXT, value_of("2024-01-02T03:04", 16));
 }
@@ -127,6 +129,8 @@ static void test_values(void)
         {"coalesce(gone, 1)", "absent"},
         {"junk > 1 AND gone > 1", "invalid"},
         {"big + 1", "invalid"},
+        {"s::date", "invalid"},
+        {"loose::int + 1", "8"},
         {"big::numeric + 1", "9223372036854775808"},
         {"-n % 4", "-3"},
         {"div(-n, 2)", "-3"},
