@@ -81,8 +81,11 @@ ROWS = [
         partial(engine_trials.load, MARIADB, MARIADB), LOADING_MB,
         [Goal(ours, peer, bound) for ours in (SYNC, COPY)
          for peer, bound in ((MARIADB_DUMP, 2), (MYDUMPER, 1.4))]),
-    Row("maria-pg-verify", "Verify 2M rows, MariaDB against PostgreSQL",
-        partial(engine_trials.verify, MARIADB, POSTGRES), LOADING_MB, [Goal(VERIFY, CLIENTS, 1)]),
+    *(Row(name, f"Verify 2M rows, {source} against {target}",
+          partial(engine_trials.verify, source, target), LOADING_MB, [Goal(VERIFY, CLIENTS, bound)])
+      for name, source, target, bound in (("maria-pg-verify", MARIADB, POSTGRES, 1),
+                                          ("pg-maria-verify", POSTGRES, MARIADB, 1),
+                                          ("maria-verify", MARIADB, MARIADB, None))),
     *(Row(name, f"Catch up 200k oltp_write_only transactions, {source} to {target}",
           partial(engine_trials.catch_up, source, target), FOLLOWING_MB,
           [Goal(SYNC, peer, bound) for peer in peers])

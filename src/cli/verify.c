@@ -1,94 +1,7 @@
-#include "engine/verify.h"
-
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/output.h"
-#include "engine/watch.h"
-#include "service/control.h"
-#include "service/pipeline.h"
-
-typedef struct {
-    Job *job;
-    GPtrArray *comparisons;
-    GPtrArray *progress; /* the TableProgress of each comparison */
-} Verification;
-
-/* Generated columns are compared where the target has them. */
-static Comparison *compare_route(const Job *job, const Route *route, GError **error)
-{
-    if (!route->existing)
-        return comparison_new(route->source, NULL);
-    const Table *selected = route->selected;
-    g_autofree unsigned *columns = g_new(unsigned, selected->column_count + 1);
-    unsigned count = 0;
-    for (unsigned i = 0; i < selected->column_count; i++)
-        if (!selected->columns[i].generated ||
-            job_find_column(job, route->existing, selected->columns[i].name) >= 0)
-            columns[count++] = i;
-    g_autoptr(Table) source = table_project(selected, columns, count);
-    g_autoptr(Table) target = job_match_columns(job, source, route->existing, error);
-    if (!target) {
-        error_hint(error, "add it there, or leave it out with --exclude-column");
-        return NULL;
-    }
-    Comparison *comparison = comparison_new(source, target);
-    comparison->adapter = adapter_new(job->source_driver, job->target_driver, source, target);
-    return comparison;
-}
-
-/* With a home, the selection flags narrow the pipeline's own tables. */
-static GHashTable *narrow(const Job *job, const Selection *selection, GError **error)
-{
-    g_autoptr(Plan) plan = plan_from_selection(selection, error);
-    Naming naming = {job->source_driver->default_schema, job->source_driver->default_schema,
-                     .strict = true};
-    g_autoptr(GPtrArray) routes = plan ? plan_resolve(plan, job->catalog, &naming, error) : NULL;
-    if (!routes)
-        return NULL;
-    GHashTable *wanted = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < routes->len; i++)
-        if (!((Route *)routes->pdata[i])->structure_only)
-            g_hash_table_add(wanted, ((Route *)routes->pdata[i])->whole);
-    return wanted;
-}
-
-static bool plan_comparisons(Verification *verification, const Selection *narrower, GError **error)
-{
-    Job *job = verification->job;
-    g_autoptr(Connection) source = job_open_source(job, job->stop, error);
-    g_autoptr(Connection) target =
-        source ? connection_open(job->target, OPEN_READ, job->stop, error) : NULL;
-    if (!target || !job_resolve(job, source, target->driver, error) ||
-        !job_find_targets(job, target, error))
-        return false;
-    g_autoptr(GHashTable) wanted = narrower ? narrow(job, narrower, error) : NULL;
-    if (narrower && !wanted)
-        return false;
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        if (!route->source || (wanted && !g_hash_table_contains(wanted, route->whole))) {
-            route->progress->name = NULL;
-            continue;
-        }
-        Comparison *comparison = compare_route(job, route, error);
-        if (!comparison)
-            return false;
-        g_ptr_array_add(verification->comparisons, comparison);
-        g_ptr_array_add(verification->progress, route->progress);
-    }
-    if (wanted && !verification->comparisons->len)
-        return error_set(error, ERROR_FAILED,
-                         "the selection matches none of the pipeline's tables");
-    return true;
-}
-
-static void count_rows(void *context, unsigned comparison, size_t rows, size_t bytes)
-{
-    TableProgress *table = ((Verification *)context)->progress->pdata[comparison];
-    table->rows += rows;
-    table->bytes += bytes;
-    table->state = table->rows >= table->expected_rows ? TABLE_LOADED : TABLE_LOADING;
-}
+#include "service/audit.h"
 
 static const char *const difference_names[] = {"missing", "extra", "different"};
 
@@ -106,22 +19,33 @@ static json_t *sample_json(const Sample *sample)
                      output_json_text(sample->key), "columns", columns);
 }
 
-static void print_json(const GPtrArray *comparisons, bool equal)
+static json_t *table_json(const AuditedTable *table, bool repair)
+{
+    const Comparison *found = table->found;
+    json_t *samples = json_array();
+    for (unsigned i = 0; i < found->samples->len; i++)
+        json_array_append_new(samples, sample_json(found->samples->pdata[i]));
+    json_t *json = json_pack(
+        "{so sb sb sb sI sI sI sI sI so}", "name", output_json_text(found->source->label), "equal",
+        table->equal, "behind", table->behind, "on_target", found->target != NULL, "source_rows",
+        (json_int_t)found->source_rows, "target_rows", (json_int_t)found->target_rows, "missing",
+        (json_int_t)found->missing, "extra", (json_int_t)found->extra, "different",
+        (json_int_t)found->different, "samples", samples);
+    if (repair)
+        json_object_set_new(
+            json, "repair",
+            json_pack("{sI sI sI so}", "inserted", (json_int_t)table->mended[DIFFERENCE_MISSING],
+                      "deleted", (json_int_t)table->mended[DIFFERENCE_EXTRA], "updated",
+                      (json_int_t)table->mended[DIFFERENCE_DIFFERENT], "error",
+                      table->equal ? json_null() : output_json_text(table->obstacle)));
+    return json;
+}
+
+static void print_json(const Audit *audit, bool equal, bool repair)
 {
     json_t *tables = json_array();
-    for (unsigned i = 0; i < comparisons->len; i++) {
-        const Comparison *table = comparisons->pdata[i];
-        json_t *samples = json_array();
-        for (unsigned j = 0; j < table->samples->len; j++)
-            json_array_append_new(samples, sample_json(table->samples->pdata[j]));
-        json_array_append_new(
-            tables,
-            json_pack("{so sb sI sI sI sI sI so}", "name", output_json_text(table->source->label),
-                      "on_target", table->target != NULL, "source_rows",
-                      (json_int_t)table->source_rows, "target_rows", (json_int_t)table->target_rows,
-                      "missing", (json_int_t)table->missing, "extra", (json_int_t)table->extra,
-                      "different", (json_int_t)table->different, "samples", samples));
-    }
+    for (unsigned i = 0; i < audit->tables->len; i++)
+        json_array_append_new(tables, table_json(audit->tables->pdata[i], repair));
     output_json(json_pack("{sb so}", "equal", equal, "tables", tables), false);
 }
 
@@ -141,98 +65,146 @@ static void print_samples(const Comparison *table)
     }
 }
 
-static void print_text(const GPtrArray *comparisons, unsigned differing)
+static void print_repair(const AuditedTable *table)
 {
-    g_autoptr(GPtrArray) grid = grid_new();
-    uint64_t rows = 0;
-    grid_add(grid, "Table", "Source rows", "Target rows", "Missing", "Extra", "Different", NULL);
-    for (unsigned i = 0; i < comparisons->len; i++) {
-        const Comparison *table = comparisons->pdata[i];
-        rows += table->source_rows;
-        grid_add(grid, table->source->label, short_count(table->source_rows).text,
-                 short_count(table->target_rows).text, short_count(table->missing).text,
-                 short_count(table->extra).text, short_count(table->different).text, NULL);
-    }
-    grid_print(grid, 1);
-    for (unsigned i = 0; i < comparisons->len; i++)
-        if (!comparison_equal(comparisons->pdata[i]))
-            print_samples(comparisons->pdata[i]);
-    const char *plural = comparisons->len == 1 ? "" : "s";
-    if (differing)
-        output_styled(stdout, STYLE_RED, "\nDifferences in %u of %u table%s.\n", differing,
-                      comparisons->len, plural);
-    else
-        output_styled(stdout, STYLE_GREEN, "\nEqual: %u table%s, %s rows.\n", comparisons->len,
-                      plural, short_count(rows).text);
+    const uint64_t *mended = table->mended;
+    if (mended[DIFFERENCE_MISSING] || mended[DIFFERENCE_EXTRA] || mended[DIFFERENCE_DIFFERENT])
+        output_styled(stdout, STYLE_PLAIN, "  %s %s: %s inserted, %s deleted, %s updated\n",
+                      table->behind ? "brought up to date" : "mended", table->found->source->label,
+                      short_count(mended[DIFFERENCE_MISSING]).text,
+                      short_count(mended[DIFFERENCE_EXTRA]).text,
+                      short_count(mended[DIFFERENCE_DIFFERENT]).text);
+    if (!table->equal)
+        output_styled(stdout, STYLE_RED, "  not mended: %s\n", table->obstacle);
 }
 
-static Job *job_of_home(const Invocation *invocation, Home *home, Plan *given, GError **error)
+static void print_tables(const Audit *audit, bool repair)
 {
-    const Selection *selection = &invocation->selection;
-    if (selection->renames || selection->excluded_columns) {
-        error_set(error, ERROR_USAGE,
-                  "--rename and --exclude-column need SOURCE TARGET: a pipeline "
-                  "is verified with its own");
-        return NULL;
+    g_autoptr(GPtrArray) grid = grid_new();
+    grid_add(grid, "Table", "Source rows", "Target rows", "Missing", "Extra", "Different", NULL);
+    for (unsigned i = 0; i < audit->tables->len; i++) {
+        const AuditedTable *table = audit->tables->pdata[i];
+        const Comparison *found = table->found;
+        grid_add(grid, found->source->label, short_count(found->source_rows).text,
+                 short_count(found->target_rows).text,
+                 table->behind ? "behind" : short_count(found->missing).text,
+                 table->behind ? "-" : short_count(found->extra).text,
+                 table->behind ? "-" : short_count(found->different).text, NULL);
     }
-    bool running = home_is_locked(home);
-    if (running ? !control_wait(home, invocation->timeout, invocation->stop, error)
-                : !home_require_pipeline(home, error) || !home_read_plan(home, error))
-        return NULL;
-    if (!running)
-        log_warning("the pipeline is not running, so the target may be behind");
-    plan_take_choices(home->plan, given);
-    g_autoptr(State) state = state_open(home, error);
-    return state ? state_job(state, home, invocation->stop) : NULL;
+    grid_print(grid, 1);
+    for (unsigned i = 0; i < audit->tables->len; i++) {
+        const AuditedTable *table = audit->tables->pdata[i];
+        if (!comparison_equal(table->found) && !table->behind)
+            print_samples(table->found);
+        if (repair)
+            print_repair(table);
+    }
+}
+
+static void print_verdict(const Audit *audit, bool repair)
+{
+    unsigned count = audit->tables->len, differing = 0, behind = 0, mended = 0;
+    uint64_t rows = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const AuditedTable *table = audit->tables->pdata[i];
+        rows += table->found->source_rows;
+        if (!table->equal)
+            ++*(table->behind && !repair ? &behind : &differing);
+        mended += table->equal && table->mendings && !comparison_equal(table->found);
+    }
+    const char *plural = count == 1 ? "" : "s";
+    output_styled(stdout, STYLE_PLAIN, "\n");
+    if (mended)
+        output_styled(stdout, STYLE_GREEN, "Mended %u of %u table%s.\n", mended, count, plural);
+    if (behind)
+        output_styled(stdout, STYLE_YELLOW,
+                      "The target is behind in %u of %u table%s, which cannot be judged yet.\n",
+                      behind, count, plural);
+    if (differing)
+        output_styled(stdout, STYLE_RED, "Differences in %u of %u table%s.\n", differing, count,
+                      plural);
+    if (!differing && !behind)
+        output_styled(stdout, STYLE_GREEN, "Equal: %u table%s, %s rows.\n", count, plural,
+                      short_count(rows).text);
+}
+
+static void advise(const Audit *audit, bool repair)
+{
+    bool behind = false, damaged = false;
+    for (unsigned i = 0; i < audit->tables->len; i++) {
+        const AuditedTable *table = audit->tables->pdata[i];
+        *(table->behind ? &behind : &damaged) |= !table->equal;
+    }
+    if (!repair && audit->refusal)
+        log_warning("the pipeline cannot go on: %s\nhint: run `lockstep verify --repair` and then "
+                    "`lockstep sync`",
+                    audit->refusal);
+    else if (!repair && behind)
+        log_warning("the pipeline is not running, and the target is behind\nhint: start it with "
+                    "`lockstep sync`, and verify while it runs");
+    else if (!repair && damaged)
+        log_info("hint: with --repair, verify makes the target's rows equal to the source's");
+    else if (audit->stopped)
+        log_info("the pipeline is not running; `lockstep sync` resumes it");
+}
+
+static void show_progress(void *context, Job *job)
+{
+    Display **display = context;
+    g_clear_pointer(display, display_stop);
+    *display = job ? display_start(job, "comparing") : NULL;
 }
 
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
-    g_autoptr(Home) home = home_new(invocation->home);
-    g_autoptr(Plan) plan = plan_from_selection(&invocation->selection, error);
-    g_autoptr(Job) job = !plan                ? NULL
-                         : invocation->source ? job_new(invocation->source, invocation->target,
-                                                        plan, invocation->stop)
-                                              : job_of_home(invocation, home, plan, error);
-    g_autoptr(GPtrArray) comparisons =
-        g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
-    g_autoptr(GPtrArray) progress = g_ptr_array_new();
-    Verification verification = {job, comparisons, progress};
-    bool narrowed = !invocation->source && !selection_is_empty(&invocation->selection);
-    if (!job)
-        return EXIT_FAILED;
-    if (!plan_comparisons(&verification, narrowed ? &invocation->selection : NULL, error)) {
-        pipeline_explain(error);
+    const Selection *selection = &invocation->selection;
+    if (!invocation->source &&
+        (selection->renames || selection->excluded_columns || selection->filters)) {
+        error_set(error, ERROR_USAGE,
+                  "--rename, --exclude-column and --where need SOURCE TARGET: a pipeline "
+                  "is verified with its own");
         return EXIT_FAILED;
     }
-    Display *display = display_start(job, "comparing");
-    bool ok = verify_run(job->source, job->target, comparisons, invocation->options.jobs,
-                         count_rows, &verification, job->stop, error);
-    display_stop(display);
-    if (!ok)
+    g_autoptr(Home) home = home_new(invocation->home);
+    Display *display = NULL;
+    AuditRequest request = {
+        .source = invocation->source,
+        .target = invocation->target,
+        .home = home,
+        .selection = selection,
+        .jobs = invocation->options.jobs,
+        .timeout = invocation->timeout,
+        .repair = invocation->repair,
+        .stop = invocation->stop,
+        .show = show_progress,
+        .context = &display,
+    };
+    g_autoptr(Audit) audit = audit_run(&request, error);
+    if (!audit)
         return EXIT_FAILED;
-
-    unsigned differing = 0;
-    for (unsigned i = 0; i < comparisons->len; i++)
-        differing += !comparison_equal(comparisons->pdata[i]);
-    if (invocation->json)
-        print_json(comparisons, !differing);
-    else
-        print_text(comparisons, differing);
+    bool equal = true;
+    for (unsigned i = 0; i < audit->tables->len; i++)
+        equal &= ((AuditedTable *)audit->tables->pdata[i])->equal;
+    if (invocation->json) {
+        print_json(audit, equal, request.repair);
+    } else {
+        print_tables(audit, request.repair);
+        print_verdict(audit, request.repair);
+    }
     fflush(stdout);
-    if (differing && !invocation->source)
-        log_info("note: rows that were written while verify ran show as differences too");
-    return differing ? EXIT_FINDING : EXIT_DONE;
+    advise(audit, request.repair);
+    return equal ? EXIT_DONE : EXIT_FINDING;
 }
 
 const Command verify_command = {
     .name = "verify",
     .arguments = "[SOURCE TARGET]",
     .endpoints = TAKES(0) | TAKES(2),
-    .flags = FLAG_HOME | FLAG_SELECTION | FLAG_JOBS | FLAG_JSON | FLAG_TIMEOUT,
-    .summary = "compare every value of every row",
-    .description = "Compares the home's pipeline, once it has caught up, or any two databases. "
-                   "Nothing\nshould be writing to them. Exits with 3 if they differ.",
+    .flags = FLAG_HOME | FLAG_SELECTION | FLAG_JOBS | FLAG_JSON | FLAG_TIMEOUT | FLAG_REPAIR,
+    .summary = "compare every value of every row, and mend what differs",
+    .description = "Compares the home's pipeline at one cut, while the application writes, or any "
+                   "two\ndatabases at rest. Exits with 3 if they differ; with --repair, if they "
+                   "still do.",
     .example = "lockstep verify postgres://app@localhost/shop sqlite:shop.db",
     .run = run,
 };

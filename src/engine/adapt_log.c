@@ -45,7 +45,7 @@ bool load_log_add(LoadLog *log, const Job *job, const Adapter *adapter, const GA
 {
     g_autoptr(GString) text = g_string_new(NULL);
     for (unsigned i = 0; i < bad->len; i++) {
-        g_string_append(text, "Coerced in the load: ");
+        g_string_append_printf(text, "Coerced in %s: ", log->occasion ?: "the load");
         adapter_describe(adapter, &g_array_index(bad, BadValue, i), text);
     }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&log->lock);

@@ -12,6 +12,7 @@
 typedef struct {
     GMutex lock;
     FILE *spool;
+    const char *occasion; /* NULL for "the load" */
 } LoadLog;
 
 bool load_log_add(LoadLog *log, const Job *job, const Adapter *adapter, const GArray *bad,

@@ -3,9 +3,13 @@
  * The first pass adds each row's hash into a bucket chosen by its key, and subtracts the target's.
  * A sum, unlike XOR, counts twins. If every bucket ends at zero, the table is equal. Otherwise a
  * second pass collects the digests of the rows in the other buckets, and sorting them gives exact
- * counts. A third fetches the samples. */
+ * counts. A third fetches the samples.
+ *
+ * Where the servers can do the first pass, the later ones read only the buckets that differ. The
+ * rows in the others cancel out, so the counts are exact however a server chooses buckets. */
 #include "engine/verify.h"
 
+#include "engine/verify_fetch.h"
 #include "engine/verify_sample.h"
 #include "engine/verify_sort.h"
 
@@ -14,6 +18,7 @@ enum {
     ASSUMED_ROW_BYTES = 100,
     LEAST_BUCKETS = 16,
     MOST_BUCKETS = 32 * 1024,    /* of one table, so that they stay in the processor's cache */
+    MOST_SERVER_BUCKETS = 2048,  /* each chunk sends them all */
     BUCKET_BUDGET = 512 * 1024,  /* of all tables: 12 MB */
     SORT_CAPACITY = 1024 * 1024, /* 32 MB */
 };
@@ -26,6 +31,7 @@ typedef struct {
 typedef struct {
     Bucket *buckets;
     uint32_t bucket_count;
+    Buckets *in_servers; /* NULL if rows are hashed here */
     bool needs_sorting;
     RowDigest first_rows[SAMPLES_OF_A_KIND]; /* to serve as samples if a side is empty */
 } Tally;
@@ -34,16 +40,16 @@ typedef struct {
 typedef struct {
     Suspect last;
     int64_t balance; /* of the last row: copies on the source, less those on the target */
-    uint64_t unmatched[SIDE_COUNT], rows[SIDE_COUNT];
+    uint64_t unmatched[SIDE_COUNT], rows[SIDE_COUNT], total[SIDE_COUNT];
 } KeyGroup;
 
 typedef struct {
-    GPtrArray *comparisons;
+    const GPtrArray *comparisons;
     Tally *tallies;
-    VerifyProgress progress;
-    void *context;
+    Arena *arena;
     Sorter *sorter;
     Sampler *sampler;
+    Fetcher *fetcher;
     KeyGroup group;
 } Verification;
 
@@ -62,7 +68,13 @@ void comparison_free(Comparison *comparison)
     table_unref(comparison->target);
     g_ptr_array_unref(comparison->samples);
     adapter_free(comparison->adapter);
+    g_clear_error(&comparison->failure);
     g_free(comparison);
+}
+
+GPtrArray *comparisons_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
 }
 
 bool comparison_equal(const Comparison *comparison)
@@ -79,8 +91,9 @@ static uint64_t buckets_wanted(const Comparison *comparison)
     return target ? MIN(MAX(rows, target->rows) / ROWS_A_BUCKET, MOST_BUCKETS) : 0;
 }
 
-static Tally *tallies_new(const GPtrArray *comparisons, Arena *arena)
+static Tally *tallies_new(Scanner *scanner, Arena *arena)
 {
+    const GPtrArray *comparisons = scanner_comparisons(scanner);
     uint64_t total = 0;
     for (unsigned i = 0; i < comparisons->len; i++)
         total += buckets_wanted(comparisons->pdata[i]);
@@ -88,7 +101,12 @@ static Tally *tallies_new(const GPtrArray *comparisons, Arena *arena)
     for (unsigned i = 0; i < comparisons->len; i++) {
         uint64_t wanted = buckets_wanted(comparisons->pdata[i]);
         uint32_t count = MAX(wanted * BUCKET_BUDGET / MAX(total, BUCKET_BUDGET), LEAST_BUCKETS);
-        tallies[i] = (Tally){.buckets = arena_new(arena, Bucket, count), .bucket_count = count};
+        Buckets *in_servers = scanner_buckets(scanner, i);
+        if (in_servers) {
+            count = MIN(1U << (g_bit_storage(count) - 1), MOST_SERVER_BUCKETS);
+            *in_servers = (Buckets){.count = count, .seed = g_random_int()};
+        }
+        tallies[i] = (Tally){arena_new(arena, Bucket, count), count, .in_servers = in_servers};
         memset(tallies[i].buckets, 0, count * sizeof(Bucket));
     }
     return tallies;
@@ -110,6 +128,32 @@ static bool wants_all(void *context G_GNUC_UNUSED, unsigned comparison G_GNUC_UN
     return true;
 }
 
+static void count_rows(Comparison *comparison, Side side, uint64_t rows, uint64_t bytes)
+{
+    *(side == SIDE_SOURCE ? &comparison->source_rows : &comparison->target_rows) += rows;
+    TableProgress *table = comparison->progress;
+    if (side != SIDE_SOURCE || !table)
+        return;
+    table->rows += rows;
+    table->bytes += bytes;
+    table->state = table->rows >= table->expected_rows ? TABLE_LOADED : TABLE_LOADING;
+}
+
+static void add_sums(void *context, unsigned comparison, Side side, const BucketSum *sums,
+                     uint64_t bytes)
+{
+    Verification *verification = context;
+    Tally *tally = &verification->tallies[comparison];
+    int64_t sign = side == SIDE_SOURCE ? 1 : -1;
+    uint64_t rows = 0;
+    for (uint32_t i = 0; i < tally->bucket_count; i++) {
+        tally->buckets[i].sum.low += (uint64_t)sign * sums[i].sum;
+        tally->buckets[i].count += sign * (int64_t)sums[i].rows;
+        rows += sums[i].rows;
+    }
+    count_rows(verification->comparisons->pdata[comparison], side, rows, bytes);
+}
+
 static bool add_up(void *context, const ScanBatch *batch, GError **error G_GNUC_UNUSED)
 {
     Verification *verification = context;
@@ -127,11 +171,23 @@ static bool add_up(void *context, const ScanBatch *batch, GError **error G_GNUC_
         bucket->sum.low += (uint64_t)sign * batch->digests[i].row.low;
         bucket->count += sign;
     }
-    *(source ? &comparison->source_rows : &comparison->target_rows) += batch->count;
-    if (source && verification->progress)
-        verification->progress(verification->context, batch->comparison, batch->count,
-                               batch->bytes);
+    count_rows(comparison, batch->side, batch->count, batch->bytes);
     return true;
+}
+
+static void find_differing_buckets(Tally *tally, Arena *arena)
+{
+    size_t size = tally->bucket_count / 8 + 1;
+    uint8_t *wanted = memset(arena_alloc(arena, size), 0, size);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < tally->bucket_count; i++) {
+        bool differs = bucket_differs(&tally->buckets[i]);
+        wanted[i / 8] |= differs << i % 8;
+        count += differs;
+    }
+    tally->needs_sorting = count != 0;
+    if (tally->in_servers && count < tally->bucket_count)
+        tally->in_servers->wanted = wanted;
 }
 
 /* Settles a table after the first pass, or marks it for the second. */
@@ -139,9 +195,13 @@ static void judge(Verification *verification, unsigned index)
 {
     Comparison *comparison = verification->comparisons->pdata[index];
     Tally *tally = &verification->tallies[index];
-    if (comparison->source_rows && comparison->target_rows) {
-        for (uint32_t i = 0; i < tally->bucket_count; i++)
-            tally->needs_sorting |= bucket_differs(&tally->buckets[i]);
+    if (comparison->failure)
+        return;
+    if (comparison->source_rows && !comparison->target_rows)
+        fetcher_want_all(verification->fetcher, index);
+    if (tally->in_servers ||
+        (comparison->target_rows && (comparison->source_rows || verification->fetcher))) {
+        find_differing_buckets(tally, verification->arena);
         return;
     }
     comparison->missing = comparison->source_rows;
@@ -166,28 +226,30 @@ static bool collect(void *context, const ScanBatch *batch, GError **error)
     for (size_t i = 0; i < batch->count; i++) {
         const RowDigest *digest = &batch->digests[i];
         Suspect suspect = {batch->comparison, batch->side, digest->key, digest->row.low};
-        if (bucket_differs(bucket_of(tally, digest)) &&
+        if ((tally->in_servers || bucket_differs(bucket_of(tally, digest))) &&
             !sorter_add(verification->sorter, &suspect, error))
             return false;
     }
     return true;
 }
 
-static void close_row(KeyGroup *group)
+static void close_row(Verification *verification)
 {
+    KeyGroup *group = &verification->group;
     if (!group->balance)
         return;
     Side side = group->balance > 0 ? SIDE_SOURCE : SIDE_TARGET;
     group->unmatched[side] += ABS(group->balance);
     group->rows[side] = group->last.row;
+    fetcher_want(verification->fetcher, &group->last, group->balance);
     group->balance = 0;
 }
 
 /* A table that lockstep did not make may hold a key more than once. */
-static void close_key(Verification *verification)
+static bool close_key(Verification *verification, GError **error)
 {
     KeyGroup *group = &verification->group;
-    close_row(group);
+    close_row(verification);
     Comparison *comparison = verification->comparisons->pdata[group->last.comparison];
     uint64_t different = MIN(group->unmatched[SIDE_SOURCE], group->unmatched[SIDE_TARGET]);
     uint64_t counts[] = {[DIFFERENCE_MISSING] = group->unmatched[SIDE_SOURCE] - different,
@@ -200,53 +262,45 @@ static void close_key(Verification *verification)
         if (counts[kind])
             sampler_want(verification->sampler, group->last.comparison, kind, group->last.key,
                          group->rows);
+    bool ok = fetcher_end_key(verification->fetcher, group->total, error);
     *group = (KeyGroup){0};
+    return ok;
 }
 
-static void take_suspect(void *context, const Suspect *suspect)
+static bool take_suspect(void *context, const Suspect *suspect, GError **error)
 {
     Verification *verification = context;
     KeyGroup *group = &verification->group;
-    if (suspect->comparison != group->last.comparison || !hash_equal(suspect->key, group->last.key))
-        close_key(verification);
-    else if (suspect->row != group->last.row)
-        close_row(group);
+    bool same_key =
+        suspect->comparison == group->last.comparison && hash_equal(suspect->key, group->last.key);
+    if (!same_key && !close_key(verification, error))
+        return false;
+    if (suspect->row != group->last.row)
+        close_row(verification);
     group->last = *suspect;
     group->balance += suspect->side == SIDE_SOURCE ? 1 : -1;
-}
-
-static bool count_differences(Verification *verification, Scanner *scanner, Stop *stop,
-                              GError **error)
-{
-    static const ScanPass pass = {wants_unsettled, .visit = collect};
-    g_autoptr(Sorter) sorter = verification->sorter = sorter_new(SORT_CAPACITY);
-    if (!scanner_run(scanner, &pass, verification, error) ||
-        !sorter_drain(sorter, take_suspect, verification, stop, error))
-        return false;
-    close_key(verification);
+    group->total[suspect->side]++;
     return true;
 }
 
-bool verify_run(const Endpoint *source, const Endpoint *target, GPtrArray *comparisons,
-                unsigned jobs, VerifyProgress progress, void *context, Stop *stop, GError **error)
+static bool count_differences(Verification *verification, Scanner *scanner, GError **error)
 {
-    static const ScanPass first_pass = {wants_all, .visit = add_up};
-    for (unsigned i = 0; i < comparisons->len; i++) {
-        Comparison *comparison = comparisons->pdata[i];
-        g_ptr_array_set_size(comparison->samples, 0);
-        *comparison = (Comparison){comparison->source, comparison->target, comparison->adapter,
-                                   .samples = comparison->samples};
-    }
-    g_autoptr(Scanner) scanner = scanner_open(source, target, comparisons, jobs, stop, error);
-    if (!scanner)
-        return false;
+    static const ScanPass pass = {wants_unsettled, .visit = collect};
+    g_autoptr(Sorter) sorter = verification->sorter = sorter_new(SORT_CAPACITY);
+    return scanner_run(scanner, &pass, verification, error) &&
+           sorter_drain(sorter, take_suspect, verification, scanner_stop(scanner), error) &&
+           close_key(verification, error);
+}
+
+bool verify_run(Scanner *scanner, RowTaker *taker, bool with_samples, GError **error)
+{
+    static const ScanPass first_pass = {wants_all, .visit = add_up, .visit_sums = add_sums};
+    const GPtrArray *comparisons = scanner_comparisons(scanner);
     g_auto(Arena) arena = {0};
-    g_autoptr(Sampler) sampler = sampler_new(comparisons);
-    Verification verification = {.comparisons = comparisons,
-                                 .tallies = tallies_new(comparisons, &arena),
-                                 .progress = progress,
-                                 .context = context,
-                                 .sampler = sampler};
+    g_autoptr(Sampler) sampler = with_samples ? sampler_new(comparisons) : NULL;
+    g_autoptr(Fetcher) fetcher = taker ? fetcher_new(scanner, taker) : NULL;
+    Verification verification = {comparisons, tallies_new(scanner, &arena), &arena,
+                                 .sampler = sampler, .fetcher = fetcher};
     if (!scanner_run(scanner, &first_pass, &verification, error))
         return false;
     bool unsettled = false;
@@ -254,6 +308,7 @@ bool verify_run(const Endpoint *source, const Endpoint *target, GPtrArray *compa
         judge(&verification, i);
         unsettled |= verification.tallies[i].needs_sorting;
     }
-    return (!unsettled || count_differences(&verification, scanner, stop, error)) &&
-           sampler_run(sampler, scanner, error);
+    return (!unsettled || count_differences(&verification, scanner, error)) &&
+           (!fetcher || fetcher_run(fetcher, error)) &&
+           (!sampler || sampler_run(sampler, scanner, error));
 }

@@ -1,13 +1,15 @@
-/* Compares every value of every row of two databases at rest, in bounded memory. Values are equal
+/* Compares every value of every row of two snapshots, in bounded memory. Values are equal
  * when their canonical bytes are, except that between two engines -0.0 equals 0. */
 #pragma once
 
 #include "engine/adapt.h"
+#include "model/progress.h"
 
 typedef enum {
     DIFFERENCE_MISSING, /* on the source only */
     DIFFERENCE_EXTRA,   /* on the target only */
     DIFFERENCE_DIFFERENT,
+    DIFFERENCE_KINDS,
 } DifferenceKind;
 
 typedef struct {
@@ -26,8 +28,12 @@ typedef struct {
     /* The same columns in the same order, with the same key. `target` is NULL if the
      * target has no such table: then every row is missing. */
     Table *source, *target;
-    Adapter *adapter; /* owned; for the source's rows. NULL if they are compared as they are */
+    Adapter *adapter;     /* owned; for the source's rows. NULL if they are compared as they are */
+    const Lookup *lookup; /* borrowed: only its rows are compared. NULL for all */
+    TableProgress *progress; /* borrowed: counts the source's rows. May be NULL */
 
+    /* Why the rest is void. ERROR_RETRY if the table was rewritten or wanted by someone's DDL. */
+    GError *failure;
     uint64_t source_rows, target_rows, missing, extra, different;
     GPtrArray *samples; /* Sample: a few of each kind */
 } Comparison;
@@ -38,10 +44,12 @@ void comparison_free(Comparison *comparison);
 /* False if the target has no such table, even for an empty source. */
 bool comparison_equal(const Comparison *comparison);
 
-/* Told, from any thread, of each stretch of rows read from the source on the first pass. */
-typedef void (*VerifyProgress)(void *context, unsigned comparison, size_t rows, size_t bytes);
+/* An array that owns its comparisons. */
+GPtrArray *comparisons_new(void);
 
-/* Fills in an array of Comparison, reading each database under one snapshot with up to `jobs`
- * connections. `progress` may be NULL. */
-bool verify_run(const Endpoint *source, const Endpoint *target, GPtrArray *comparisons,
-                unsigned jobs, VerifyProgress progress, void *context, Stop *stop, GError **error);
+typedef struct Scanner Scanner;
+typedef struct RowTaker RowTaker;
+
+/* Fills in the scanner's comparisons, once. A table that cannot be read fails alone. With `taker`,
+ * that is given each differing row. */
+bool verify_run(Scanner *scanner, RowTaker *taker, bool with_samples, GError **error);

@@ -21,7 +21,7 @@ typedef struct {
 } Wanted;
 
 struct Sampler {
-    GPtrArray *comparisons;
+    const GPtrArray *comparisons;
     GArray **wanted; /* for each comparison, Wanted */
     const Scanner *scanner;
 };
@@ -58,7 +58,7 @@ static void wanted_clear(gpointer data)
     g_clear_pointer(&((Wanted *)data)->cells, g_array_unref);
 }
 
-Sampler *sampler_new(GPtrArray *comparisons)
+Sampler *sampler_new(const GPtrArray *comparisons)
 {
     Sampler *sampler = g_new(Sampler, 1);
     *sampler = (Sampler){comparisons, g_new(GArray *, comparisons->len), NULL};
@@ -80,6 +80,8 @@ void sampler_free(Sampler *sampler)
 void sampler_want(Sampler *sampler, unsigned comparison, DifferenceKind kind, Hash key,
                   const uint64_t rows[SIDE_COUNT])
 {
+    if (!sampler)
+        return;
     GArray *list = sampler->wanted[comparison];
     unsigned count = 0;
     for (unsigned i = 0; i < list->len; i++) {
@@ -199,6 +201,8 @@ bool sampler_run(Sampler *sampler, Scanner *scanner, GError **error)
         return false;
     for (unsigned i = 0; i < sampler->comparisons->len; i++) {
         Comparison *comparison = sampler->comparisons->pdata[i];
+        if (comparison->failure)
+            continue;
         for (unsigned j = 0; j < comparison->samples->len; j++) {
             if (!((Sample *)comparison->samples->pdata[j])->key) {
                 error_set(error, ERROR_FAILED, "%s changed while it was being compared",

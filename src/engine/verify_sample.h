@@ -5,12 +5,12 @@
 
 typedef struct Sampler Sampler;
 
-Sampler *sampler_new(GPtrArray *comparisons);
+Sampler *sampler_new(const GPtrArray *comparisons);
 void sampler_free(Sampler *sampler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)
 
-/* Asks for a sample, unless there are enough of its kind. `rows` has the low half of the row's
- * hash on each side that holds it. */
+/* Asks for a sample, unless there are enough of its kind or no sampler. `rows` has the low half of
+ * the row's hash on each side that holds it. */
 void sampler_want(Sampler *sampler, unsigned comparison, DifferenceKind kind, Hash key,
                   const uint64_t rows[SIDE_COUNT]);
 /* Reads the tables that need it, and fills in the comparisons' samples. */

@@ -1,55 +1,15 @@
-#include "engine/verify_scan.h"
-
-#include <stdatomic.h>
+/* No table is locked for longer than one chunk takes, and a reader whose lock someone's DDL is
+ * waiting for is stopped. Either may cost a table its comparison, which the caller then repeats. */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "engine/filter.h"
+#include "engine/verify_scan_parts.h"
+
 enum {
-    CHUNK_BYTES = 16 * 1024 * 1024,
-    CHUNKS_A_JOB = 4,
     LARGE_VALUE_BYTES = 512, /* above this, a value's hash stands in for it */
+    GUARD_MICROSECONDS = 500000,
 };
-
-typedef struct {
-    unsigned comparison;
-    const Table *table;
-    Chunk chunk;
-    uint64_t bytes;
-    const Adapter *adapter;
-    const Table *shape; /* of the rows that are hashed */
-} Task;
-
-typedef struct {
-    GArray *tasks; /* largest first */
-    atomic_uint next_task;
-    GPtrArray *connections; /* the first took the snapshot */
-} Database;
-
-struct Scanner {
-    Database sides[SIDE_COUNT];
-    Stop *stop;
-    /* Not every engine can store the sign of a zero, so it counts only within one engine. */
-    bool unsigned_zero;
-
-    const ScanPass *pass;
-    void *context;
-    GMutex lock; /* over visits and `failure` */
-    GError *failure;
-};
-
-typedef struct {
-    RowSink sink;
-    Scanner *scanner;
-    Side side;
-    Connection *connection;
-    const Task *task;
-    GString *encoded;
-    GArray *digests, *bad;
-    Arena arena;
-    GThread *thread;
-} Worker;
-
-static const char *const side_names[] = {"source", "target"};
 
 static Hash hash_bytes(const char *data, size_t size)
 {
@@ -95,16 +55,16 @@ static Hash hash_columns(Worker *worker, const Value *row, const unsigned *colum
     return hash_bytes(worker->encoded->str, worker->encoded->len);
 }
 
-static bool take_rows(RowSink *sink, const Value *values, size_t count, size_t bytes,
-                      GError **error)
+bool scanner_take_rows(RowSink *sink, const Value *rows, size_t count, size_t bytes, GError **error)
 {
     Worker *worker = (Worker *)sink;
     const Table *table = worker->task->table;
     Scanner *scanner = worker->scanner;
     arena_reset(&worker->arena);
     g_array_set_size(worker->bad, 0);
-    if (worker->task->adapter)
-        values = adapter_rows(worker->task->adapter, values, count, &worker->arena, worker->bad);
+    const Adapter *adapter = worker->task->adapter;
+    const Value *values =
+        adapter ? adapter_rows(adapter, rows, count, &worker->arena, worker->bad) : rows;
     RowDigest *digests = (RowDigest *)g_array_set_size(worker->digests, count)->data;
     for (size_t i = 0; !scanner->pass->without_digests && i < count; i++) {
         const Value *row = values + i * table->column_count;
@@ -113,160 +73,167 @@ static bool take_rows(RowSink *sink, const Value *values, size_t count, size_t b
                                           : digests[i].row;
     }
     ScanBatch batch = {
-        worker->task->comparison, worker->side, values, digests, count, bytes, worker->bad};
+        worker->task->comparison, worker->side, values, digests, count, bytes, worker->bad, rows};
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
-    return scanner->pass->visit(scanner->context, &batch, error);
+    return scanner->pass->visit(scanner->context, &batch, &worker->visit_failure) ||
+           error_set(error, ERROR_FAILED, "%s", worker->visit_failure->message);
+}
+
+static bool read_chunk(Worker *worker, GError **error)
+{
+    Scanner *scanner = worker->scanner;
+    const SnapshotOps *ops = worker->connection->driver->snapshot;
+    const Task *task = worker->task;
+    const Buckets *buckets = &scanner->buckets[task->comparison];
+    bool summing = buckets->count && scanner->pass->visit_sums;
+    Chunk chunk = task->chunk;
+    chunk.buckets = summing || buckets->wanted ? buckets : NULL;
+    if (!summing)
+        return (worker->side == SIDE_SOURCE ? filter_read : ops->read)(
+            worker->connection, task->table, chunk, &worker->sink, error);
+    g_autofree BucketSum *sums = g_new0(BucketSum, buckets->count);
+    if (!ops->sum(worker->connection, task->table, chunk, sums, error))
+        return false;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
+    scanner->pass->visit_sums(scanner->context, task->comparison, worker->side, sums, task->bytes);
+    return true;
+}
+
+static bool run_task(Worker *worker, GError **error)
+{
+    Connection *connection = worker->connection;
+    const SnapshotOps *ops = connection->driver->snapshot;
+    if (!connection->yields)
+        return read_chunk(worker, error);
+    bool held = false, ok = ops->hold(connection, worker->task->table, &held, error);
+    if (ok && !held)
+        return error_set(error, ERROR_RETRY, "it was rewritten or locked meanwhile");
+    ok = ok && read_chunk(worker, error);
+    if ((!ok && !error_is(*error, ERROR_FAILED)) || !ops->release(connection, ok ? error : NULL)) {
+        g_clear_pointer(&worker->connection, connection_close);
+        return false;
+    }
+    return ok;
+}
+
+/* Under the lock. */
+static void fail_task(Worker *worker, const Task *task, GError **error)
+{
+    Scanner *scanner = worker->scanner;
+    Comparison *comparison = scanner->comparisons->pdata[task->comparison];
+    bool all = scanner->source_only || worker->visit_failure || stop_triggered(scanner->stop);
+    if (worker->visit_failure) {
+        g_clear_error(error);
+        error_pass(error, &worker->visit_failure);
+    } else if (!all && error_is(*error, ERROR_STOPPED)) {
+        g_clear_error(error);
+        error_set(error, ERROR_RETRY, "lockstep gave way to a change of a table's definition");
+    }
+    error_context(error, "cannot %s the %s's %s", scanner->source_only ? "read" : "compare",
+                  side_name(worker->side), task->table->label);
+    GError **failure = all ? &scanner->failure : &comparison->failure;
+    if (!*failure)
+        *failure = g_steal_pointer(error);
+    if (all)
+        stop_trigger(scanner->stop);
+}
+
+/* Under the lock. NULL at the end. */
+static const Task *next_task(Scanner *scanner, Side side)
+{
+    Database *database = &scanner->sides[side];
+    while (database->next_task < database->tasks->len && !scanner->failure) {
+        const Task *task = &g_array_index(database->tasks, Task, database->next_task++);
+        const Comparison *comparison = scanner->comparisons->pdata[task->comparison];
+        if (!comparison->failure && scanner->pass->wants(scanner->context, task->comparison, side))
+            return task;
+    }
+    return NULL;
 }
 
 static gpointer work(gpointer data)
 {
     Worker *worker = data;
     Scanner *scanner = worker->scanner;
-    Database *database = &scanner->sides[worker->side];
-    const SnapshotOps *snapshot = worker->connection->driver->snapshot;
-    for (unsigned i; (i = database->next_task++) < database->tasks->len;) {
-        const Task *task = worker->task = &g_array_index(database->tasks, Task, i);
-        if (!scanner->pass->wants(scanner->context, task->comparison, worker->side))
-            continue;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
+    while (worker->connection && (worker->task = next_task(scanner, worker->side))) {
         g_autoptr(GError) error = NULL;
-        if (stop_check(scanner->stop, &error) &&
-            snapshot->read(worker->connection, task->table, task->chunk, &worker->sink, &error))
-            continue;
-        error_context(&error, "cannot %s the %s's %s",
-                      scanner->pass->without_digests ? "read" : "compare", side_names[worker->side],
-                      task->table->label);
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
-        if (!scanner->failure)
-            scanner->failure = g_steal_pointer(&error);
-        stop_trigger(scanner->stop);
-        break;
+        worker->reading = worker->connection->session;
+        g_mutex_unlock(&scanner->lock);
+        bool ok = stop_check(worker->stop, &error) && run_task(worker, &error);
+        g_mutex_lock(&scanner->lock);
+        worker->reading = 0;
+        if (!ok)
+            fail_task(worker, worker->task, &error);
+        if (stop_triggered(worker->stop))
+            g_clear_pointer(&worker->connection, connection_close);
     }
+    scanner->working--;
+    g_cond_signal(&scanner->finished);
     return NULL;
+}
+
+/* A failure to look is left for the workers to notice. */
+static void give_way(Scanner *scanner, Database *database)
+{
+    if (scanner->source_only || !database->driver->snapshot->blockers)
+        return;
+    g_autoptr(GArray) sessions = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    if (!database->lookout)
+        database->lookout = connection_open(database->endpoint, OPEN_READ, scanner->stop, NULL);
+    if (database->lookout &&
+        !database->driver->snapshot->blockers(database->lookout, sessions, NULL))
+        g_clear_pointer(&database->lookout, connection_close);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
+    for (unsigned i = 0; i < database->workers->len; i++) {
+        Worker *worker = database->workers->pdata[i];
+        for (unsigned j = 0; worker->reading && j < sessions->len; j++)
+            if (worker->reading == g_array_index(sessions, uint64_t, j))
+                stop_trigger(worker->stop);
+    }
+}
+
+static void guard_workers(Scanner *scanner)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
+    for (gint64 next = g_get_monotonic_time() + GUARD_MICROSECONDS; scanner->working;) {
+        if (g_cond_wait_until(&scanner->finished, &scanner->lock, next))
+            continue;
+        g_mutex_unlock(&scanner->lock);
+        for (Side side = 0; side < SIDE_COUNT; side++)
+            give_way(scanner, &scanner->sides[side]);
+        next = g_get_monotonic_time() + GUARD_MICROSECONDS;
+        g_mutex_lock(&scanner->lock);
+    }
 }
 
 bool scanner_run(Scanner *scanner, const ScanPass *pass, void *context, GError **error)
 {
     scanner->pass = pass;
     scanner->context = context;
-    g_autoptr(GPtrArray) workers = g_ptr_array_new_with_free_func(g_free);
     for (Side side = 0; side < SIDE_COUNT; side++) {
         Database *database = &scanner->sides[side];
+        database->tasks = database->tasks ?: scanner_list_tasks(scanner, side);
         database->next_task = 0;
-        for (unsigned i = 0; i < database->connections->len; i++) {
-            Worker *worker = g_new(Worker, 1);
-            *worker = (Worker){.sink = {.rows = take_rows},
-                               .scanner = scanner,
-                               .side = side,
-                               .connection = database->connections->pdata[i],
-                               .encoded = g_string_new(NULL),
-                               .digests = g_array_new(FALSE, FALSE, sizeof(RowDigest)),
-                               .bad = g_array_new(FALSE, FALSE, sizeof(BadValue))};
+        scanner->working += database->workers->len;
+    }
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        for (unsigned i = 0; i < scanner->sides[side].workers->len; i++) {
+            Worker *worker = scanner->sides[side].workers->pdata[i];
             worker->thread = g_thread_new("verify", work, worker);
-            g_ptr_array_add(workers, worker);
         }
     }
-    for (unsigned i = 0; i < workers->len; i++) {
-        Worker *worker = workers->pdata[i];
-        g_thread_join(worker->thread);
-        g_string_free(worker->encoded, TRUE);
-        g_array_unref(worker->digests);
-        g_array_unref(worker->bad);
-        arena_clear(&worker->arena);
+    guard_workers(scanner);
+    for (Side side = 0; side < SIDE_COUNT; side++) {
+        const GPtrArray *workers = scanner->sides[side].workers;
+        for (unsigned i = 0; i < workers->len; i++)
+            g_thread_join(((Worker *)workers->pdata[i])->thread);
+        for (const Task *task; (task = next_task(scanner, side));) {
+            g_autoptr(GError) cause = NULL;
+            if (stop_check(scanner->stop, &cause))
+                error_set(&cause, ERROR_RETRY, "no connection with the snapshot is left");
+            fail_task(workers->pdata[0], task, &cause);
+        }
     }
     return !scanner->failure || error_pass(error, &scanner->failure);
-}
-
-static void add_tasks(Database *database, const SnapshotOps *snapshot, Task task, unsigned jobs)
-{
-    const Table *table = task.table;
-    unsigned count = MIN(table->bytes / CHUNK_BYTES, jobs * (uint64_t)CHUNKS_A_JOB);
-    g_autofree Chunk *chunks = g_new0(Chunk, count + 1);
-    count = jobs > 1 && count > 1 && snapshot->split
-                ? snapshot->split(database->connections->pdata[0], table, chunks, count)
-                : 1;
-    for (unsigned i = 0; i < count; i++) {
-        task.chunk = chunks[i];
-        task.bytes = table->bytes / count;
-        g_array_append_val(database->tasks, task);
-    }
-}
-
-static gint larger_first(gconstpointer first, gconstpointer second)
-{
-    const Task *a = first, *b = second;
-    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
-}
-
-static bool open_side(Scanner *scanner, Side side, const Endpoint *endpoint,
-                      const GPtrArray *comparisons, unsigned jobs, GError **error)
-{
-    Database *database = &scanner->sides[side];
-    Connection *leader = connection_open(endpoint, OPEN_READ, scanner->stop, error);
-    if (!leader)
-        return false;
-    g_ptr_array_add(database->connections, leader);
-    const SnapshotOps *snapshot = leader->driver->snapshot;
-    if (!snapshot)
-        return error_set(error, ERROR_USAGE, "lockstep cannot read rows from %s", endpoint->url);
-
-    g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    for (unsigned i = 0; i < comparisons->len; i++) {
-        const Comparison *comparison = comparisons->pdata[i];
-        Table *table = side == SIDE_SOURCE ? comparison->source : comparison->target;
-        if (table) {
-            g_ptr_array_add(tables, table);
-            Task task = {i, table, .adapter = side == SIDE_SOURCE ? comparison->adapter : NULL,
-                         .shape = comparison->target ?: table};
-            add_tasks(database, snapshot, task, snapshot->join ? jobs : 1);
-        }
-    }
-    g_array_sort(database->tasks, larger_first);
-    leader->readers = CLAMP(database->tasks->len, 1, jobs);
-    if (!snapshot->begin(leader, tables, NULL, error))
-        return error_context(error, "cannot take a snapshot of the %s", side_names[side]);
-
-    while (snapshot->join && database->connections->len < leader->readers) {
-        Connection *follower = connection_open(endpoint, OPEN_READ, scanner->stop, error);
-        if (!follower)
-            return false;
-        g_ptr_array_add(database->connections, follower);
-        if (!snapshot->join(follower, leader, error))
-            return error_context(error, "cannot share the %s's snapshot", side_names[side]);
-    }
-    return true;
-}
-
-static const Driver *driver_of(const Scanner *scanner, Side side)
-{
-    return ((const Connection *)scanner->sides[side].connections->pdata[0])->driver;
-}
-
-Scanner *scanner_open(const Endpoint *source, const Endpoint *target, const GPtrArray *comparisons,
-                      unsigned jobs, Stop *stop, GError **error)
-{
-    g_autoptr(Scanner) scanner = g_new0(Scanner, 1);
-    scanner->stop = stop_new(stop);
-    g_mutex_init(&scanner->lock);
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        scanner->sides[side].tasks = g_array_new(FALSE, FALSE, sizeof(Task));
-        scanner->sides[side].connections =
-            g_ptr_array_new_with_free_func((GDestroyNotify)connection_close);
-    }
-    if (!open_side(scanner, SIDE_SOURCE, source, comparisons, jobs, error) ||
-        (target && !open_side(scanner, SIDE_TARGET, target, comparisons, jobs, error)))
-        return NULL;
-    scanner->unsigned_zero =
-        target && driver_of(scanner, SIDE_SOURCE) != driver_of(scanner, SIDE_TARGET);
-    return g_steal_pointer(&scanner);
-}
-
-void scanner_free(Scanner *scanner)
-{
-    for (Side side = 0; side < SIDE_COUNT; side++) {
-        g_array_unref(scanner->sides[side].tasks);
-        g_ptr_array_unref(scanner->sides[side].connections);
-    }
-    g_mutex_clear(&scanner->lock);
-    stop_free(scanner->stop);
-    g_free(scanner);
 }

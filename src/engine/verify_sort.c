@@ -50,21 +50,20 @@ static int compare(const void *first, const void *second)
     return (a->row > b->row) - (a->row < b->row);
 }
 
-static bool create_file(Sorter *sorter, GError **error)
+bool scratch_file_create(int *fd, char **path, GError **error)
 {
     /* /tmp is often held in memory. */
     const char *folder = g_getenv("TMPDIR");
-    sorter->path =
+    *path =
         g_build_filename(folder && *folder ? folder : "/var/tmp", "lockstep-verify-XXXXXX", NULL);
-    sorter->fd = g_mkstemp_full(sorter->path, O_RDWR | O_CLOEXEC, 0600);
-    return (sorter->fd >= 0 && unlink(sorter->path) == 0) ||
-           error_set_errno(error, "cannot create %s", sorter->path);
+    *fd = g_mkstemp_full(*path, O_RDWR | O_CLOEXEC, 0600);
+    return (*fd >= 0 && unlink(*path) == 0) || error_set_errno(error, "cannot create %s", *path);
 }
 
 static bool spill(Sorter *sorter, GError **error)
 {
     qsort(sorter->buffer, sorter->count, sizeof(Suspect), compare);
-    if ((sorter->fd < 0 && !create_file(sorter, error)) ||
+    if ((sorter->fd < 0 && !scratch_file_create(&sorter->fd, &sorter->path, error)) ||
         !file_write_all(sorter->fd, sorter->buffer, sorter->count * sizeof(Suspect), sorter->path,
                         error))
         return error_hint(error, "set TMPDIR to a folder with room to sort the differing rows");
@@ -108,13 +107,14 @@ static void sift_down(Run *heap, size_t count, size_t parent)
     }
 }
 
-bool sorter_drain(Sorter *sorter, void (*take)(void *context, const Suspect *suspect),
-                  void *context, const Stop *stop, GError **error)
+bool sorter_drain(Sorter *sorter, SuspectTaker take, void *context, const Stop *stop,
+                  GError **error)
 {
     if (sorter->fd < 0) {
         qsort(sorter->buffer, sorter->count, sizeof(Suspect), compare);
         for (size_t i = 0; i < sorter->count; i++)
-            take(context, &sorter->buffer[i]);
+            if (!take(context, &sorter->buffer[i], error))
+                return false;
         return true;
     }
     if (!spill(sorter, error))
@@ -132,7 +132,8 @@ bool sorter_drain(Sorter *sorter, void (*take)(void *context, const Suspect *sus
         sift_down(heap, count, i);
     }
     while (count) {
-        take(context, heap->next++);
+        if (!take(context, heap->next++, error))
+            return false;
         if (heap->next == heap->end && heap->position == heap->limit)
             *heap = heap[--count];
         else if (heap->next == heap->end &&

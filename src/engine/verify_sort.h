@@ -20,6 +20,10 @@ void sorter_free(Sorter *sorter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sorter, sorter_free)
 
 bool sorter_add(Sorter *sorter, const Suspect *suspect, GError **error);
+typedef bool (*SuspectTaker)(void *context, const Suspect *suspect, GError **error);
 /* Calls `take` with each suspect in order. Call it once. */
-bool sorter_drain(Sorter *sorter, void (*take)(void *context, const Suspect *suspect),
-                  void *context, const Stop *stop, GError **error);
+bool sorter_drain(Sorter *sorter, SuspectTaker take, void *context, const Stop *stop,
+                  GError **error);
+
+/* Makes a file without a name. `path` gets the one that it had, for messages. */
+bool scratch_file_create(int *fd, char **path, GError **error);

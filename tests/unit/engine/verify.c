@@ -118,10 +118,11 @@ static void describe(GString *out, const Comparison *c)
     g_string_append_c(out, '\n');
 }
 
-static void count_progress(void *context, unsigned comparison G_GNUC_UNUSED, size_t rows,
-                           size_t bytes G_GNUC_UNUSED)
+static bool compare(const Endpoint *source, const Endpoint *target, const GPtrArray *comparisons,
+                    Stop *stop, GError **error)
 {
-    *(uint64_t *)context += rows;
+    g_autoptr(Scanner) scanner = scanner_open(source, target, comparisons, 2, stop, error);
+    return scanner && verify_run(scanner, NULL, true, error);
 }
 
 static void remove_files(const char *folder, const Endpoint *source, const Endpoint *target)
@@ -138,8 +139,11 @@ static void run_case(gconstpointer data)
     g_autoptr(Endpoint) target = make_file(folder, "target", test->target);
     g_autoptr(GPtrArray) comparisons = pair_tables(source, target);
     g_autoptr(GError) error = NULL;
-    uint64_t reported = 0;
-    verify_run(source, target, comparisons, 2, count_progress, &reported, NULL, &error);
+    TableProgress progress = {0};
+    for (unsigned i = 0; i < comparisons->len; i++)
+        ((Comparison *)comparisons->pdata[i])->progress = &progress;
+    compare(source, target, comparisons, NULL, &error);
+    uint64_t reported = progress.rows;
     g_assert_no_error(error);
 
     g_autoptr(GString) actual = g_string_new(NULL);
@@ -161,20 +165,22 @@ static void failures_name_their_cause(void)
     g_autoptr(GPtrArray) comparisons = pair_tables(source, target);
     g_autoptr(Stop) stop = stop_new(NULL);
     g_autoptr(GError) error = NULL;
-    g_assert_false(verify_run(source, target, comparisons, 1, NULL, NULL, stop, &error));
-    g_assert_cmpstr(error->message, ==, "cannot compare the target's t: no such column: id");
+    g_assert_true(compare(source, target, comparisons, stop, &error));
+    GError **failure = &((Comparison *)comparisons->pdata[0])->failure;
+    g_assert_cmpstr((*failure)->message, ==, "cannot compare the target's t: no such column: id");
     g_assert_false(stop_triggered(stop));
-    g_clear_error(&error);
+    g_clear_error(failure);
 
     stop_trigger(stop);
-    g_assert_false(verify_run(source, source, comparisons, 1, NULL, NULL, stop, &error));
+    g_assert_false(compare(source, source, comparisons, stop, &error));
     g_assert_error(error, LOCKSTEP_ERROR, ERROR_STOPPED);
     remove_files(folder, source, target);
 }
 
-static void expect_next(void *context, const Suspect *suspect)
+static bool expect_next(void *context, const Suspect *suspect, GError **error G_GNUC_UNUSED)
 {
     g_assert_cmpuint(suspect->key.high * 10 + suspect->row, ==, (*(uint64_t *)context)++);
+    return true;
 }
 
 static void runs_of_any_length_merge(void)
