@@ -240,7 +240,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Cursor input = cursor_over(data, size);
     unsigned options = cursor_le(&input, 1);
     schema->mariadb = options & 1;
-    memset(schema->spelt->str, 0, schema->spelt->len);
+    for (unsigned i = 0; i < schema->spellings->len; i++)
+        schema->spelt->str[((Spelling *)schema->spellings->pdata[i])->index] = 0;
     g_auto(BinlogPlace) start = {START_FILE, BINLOG_FIRST_OFFSET, .gtids = gtids_new()};
     gtids_add(start.gtids, &(GtidRange){.first = 1, .last = 5}, schema->mariadb);
     Run run = {.boundary = binlog_csn(start.file, start.offset)};

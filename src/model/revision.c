@@ -7,11 +7,19 @@ Revision *revision_new(const Table *before, const Table *after, Csn from, Csn un
     revision->after = after ? table_ref(after) : NULL;
     revision->from = from;
     revision->until = until;
+    revision->interims = g_array_new(FALSE, FALSE, sizeof(Interim));
     revision->origins = g_new0(Origin, after ? after->column_count : 0);
     for (unsigned i = 0; after && i < after->column_count; i++)
         revision->origins[i] =
             (Origin){table_find_column(before, after->columns[i].name), NULL_VALUE};
     return revision;
+}
+
+int *revision_add_interim(Revision *revision, Csn from, Table *table)
+{
+    Interim interim = {from, table, arena_new(&revision->arena, int, table->column_count)};
+    g_array_append_val(revision->interims, interim);
+    return interim.positions;
 }
 
 Revision *revision_ref(const Revision *revision)
@@ -25,6 +33,9 @@ static void revision_clear(gpointer data)
     table_unref(revision->before);
     table_unref(revision->after);
     g_free(revision->origins);
+    for (unsigned i = 0; i < revision->interims->len; i++)
+        table_unref(g_array_index(revision->interims, Interim, i).table);
+    g_array_unref(revision->interims);
     arena_clear(&revision->arena);
 }
 

@@ -11,6 +11,13 @@ typedef struct {
     Value fill;   /* an added column's value in the rows that existed then; owned by the revision */
 } Origin;
 
+/* A definition on the way, for a source whose log does not describe its tables. */
+typedef struct {
+    Csn from;       /* it held for the changes past this, up to the next interim or `until` */
+    Table *table;   /* its columns, key and foreign keys */
+    int *positions; /* for each column, where `after` has it, or -1 */
+} Interim;
+
 /* Reference-counted, and never changed once it is shared. */
 typedef struct {
     Table *before, *after; /* whole; `after` is NULL if the table is gone */
@@ -19,11 +26,14 @@ typedef struct {
      * between has the columns of either, or of a definition on the way, by names that one of the
      * two has. A table's revisions follow each other in the order of `until`. */
     Csn from, until;
+    GArray *interims; /* Interim, in order */
     Arena arena;
 } Revision;
 
 /* Columns come from those with the same name; the others are added, and filled with NULL. */
 Revision *revision_new(const Table *before, const Table *after, Csn from, Csn until);
+/* Takes the table, and returns its positions to be filled in. */
+int *revision_add_interim(Revision *revision, Csn from, Table *table);
 Revision *revision_ref(const Revision *revision);
 void revision_unref(Revision *revision);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Revision, revision_unref)

@@ -18,6 +18,7 @@ static void foreign_key_free(gpointer data)
     ForeignKey *key = data;
     g_ptr_array_unref(key->columns);
     g_ptr_array_unref(key->parent_columns);
+    g_array_unref(key->parent_positions);
     g_free(key);
 }
 
@@ -77,6 +78,7 @@ ForeignKey *table_add_foreign_key(Table *table, const char *name)
     key->name = intern(name);
     key->columns = g_ptr_array_new();
     key->parent_columns = g_ptr_array_new();
+    key->parent_positions = g_array_new(FALSE, FALSE, sizeof(int));
     g_ptr_array_add(table->foreign_keys, key);
     return key;
 }

@@ -74,6 +74,7 @@ typedef struct {
 typedef struct {
     const char *name;
     GPtrArray *columns, *parent_columns;
+    GArray *parent_positions; /* an int for each, if the engine's log names no columns */
     const char *parent_schema, *parent_name;
     const char *on_update, *on_delete; /* "NO ACTION", "CASCADE", ... */
     bool deferred;                     /* until the commit */

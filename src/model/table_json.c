@@ -7,6 +7,7 @@ typedef enum {
     AS_INT64,
     AS_LABELS, /* a NULL-terminated list */
     AS_NAMES,  /* a GPtrArray */
+    AS_INTS,   /* a GArray */
 } Form;
 
 typedef struct {
@@ -63,6 +64,7 @@ static const Member foreign_key_members[] = {
     MEMBER(ForeignKey, name, AS_TEXT),
     MEMBER(ForeignKey, columns, AS_NAMES),
     MEMBER(ForeignKey, parent_columns, AS_NAMES),
+    MEMBER(ForeignKey, parent_positions, AS_INTS),
     MEMBER(ForeignKey, parent_schema, AS_TEXT),
     MEMBER(ForeignKey, parent_name, AS_TEXT),
     MEMBER(ForeignKey, on_update, AS_TEXT),
@@ -133,10 +135,19 @@ static json_t *texts_to_json(const char *const *texts, size_t count)
     return array;
 }
 
+static json_t *ints_to_json(const int *numbers, size_t count)
+{
+    json_t *array = count ? json_array() : NULL;
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, json_integer(numbers[i]));
+    return array;
+}
+
 static json_t *member_to_json(const void *field, Form form)
 {
     const void *pointer = form == AS_TEXT || form >= AS_LABELS ? *(void *const *)field : NULL;
     const GPtrArray *names = pointer;
+    const GArray *numbers = pointer;
     switch (form) {
     case AS_TEXT:
         return pointer ? bytes_to_json(pointer, strlen(pointer)) : NULL;
@@ -148,6 +159,8 @@ static json_t *member_to_json(const void *field, Form form)
         return *(const int64_t *)field ? json_integer(*(const int64_t *)field) : NULL;
     case AS_LABELS:
         return pointer ? texts_to_json(pointer, g_strv_length((char **)pointer)) : NULL;
+    case AS_INTS:
+        return ints_to_json((const int *)numbers->data, numbers->len);
     default:
         return texts_to_json((const char *const *)names->pdata, names->len);
     }
@@ -184,6 +197,10 @@ static void get_members(const json_t *object, const Member *members, void *recor
             *(int64_t *)field = json_integer_value(json);
         } else if (member->form == AS_NAMES) {
             get_texts(json, *(GPtrArray **)field);
+        } else if (member->form == AS_INTS) {
+            for (size_t i = 0; i < json_array_size(json); i++)
+                g_array_append_vals(*(GArray **)field,
+                                    &(int){(int)json_integer_value(json_array_get(json, i))}, 1);
         } else if (json) {
             g_autoptr(GPtrArray) labels = g_ptr_array_new();
             get_texts(json, labels);
@@ -369,7 +386,32 @@ json_t *revision_to_json(const Revision *revision)
                       ? bytes_to_json(origin->fill.data, origin->fill.size)
                       : json_null());
     }
+    for (unsigned i = 0; i < revision->interims->len; i++) {
+        const Interim *interim = &g_array_index(revision->interims, Interim, i);
+        append_to(json, "interims",
+                  json_pack("{sI so so*}", "from", (json_int_t)interim->from, "table",
+                            table_to_json(interim->table), "positions",
+                            ints_to_json(interim->positions, interim->table->column_count)));
+    }
     return json;
+}
+
+static bool get_interims(const json_t *json, Revision *revision, GError **error)
+{
+    const json_t *interim;
+    FOR_EACH (interim, json, "interims") {
+        Table *table = table_from_json(json_object_get(interim, "table"), error);
+        if (!table)
+            return false;
+        int *positions = revision_add_interim(
+            revision, json_integer_value(json_object_get(interim, "from")), table);
+        for (unsigned i = 0; i < table->column_count; i++) {
+            uint64_t position =
+                json_integer_value(json_array_get(json_object_get(interim, "positions"), i));
+            positions[i] = position < revision->after->column_count ? (int)position : -1;
+        }
+    }
+    return true;
 }
 
 Revision *revision_from_json(const json_t *json, GError **error)
@@ -378,7 +420,7 @@ Revision *revision_from_json(const json_t *json, GError **error)
     g_autoptr(Table) after = before ? table_from_json(json_object_get(json, "after"), error) : NULL;
     if (!after)
         return NULL;
-    Revision *revision =
+    g_autoptr(Revision) revision =
         revision_new(before, after, json_integer_value(json_object_get(json, "from")),
                      json_integer_value(json_object_get(json, "until")));
     for (unsigned i = 0; i < after->column_count; i++) {
@@ -391,5 +433,5 @@ Revision *revision_from_json(const json_t *json, GError **error)
             (Origin){position < before->column_count ? (int)position : -1,
                      fill ? value_copy(&revision->arena, value_of(fill, size)) : NULL_VALUE};
     }
-    return revision;
+    return get_interims(json, revision, error) ? g_steal_pointer(&revision) : NULL;
 }

@@ -104,30 +104,6 @@ def test_truncate_is_a_change(begun, sqlite_target, lockstep):
     assert ids(sqlite_target) == [2]
 
 
-@pytest.mark.parametrize("there_and_back", [
-    ["ALTER TABLE t ADD z int FIRST", "INSERT INTO t(id) VALUES (2)", "ALTER TABLE t DROP z"],
-    ["CREATE TABLE gho LIKE t", "RENAME TABLE t TO del, gho TO t"],
-    ["ALTER TABLE t ADD INDEX (n), MODIFY n tinyint", "ALTER TABLE t MODIFY n int DEFAULT 7"],
-    ["DROP TABLE t", TABLE],
-    ["CREATE TABLE p LIKE t", "ALTER TABLE p PARTITION BY HASH (id) PARTITIONS 1",
-     "ALTER TABLE p EXCHANGE PARTITION p0 WITH TABLE t"],
-    ["SET sql_log_bin = 0; ALTER TABLE t ADD z int FIRST; SET sql_log_bin = 1",
-     "INSERT INTO t(id) VALUES (2)", "SET sql_log_bin = 0; ALTER TABLE t DROP z"],
-], ids=["column", "swap", "type", "drop", "exchange", "unlogged"])
-def test_a_change_that_the_catalog_no_longer_shows(begun, sqlite_target, lockstep, there_and_back):
-    run(begun, *there_and_back)
-    assert_mentions(stop_message(lockstep), "table t changed on the source")
-    assert ids(sqlite_target) == [1]
-
-
-def test_old_rows_are_not_read_with_new_labels(shop, sqlite_target, lockstep):
-    shop.sql("CREATE TABLE e (id int PRIMARY KEY, mood enum('a', 'b'))")
-    lockstep.catch_up(shop, sqlite_target)
-    shop.each("INSERT INTO e VALUES (1, 'a')", "ALTER TABLE e MODIFY mood enum('b', 'a')")
-    assert_mentions(stop_message(lockstep), "table e changed on the source")
-    assert sqlite_target.count("e") == 0
-
-
 def test_compressed_events_and_full_metadata(begun, sqlite_target, lockstep):
     begun.each("SET GLOBAL binlog_row_metadata = FULL",
                "SET GLOBAL log_bin_compress = ON, GLOBAL log_bin_compress_min_len = 10"

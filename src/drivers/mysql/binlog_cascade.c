@@ -1,6 +1,10 @@
 /* The changes that foreign keys make and the binlog omits. */
 #include "drivers/mysql/binlog_schema.h"
 
+enum {
+    SPELLING_ID_SIZE = 4
+};
+
 bool binlog_fail_with(const Problem *problem, GError **error)
 {
     error_set(error, ERROR_FAILED, "%s", problem->text);
@@ -29,6 +33,38 @@ static Spelt spelling_of(Value value)
                  : g_ascii_isprint(value.data[i]) ? 0
                                                   : SPELT_UNUSUAL;
     return value.size && value.data[value.size - 1] == ' ' ? spelt | SPELT_PADDED : spelt;
+}
+
+/* The place of the Spelt that follows `id`, or 0. */
+static unsigned find_spelling(Value spelt, const char *id)
+{
+    for (unsigned at = SPELLING_ID_SIZE; at < spelt.size; at += SPELLING_ID_SIZE + 1)
+        if (memcmp(spelt.data + at - SPELLING_ID_SIZE, id, SPELLING_ID_SIZE) == 0)
+            return at;
+    return 0;
+}
+
+unsigned spelling_place(BinlogSchema *schema, const Link *link, unsigned position)
+{
+    const char *name = foreign_key_stem(link->key->name);
+    char entry[SPELLING_ID_SIZE + 1] = {[SPELLING_ID_SIZE] = SPELT_UNKNOWN | SPELT_EVERY_WAY};
+    store_be(entry,
+             value_hash(value_of(name, strlen(name)),
+                        (uint64_t)link->child->route->number << 8 | position),
+             SPELLING_ID_SIZE);
+    GString *spelt = schema->spelt;
+    return find_spelling(value_of(spelt->str, spelt->len), entry)
+               ?: g_string_append_len(spelt, entry, sizeof entry)->len - 1;
+}
+
+void spellings_restore(BinlogSchema *schema, Value saved)
+{
+    for (unsigned i = 0; i < schema->spellings->len; i++) {
+        char *spelt = schema->spelt->str + ((const Spelling *)schema->spellings->pdata[i])->index;
+        unsigned at = find_spelling(saved, spelt - SPELLING_ID_SIZE);
+        if (at)
+            *spelt = saved.data[at];
+    }
 }
 
 static void observe(BinlogSchema *schema, const Spelling *spelling, Value value)

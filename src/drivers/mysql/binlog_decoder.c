@@ -8,6 +8,7 @@
 #include "drivers/mysql/binlog_rows.h"
 
 enum {
+    FLAG_THREAD_SPECIFIC = 0x04,
     FLAG_ARTIFICIAL = 0x20, /* the sender made it up: it is in no file */
     FLAG_IGNORABLE = 0x80,
     CHECKSUM_SIZE = 4,
@@ -49,6 +50,16 @@ void binlog_decoder_free(BinlogDecoder *decoder)
     payload_free(decoder->payload);
     binlog_place_clear(&decoder->place);
     g_free(decoder);
+}
+
+void binlog_decoder_observe(BinlogDecoder *decoder, BinlogObserver *observer)
+{
+    groups_observe(decoder->groups, observer);
+}
+
+Csn binlog_decoder_reached(const BinlogDecoder *decoder)
+{
+    return binlog_csn(decoder->place.file, decoder->place.offset);
 }
 
 static Header read_header(Cursor *event)
@@ -137,7 +148,8 @@ static bool take_content(BinlogDecoder *decoder, const Header *header, Cursor bo
     case BINLOG_QUERY:
     case BINLOG_COMPRESSED_QUERY:
     case BINLOG_EXECUTE_LOAD:
-        return groups_take(decoder->groups, header->type, body, error);
+        return groups_take(decoder->groups, header->type, header->flags & FLAG_THREAD_SPECIFIC,
+                           body, error);
     case BINLOG_INCIDENT:
         return error_set(error, ERROR_GAP,
                          "the source reports that changes are missing from its binlog");
@@ -159,7 +171,8 @@ static bool take_content(BinlogDecoder *decoder, const Header *header, Cursor bo
         return true;
     default:
         if (binlog_is_rows_event(header->type))
-            return groups_take(decoder->groups, header->type, body, error);
+            return groups_take(decoder->groups, header->type, header->flags & FLAG_THREAD_SPECIFIC,
+                               body, error);
         if (header->flags & FLAG_IGNORABLE)
             return true;
         error_set(error, ERROR_FAILED,

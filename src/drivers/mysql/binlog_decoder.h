@@ -2,7 +2,7 @@
 #pragma once
 
 #include "drivers/mysql/binlog_place.h"
-#include "drivers/mysql/binlog_schema.h"
+#include "drivers/mysql/binlog_query.h"
 
 typedef struct BinlogDecoder BinlogDecoder;
 
@@ -12,6 +12,18 @@ BinlogDecoder *binlog_decoder_new(BinlogSchema *schema, const BinlogPlace *start
                                   Csn after, const char *spool_folder);
 void binlog_decoder_free(BinlogDecoder *decoder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BinlogDecoder, binlog_decoder_free)
+
+/* Hears of the DDL and the written tables of the replicated database. */
+typedef struct BinlogObserver BinlogObserver;
+struct BinlogObserver {
+    void (*ddl)(BinlogObserver *observer, Csn csn, const Query *query);
+    void (*rows)(BinlogObserver *observer, const char *table);
+};
+
+/* From now on it gives no changes, and tells the observer of what it would not have passed over. */
+void binlog_decoder_observe(BinlogDecoder *decoder, BinlogObserver *observer);
+/* The CSN of all that it has been fed. */
+Csn binlog_decoder_reached(const BinlogDecoder *decoder);
 
 /* Takes an event, which it borrows until binlog_decoder_next gives EVENT_NONE. */
 bool binlog_decoder_feed(BinlogDecoder *decoder, Cursor event, GError **error);

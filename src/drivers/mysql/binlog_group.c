@@ -2,7 +2,7 @@
  * An XA transaction is spooled whole, and takes the CSN of the group that commits it. */
 #include "drivers/mysql/binlog_group.h"
 
-#include "drivers/mysql/binlog_query.h"
+#include "drivers/mysql/binlog_map.h"
 #include "drivers/mysql/binlog_rows.h"
 #include "drivers/mysql/binlog_spool.h"
 
@@ -25,6 +25,7 @@ struct Groups {
     BinlogPlace *place;
     const char *spool_folder;
     BinlogRows *rows;
+    BinlogObserver *observer;
     GString *scratch;
     Csn position;    /* of the last boundary */
     GQueue prepared; /* oldest first */
@@ -71,6 +72,11 @@ void groups_free(Groups *groups)
     g_free(groups);
 }
 
+void groups_observe(Groups *groups, BinlogObserver *observer)
+{
+    groups->observer = observer;
+}
+
 bool groups_inside(const Groups *groups)
 {
     return groups->state != GROUP_NONE;
@@ -112,10 +118,14 @@ static bool is_old(const Groups *groups)
     return groups->csn <= groups->position;
 }
 
-/* An event of a table, fresh or read back from the spool. */
+/* An event of a table, fresh or read back from the spool. Which tables matter to an XA transaction
+ * depends on where it commits. */
 static bool take_rows(Groups *groups, BinlogEventType type, Cursor body, GError **error)
 {
     bool matters, spooling = groups->spool && groups->state == GROUP_READING;
+    if (spooling && groups->gtid.xa)
+        return spool_append(groups->spool, type, body, error);
+    rows_seek(groups->rows, groups->csn);
     if (type == BINLOG_TABLE_MAP ? !rows_take_map(groups->rows, body, &matters, error)
                                  : !rows_start(groups->rows, type, body, &matters, error))
         return false;
@@ -165,7 +175,7 @@ static bool take_outcome(Groups *groups, const Query *query, GError **error)
 {
     GList *link = g_queue_find_custom(&groups->prepared, query->name, compare_name);
     bool commits = query->kind == QUERY_XA_COMMIT;
-    if (!link && commits && !is_old(groups)) {
+    if (!link && commits && !is_old(groups) && !groups->observer) {
         g_autofree char *name = g_utf8_make_valid(query->name, -1);
         return error_set(error, ERROR_GAP,
                          "the source committed the XA transaction %s, which was prepared before "
@@ -187,13 +197,43 @@ static bool roll_back_to(Groups *groups, const char *savepoint, GError **error)
 {
     if (groups->spool && spool_roll_back(groups->spool, savepoint))
         return true;
-    return (!groups->begun && !groups->spool) || is_old(groups) ||
+    return (!groups->begun && !groups->spool) || is_old(groups) || groups->observer ||
            binlog_fail_malformed("a ROLLBACK TO without its savepoint", error);
 }
 
-static bool take_query(Groups *groups, BinlogEventType type, Cursor body, GError **error)
+static bool has_valid_table(const BinlogSchema *schema)
 {
-    g_auto(Query) query = {0};
+    for (unsigned i = 0; i < schema->routes->len; i++)
+        if (((const Route *)schema->routes->pdata[i])->valid_from < schema->at)
+            return true;
+    return false;
+}
+
+/* A TRUNCATE, DDL or a write. */
+static bool take_statement(Groups *groups, const Query *query, GError **error)
+{
+    const BinlogSchema *schema = groups->schema;
+    if ((is_old(groups) && !groups->gtid.xa) || groups->gtid.tentative)
+        return true;
+    if (groups->observer && query->kind == QUERY_DDL)
+        groups->observer->ddl(groups->observer, groups->csn, query);
+    if (groups->observer || (query->kind == QUERY_DDL && groups->csn <= schema->known_at))
+        return true;
+    rows_seek(groups->rows, groups->csn);
+    if (query->kind == QUERY_DDL)
+        return query_check_ddl(schema, query, error);
+    if (query->kind == QUERY_WRITE)
+        return (!groups->gtid.xa && !has_valid_table(schema)) ||
+               query_fail_write(schema, query, error);
+    const Watched *watched = binlog_schema_find(schema, query->name);
+    groups->truncated = watched && !groups->gtid.xa ? watched->table : NULL;
+    return true;
+}
+
+static bool take_query(Groups *groups, BinlogEventType type, bool temporary, Cursor body,
+                       GError **error)
+{
+    g_auto(Query) query = {.temporary = temporary};
     if (!query_read(groups->schema, type, body, groups->scratch, &query, error))
         return false;
     switch (query.kind) {
@@ -218,12 +258,10 @@ static bool take_query(Groups *groups, BinlogEventType type, Cursor body, GError
     case QUERY_XA_ROLLBACK:
         return take_outcome(groups, &query, error);
     case QUERY_TRUNCATE:
-        groups->truncated = is_old(groups) ? NULL : query.table->table;
-        break;
-    case QUERY_REDEFINE:
+    case QUERY_DDL:
     case QUERY_WRITE:
-        if (!is_old(groups) || groups->gtid.xa)
-            return query_fail(groups->schema, &query, error);
+        if (!take_statement(groups, &query, error))
+            return false;
         break;
     case QUERY_HARMLESS:
         break;
@@ -233,7 +271,14 @@ static bool take_query(Groups *groups, BinlogEventType type, Cursor body, GError
     return true;
 }
 
-bool groups_take(Groups *groups, BinlogEventType type, Cursor body, GError **error)
+static void observe_rows(Groups *groups, BinlogEventType type, Cursor body)
+{
+    const char *name = type == BINLOG_TABLE_MAP ? table_map_name(groups->schema, &body) : NULL;
+    if (name && !is_old(groups))
+        groups->observer->rows(groups->observer, name);
+}
+
+bool groups_take(Groups *groups, BinlogEventType type, bool temporary, Cursor body, GError **error)
 {
     if (groups->state != GROUP_READING)
         return binlog_fail_malformed("a change outside any transaction", error);
@@ -246,9 +291,12 @@ bool groups_take(Groups *groups, BinlogEventType type, Cursor body, GError **err
     case BINLOG_QUERY:
     case BINLOG_COMPRESSED_QUERY:
     case BINLOG_EXECUTE_LOAD:
-        return take_query(groups, type, body, error);
+        return take_query(groups, type, temporary, body, error);
     default:
-        return (is_old(groups) && !groups->gtid.xa) || take_rows(groups, type, body, error);
+        if (groups->observer)
+            observe_rows(groups, type, body);
+        return groups->observer || (is_old(groups) && !groups->gtid.xa) ||
+               take_rows(groups, type, body, error);
     }
 }
 

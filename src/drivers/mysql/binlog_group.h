@@ -2,8 +2,7 @@
  * or either half of an XA transaction. */
 #pragma once
 
-#include "drivers/mysql/binlog_place.h"
-#include "drivers/mysql/binlog_schema.h"
+#include "drivers/mysql/binlog_decoder.h"
 
 typedef struct Groups Groups;
 
@@ -11,12 +10,14 @@ typedef struct Groups Groups;
  * of `place` at the end of the last event, and the groups keep its GTIDs. */
 Groups *groups_new(BinlogSchema *schema, BinlogPlace *place, Csn after, const char *spool_folder);
 void groups_free(Groups *groups);
+void groups_observe(Groups *groups, BinlogObserver *observer);
 
 bool groups_inside(const Groups *groups);
 /* Starts a group whose first event is at `offset`. */
 void groups_begin(Groups *groups, const GtidEvent *gtid, uint64_t offset);
-/* Takes a later event, whose body it borrows until groups_next gives EVENT_NONE. */
-bool groups_take(Groups *groups, BinlogEventType type, Cursor body, GError **error);
+/* Takes a later event, whose body it borrows until groups_next gives EVENT_NONE. `temporary` is as
+ * in Query. */
+bool groups_take(Groups *groups, BinlogEventType type, bool temporary, Cursor body, GError **error);
 /* The file ended in the middle of a group: the server crashed, and rolled it back. */
 void groups_break_off(Groups *groups);
 

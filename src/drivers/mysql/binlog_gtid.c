@@ -2,7 +2,10 @@
 
 enum {
     MARIADB_STANDALONE = 1,
+    MARIADB_GROUP_COMMIT = 2,
     MARIADB_PREPARED_XA = 64,
+    MARIADB_COMPLETED_XA = 128,
+    MARIADB_TENTATIVE_ALTER = 2 | 8, /* in the extra flags */
     DOMAIN_SIZE = 4,
     TIME_BITS = 55,
 };
@@ -205,6 +208,10 @@ bool gtid_event_read(BinlogEventType type, uint32_t server, Cursor body, GtidEve
         unsigned flags = cursor_le(&body, 1);
         event->open = !(flags & MARIADB_STANDALONE);
         event->xa = flags & MARIADB_PREPARED_XA;
+        Cursor extra = body;
+        cursor_take(&extra, flags & MARIADB_GROUP_COMMIT ? 8 : 0);
+        event->tentative = !(flags & (MARIADB_PREPARED_XA | MARIADB_COMPLETED_XA)) &&
+                           cursor_le(&extra, 1) & MARIADB_TENTATIVE_ALTER;
     } else {
         const char *flags_and_uuid = cursor_take(&body, 1 + GTID_UUID_SIZE);
         if (flags_and_uuid)

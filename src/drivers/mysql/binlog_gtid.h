@@ -35,9 +35,10 @@ void gtids_append_for_mariadb(const GArray *set, GString *out);
 typedef struct {
     GtidRange id;
     bool anonymous;
-    bool open;    /* it stands for BEGIN too */
-    bool xa;      /* it stands for XA START */
-    int64_t time; /* of the commit, in microseconds; 0 if the event does not say */
+    bool open;      /* it stands for BEGIN too */
+    bool xa;        /* it stands for XA START */
+    bool tentative; /* it only starts or rolls back an ALTER that MariaDB logs in two phases */
+    int64_t time;   /* of the commit, in microseconds; 0 if the event does not say */
 } GtidEvent;
 
 bool gtid_event_read(BinlogEventType type, uint32_t server, Cursor body, GtidEvent *event);

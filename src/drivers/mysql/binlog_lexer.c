@@ -1,10 +1,5 @@
 #include "drivers/mysql/binlog_lexer.h"
 
-enum {
-    MODE_ANSI_QUOTES = 1 << 2,
-    MODE_NO_BACKSLASH_ESCAPES = 1 << 20,
-};
-
 void sql_lexer_start(SqlLexer *lexer, Cursor sql, uint64_t sql_mode)
 {
     *lexer = (SqlLexer){.rest = sql, .sql_mode = sql_mode, .text = g_string_new(NULL)};
@@ -49,6 +44,16 @@ static void skip_space(Cursor *rest)
     }
 }
 
+static void read_escape(SqlLexer *lexer)
+{
+    static const char letters[] = "0bnrtZ", meanings[] = "\0\b\n\r\t\x1a";
+    char letter = (char)cursor_le(&lexer->rest, 1);
+    const char *known = letter ? strchr(letters, letter) : NULL;
+    if (letter == '%' || letter == '_')
+        g_string_append_c(lexer->text, '\\');
+    bytes_put(lexer->text, known ? &meanings[known - letters] : &letter, 1);
+}
+
 static void read_quoted(SqlLexer *lexer)
 {
     Cursor *rest = &lexer->rest;
@@ -59,10 +64,10 @@ static void read_quoted(SqlLexer *lexer)
         char byte = *rest->next++;
         if (byte == *quote && !skip(rest, quote))
             return;
-        if (name)
+        if (!name && byte == '\\' && !(lexer->sql_mode & MODE_NO_BACKSLASH_ESCAPES))
+            read_escape(lexer);
+        else
             g_string_append_c(lexer->text, byte);
-        else if (byte == '\\' && !(lexer->sql_mode & MODE_NO_BACKSLASH_ESCAPES))
-            cursor_take(rest, 1);
     }
 }
 
@@ -89,6 +94,13 @@ void sql_lexer_advance(SqlLexer *lexer)
         bytes_put(lexer->text, start, rest->next - start);
         lexer->depth -= *start == ')';
     }
+}
+
+char *sql_lexer_take(SqlLexer *lexer, Arena *arena)
+{
+    char *text = arena_copy(arena, lexer->text->str, lexer->text->len + 1);
+    sql_lexer_advance(lexer);
+    return text;
 }
 
 bool sql_lexer_is(const SqlLexer *lexer, const char *choices)

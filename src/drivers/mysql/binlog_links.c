@@ -19,21 +19,48 @@ static Action parse_action(const char *text)
                                               : ACTION_NONE;
 }
 
-/* Column names never depend on case, and a foreign key keeps them as they were typed. */
+bool foreign_key_acts(const ForeignKey *key)
+{
+    return parse_action(key->on_delete) || parse_action(key->on_update);
+}
+
+const char *foreign_key_stem(const char *name)
+{
+    return strstr(name, "_ibfk_") ?: name;
+}
+
+bool column_names_equal(const char *a, const char *b)
+{
+    if (g_str_is_ascii(a) || !g_utf8_validate(a, -1, NULL) || !g_utf8_validate(b, -1, NULL))
+        return g_ascii_strcasecmp(a, b) == 0;
+    g_autofree char *lower_a = g_utf8_strdown(a, -1), *lower_b = g_utf8_strdown(b, -1);
+    return strcmp(lower_a, lower_b) == 0;
+}
+
+/* A foreign key keeps names as they were typed. */
 static int find_column(const Table *table, const char *name)
 {
     for (unsigned i = 0; i < table->column_count; i++)
-        if (g_ascii_strcasecmp(table->columns[i].name, name) == 0)
+        if (column_names_equal(table->columns[i].name, name))
             return (int)i;
     return -1;
 }
 
+/* Where the table's changes have that column, or -1. */
+static int find_slot(const Watched *watched, const char *name)
+{
+    int column = watched->table ? find_column(watched->whole, name) : -1;
+    return column >= 0 && watched->slots[column] < (int)watched->table->column_count
+               ? watched->slots[column]
+               : -1;
+}
+
 static bool replicates(const Watched *watched, const GPtrArray *names)
 {
-    for (unsigned i = 0; watched->table && i < names->len; i++)
-        if (find_column(watched->table, names->pdata[i]) < 0)
+    for (unsigned i = 0; i < names->len; i++)
+        if (find_slot(watched, names->pdata[i]) < 0)
             return false;
-    return watched->table != NULL;
+    return true;
 }
 
 static bool share_column(const GPtrArray *a, const GPtrArray *b)
@@ -52,6 +79,8 @@ static void add_fault(BinlogSchema *schema, const Link *link, const char *why, c
     for (unsigned i = 0; i < schema->faults->problems->len; i++)
         if (strcmp(((Problem *)schema->faults->problems->pdata[i])->text, text) == 0)
             return;
+    if (!schema->faults->problems->len)
+        schema->faulty = link->child;
     problem_fix(report_problem(schema->faults, "%s", text), "%s", fix);
 }
 
@@ -75,9 +104,8 @@ static Spelt what_matters(const Column *column)
 static void add_spelling(BinlogSchema *schema, Link *link, unsigned position, Spelt matters)
 {
     Spelling *spelling = g_new(Spelling, 1);
-    *spelling = (Spelling){link, position, schema->spellings->len, matters};
+    *spelling = (Spelling){link, position, spelling_place(schema, link, position), matters};
     g_ptr_array_add(schema->spellings, spelling);
-    g_string_append_c(schema->spelt, 0);
     g_ptr_array_add(link->child->spellings, spelling);
     if (link->parent != link->child)
         g_ptr_array_add(link->parent->spellings, spelling);
@@ -97,7 +125,7 @@ static void bind_columns(BinlogSchema *schema, Link *link)
     link->child_slots = g_new0(unsigned, key->columns->len);
     for (unsigned i = 0; i < key->columns->len; i++) {
         int from = find_column(parent->whole, key->parent_columns->pdata[i]);
-        link->child_slots[i] = find_column(link->child->table, key->columns->pdata[i]);
+        link->child_slots[i] = find_slot(link->child, key->columns->pdata[i]);
         const Column *to = &link->child->table->columns[link->child_slots[i]];
         const Column *column = from < 0 ? NULL : &parent->whole->columns[from];
         if (!column || column->kind != to->kind || column->labels != to->labels ||
@@ -171,7 +199,6 @@ static void add_link(BinlogSchema *schema, Watched *child, const ForeignKey *key
     link.parent = key->parent_schema ? NULL : binlog_schema_find(schema, key->parent_name);
     link.spellings[ON_DELETE] = g_ptr_array_new();
     link.spellings[ON_UPDATE] = g_ptr_array_new();
-    child->is_child = true;
     Link *added = g_memdup2(&link, sizeof link);
     g_ptr_array_add(schema->links, added);
     if (link.parent)
@@ -183,13 +210,19 @@ static void add_link(BinlogSchema *schema, Watched *child, const ForeignKey *key
 static gboolean is_idle(G_GNUC_UNUSED gpointer name, gpointer value, G_GNUC_UNUSED gpointer unused)
 {
     const Watched *watched = value;
-    return !watched->table && !watched->links->len;
+    return !watched->route && !watched->links->len;
 }
 
-void binlog_schema_link(BinlogSchema *schema, const Catalog *catalog)
+static int by_name(gconstpointer a, gconstpointer b)
 {
-    for (unsigned i = 0; i < catalog->tables->len; i++) {
-        Watched *child = binlog_schema_find(schema, ((Table *)catalog->tables->pdata[i])->name);
+    return strcmp(((const Watched *)a)->whole->name, ((const Watched *)b)->whole->name);
+}
+
+void binlog_schema_link(BinlogSchema *schema)
+{
+    g_autoptr(GList) tables = g_list_sort(g_hash_table_get_values(schema->tables), by_name);
+    for (GList *item = tables; item; item = item->next) {
+        Watched *child = item->data;
         for (unsigned k = 0; k < child->whole->foreign_keys->len; k++)
             add_link(schema, child, child->whole->foreign_keys->pdata[k]);
     }

@@ -18,7 +18,9 @@ typedef struct {
     Field *fields;
 } TableMap;
 
+/* Reads up to the table's name. NULL if it is in another database. */
+const char *table_map_name(const BinlogSchema *schema, Cursor *body);
 TableMap *table_map_read(const BinlogSchema *schema, Cursor body, GError **error);
 void table_map_free(TableMap *map);
 /* For a map that does not agree. Returns false. */
-bool table_map_fail(const TableMap *map, GError **error);
+bool table_map_fail(const BinlogSchema *schema, const TableMap *map, GError **error);

@@ -12,7 +12,8 @@ enum {
 
 void query_clear(Query *query)
 {
-    g_free(query->name);
+    g_clear_pointer(&query->edits, g_array_unref);
+    arena_clear(&query->arena);
 }
 
 static uint64_t read_sql_mode(Cursor status)
@@ -37,29 +38,48 @@ bool query_read(const BinlogSchema *schema, BinlogEventType type, Cursor body, G
     if (body.overrun || (compressed && !binlog_inflate(body, g_string_truncate(buffer, 0))))
         return binlog_fail_malformed("a statement", error);
     query->sql = compressed ? cursor_over(buffer->str, buffer->len) : body;
+    query->sql_mode = read_sql_mode(status);
     if (value_equal(value_of(query->sql.next, cursor_left(&query->sql)), value_of("BEGIN", 5)))
         query->kind = QUERY_BEGIN; /* as MySQL starts every transaction */
     else
-        query_classify(schema, database, query->sql, read_sql_mode(status), query);
+        query_classify(schema, database, query);
     return true;
 }
 
-/* A write's text is not shown, since it holds users' data. */
-bool query_fail(const BinlogSchema *schema, const Query *query, GError **error)
+/* Its text is not shown, since it holds users' data. */
+bool query_fail_write(const BinlogSchema *schema, const Query *query, GError **error)
 {
-    if (query->kind == QUERY_WRITE) {
-        g_autofree char *name = g_utf8_make_valid(query->name ?: "", -1);
-        error_set(
-            error, ERROR_GAP,
-            "the binlog has a write to %s%s%s as a statement, without the rows that it changed",
-            schema->database, *name ? "." : "", name);
-        return error_hint(error, "SET GLOBAL binlog_format = ROW; and see that no session uses "
-                                 "STATEMENT or MIXED (one that is open keeps its old setting)");
+    g_autofree char *name = g_utf8_make_valid(query->name, -1);
+    error_set(error, ERROR_GAP,
+              "the binlog has a write to %s.%s as a statement, without the rows that it changed",
+              schema->database, name);
+    return error_hint(error, "SET GLOBAL binlog_format = ROW; and see that no session uses "
+                             "STATEMENT or MIXED (one that is open keeps its old setting)");
+}
+
+static const Watched *find_edited(const BinlogSchema *schema, const DdlEdit *edit)
+{
+    if (!edit_is_vague(edit))
+        return binlog_schema_find(schema, edit->table);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, schema->tables);
+    for (gpointer name, table; g_hash_table_iter_next(&iterator, &name, &table);)
+        if (vague_edit_concerns(edit, name) && ((Watched *)table)->route)
+            return table;
+    return NULL;
+}
+
+bool query_check_ddl(const BinlogSchema *schema, const Query *query, GError **error)
+{
+    for (unsigned i = 0; i < query->edits->len; i++) {
+        const Watched *table = find_edited(schema, &g_array_index(query->edits, DdlEdit, i));
+        if (!table || (!table->route && schema->logs_cascades))
+            continue;
+        size_t size = cursor_left(&query->sql);
+        g_autofree char *sql = g_utf8_make_valid(query->sql.next, (gssize)MIN(size, SQL_SHOWN));
+        return error_set(error, ERROR_SCHEMA, "table %s changed on the source: %s%s",
+                         table->whole->label, g_strdelimit(sql, "\r\n\t", ' '),
+                         size > SQL_SHOWN ? "..." : "");
     }
-    size_t size = cursor_left(&query->sql);
-    g_autofree char *sql = g_utf8_make_valid(query->sql.next, (gssize)MIN(size, SQL_SHOWN));
-    return error_set(error, ERROR_SCHEMA, "%s %s changed on the source: %s%s",
-                     query->table ? "table" : "database",
-                     query->table ? query->table->whole->label : schema->database,
-                     g_strdelimit(sql, "\r\n\t", ' '), size > SQL_SHOWN ? "..." : "");
+    return true;
 }

@@ -67,6 +67,12 @@ void rows_rest(BinlogRows *rows)
         g_hash_table_remove_all(rows->maps);
 }
 
+void rows_seek(BinlogRows *rows, Csn csn)
+{
+    if (binlog_schema_seek(rows->schema, csn))
+        g_hash_table_remove_all(rows->maps);
+}
+
 /* Every statement repeats its maps, so one that is unchanged is not read again. */
 bool rows_take_map(BinlogRows *rows, Cursor body, bool *matters, GError **error)
 {
@@ -81,7 +87,8 @@ bool rows_take_map(BinlogRows *rows, Cursor body, bool *matters, GError **error)
         g_hash_table_replace(rows->maps, &map->id, map);
     }
     *matters = map->table != NULL;
-    return !map->table || !map->table->table || map->agrees || table_map_fail(map, error);
+    return !map->table || !map->table->table || map->agrees ||
+           table_map_fail(rows->schema, map, error);
 }
 
 /* The WRITE event of the type's family, or 0. */
@@ -135,6 +142,16 @@ static bool read_layout(BinlogRows *rows, BinlogEventType family, Cursor body)
     return !body.overrun;
 }
 
+/* A fault that belongs to the past ends with another load. */
+static bool fail_cascade(const BinlogSchema *schema, GError **error)
+{
+    const Problem *fault = schema->faults->problems->pdata[0];
+    if (schema->until == CSN_NEVER || !schema->faulty->table)
+        return binlog_fail_with(fault, error);
+    binlog_schema_give_up(schema, schema->faulty);
+    return error_set(error, ERROR_SCHEMA, "%s", fault->text);
+}
+
 bool rows_start(BinlogRows *rows, BinlogEventType type, Cursor body, bool *matters, GError **error)
 {
     const BinlogSchema *schema = rows->schema;
@@ -149,20 +166,20 @@ bool rows_start(BinlogRows *rows, BinlogEventType type, Cursor body, bool *matte
     bool omits = rows->kind != CHANGE_INSERT && !(flags & FLAG_UNCHECKED) &&
                  (schema->mariadb || !(flags & FLAG_CASCADES_LOGGED));
     if (omits && schema->faults->problems->len)
-        return binlog_fail_with(schema->faults->problems->pdata[0], error);
+        return fail_cascade(schema, error);
     rows->cascades = omits && map->table && map->table->links->len;
     *matters = rows->cascades || (map->table && map->table->table);
     if (!*matters)
         return true;
     if (!map->agrees)
-        return table_map_fail(map, error);
+        return table_map_fail(rows->schema, map, error);
     return read_layout(rows, family, body) || fail_malformed(rows, error);
 }
 
 static bool fail_value(const BinlogRows *rows, const Field *field, GError **error)
 {
     if (field->label_count)
-        return table_map_fail(rows->map, error);
+        return table_map_fail(rows->schema, rows->map, error);
     if (field->form != STRING_TEXT)
         return fail_malformed(rows, error);
     error_set(error, ERROR_FAILED,

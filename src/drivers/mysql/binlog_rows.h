@@ -9,6 +9,8 @@ BinlogRows *rows_decoder_new(BinlogSchema *schema);
 void rows_decoder_free(BinlogRows *rows);
 /* Between transactions: lets it forget table maps. */
 void rows_rest(BinlogRows *rows);
+/* Moves the schema to a transaction. */
+void rows_seek(BinlogRows *rows, Csn csn);
 
 bool binlog_is_rows_event(BinlogEventType type);
 /* Both say whether the event concerns a table that matters. The second borrows `body`. */

@@ -84,6 +84,8 @@ static bool read_foreign_keys(MyConnection *my, GHashTable *tables, GError **err
         const Table *parent = key->parent_schema ? NULL : g_hash_table_lookup(tables, row[4]);
         g_ptr_array_add(key->columns, column_name(table, row[2]));
         g_ptr_array_add(key->parent_columns, column_name(parent, row[5]));
+        int position = parent ? table_find_column(parent, column_name(parent, row[5])) : -1;
+        g_array_append_val(key->parent_positions, position);
     }
     return result != NULL;
 }

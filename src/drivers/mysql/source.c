@@ -149,5 +149,6 @@ const SourceOps my_source_ops = {
     .status = log_status,
     .fingerprints = source_fingerprints,
     .compare = source_fingerprint_compare,
+    .trace = source_trace,
     .protect = protect,
 };

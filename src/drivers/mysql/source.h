@@ -4,6 +4,7 @@
 #include "drivers/mysql/binlog_place.h"
 #include "drivers/mysql/binlog_schema.h"
 #include "drivers/mysql/parts.h"
+#include "drivers/mysql/source_dump.h"
 
 /* source.c */
 typedef struct {
@@ -29,7 +30,7 @@ bool source_prepare(Connection *connection, const char *pipeline, const GPtrArra
 BinlogSchema *source_schema_new(MyConnection *my, const Catalog *catalog, const GPtrArray *routes,
                                 GError **error);
 bool source_load_charsets(MyConnection *my, BinlogSchema *schema, GError **error);
-/* Fills in the schema's `spelt` from the rows that the tables hold now. */
+/* Fills in what the schema's `spelt` lacks, from the rows that the tables hold now. */
 bool source_scan_spellings(MyConnection *my, BinlogSchema *schema, GError **error);
 
 /* source_check.c */
@@ -38,8 +39,15 @@ bool source_check(Connection *connection, const Intent *intent, Report *report, 
 /* source_stream.c */
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
+/* A dump that goes on from the place, or ERROR_GAP. */
+Dump *source_open_dump(MyConnection *my, const char *pipeline, const BinlogPlace *place,
+                       bool *by_gtid, GError **error);
 /* The CSN that this process's reader of the pipeline has made durable, or 0. */
 Csn source_stream_confirmed(const char *pipeline);
+
+/* source_trace.c */
+bool source_trace(Connection *connection, const char *pipeline, const Present *present,
+                  Trace *traces, size_t count, GError **error);
 
 /* source_fingerprint.c */
 bool source_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,

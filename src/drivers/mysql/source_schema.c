@@ -67,6 +67,18 @@ static bool load_charset(MyConnection *my, BinlogSchema *schema, const Table *ta
     return encoding < ENCODING_SINGLE || load_table(my, name, encoding, charset, error);
 }
 
+/* A column whose character set is unknown was left out. */
+static bool load_past_charsets(MyConnection *my, BinlogSchema *schema, const Table *table,
+                               GError **error)
+{
+    Encoding encoding;
+    for (const Column *column = table->columns; column->name; column++)
+        if (column->charset && charset_encoding(column->charset, &encoding) &&
+            !load_charset(my, schema, table, column, error))
+            return false;
+    return true;
+}
+
 bool source_load_charsets(MyConnection *my, BinlogSchema *schema, GError **error)
 {
     GHashTableIter iterator;
@@ -76,6 +88,13 @@ bool source_load_charsets(MyConnection *my, BinlogSchema *schema, GError **error
         for (unsigned i = 0; i < watched->whole->column_count; i++)
             if (watched->slots[i] >= 0 &&
                 !load_charset(my, schema, watched->whole, &watched->whole->columns[i], error))
+                return false;
+    }
+    for (unsigned i = 0; i < schema->routes->len; i++) {
+        const Route *route = schema->routes->pdata[i];
+        for (unsigned k = 0; k < route->revisions->len; k++)
+            if (!load_past_charsets(my, schema, ((Revision *)route->revisions->pdata[k])->before,
+                                    error))
                 return false;
     }
     return true;
@@ -101,14 +120,15 @@ bool source_scan_spellings(MyConnection *my, BinlogSchema *schema, GError **erro
     for (unsigned i = 0; i < schema->spellings->len; i++) {
         const Spelling *spelling = schema->spellings->pdata[i];
         const Link *link = spelling->link;
-        char *spelt = &schema->spelt->str[i];
-        if (schema->logs_cascades)
-            *spelt = SPELT_EVERY_WAY;
-        else if (!scan_column(my, link->child, link->key->columns->pdata[spelling->position], spelt,
-                              error) ||
-                 (link->parent->table &&
-                  !scan_column(my, link->parent,
-                               link->key->parent_columns->pdata[spelling->position], spelt, error)))
+        char *spelt = &schema->spelt->str[spelling->index];
+        if (!(*spelt & SPELT_UNKNOWN) || schema->logs_cascades)
+            continue;
+        *spelt = 0;
+        if (!scan_column(my, link->child, link->key->columns->pdata[spelling->position], spelt,
+                         error) ||
+            (link->parent->table &&
+             !scan_column(my, link->parent, link->key->parent_columns->pdata[spelling->position],
+                          spelt, error)))
             return false;
     }
     return true;

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "drivers/mysql/source.h"
-#include "drivers/mysql/source_dump.h"
 
 enum {
     XA_SETTLE_MS = 200, /* a transaction is in the binlog a little before XA RECOVER shows it */

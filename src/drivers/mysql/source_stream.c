@@ -1,7 +1,6 @@
 /* The reader of a binlog: finds the place to resume at, and joins the dump to the decoder. */
 #include "drivers/mysql/binlog_decoder.h"
 #include "drivers/mysql/source.h"
-#include "drivers/mysql/source_dump.h"
 
 enum {
     BEHIND_MICROSECONDS = 200000, /* a transaction read this long after its commit is backlog */
@@ -147,47 +146,53 @@ static bool check_purged(MyConnection *my, const GArray *files, const BinlogPlac
                      place->file);
 }
 
+static bool check_server(const BinlogPlace *now, const BinlogPlace *place, GError **error)
+{
+    return now->server == place->server ||
+           error_set(error, ERROR_GAP,
+                     "the source is not the server whose binlog the pipeline was reading");
+}
+
 /* GTIDs outlive a purged file and reach past 4 GiB. But the server would pass over later files that
  * have none, so while the place's own file is there, reading starts no later than that. */
-static bool start_dump(Stream *stream, MyConnection *my, const BinlogPlace *place, bool *by_gtid,
-                       GError **error)
+Dump *source_open_dump(MyConnection *my, const char *pipeline, const BinlogPlace *place,
+                       bool *by_gtid, GError **error)
 {
     g_auto(BinlogPlace) now = {0};
     g_autoptr(GArray) files = source_list_files(my, error);
-    if (!files || !source_describe(my, &now, error))
-        return false;
-    if (now.server != place->server)
-        return error_set(error, ERROR_GAP,
-                         "the source is not the server whose binlog the pipeline was reading");
     const char *file;
-    if (!find_file(files, place, &file, error))
-        return false;
+    if (!files || !source_describe(my, &now, error) || !check_server(&now, place, error) ||
+        !find_file(files, place, &file, error))
+        return NULL;
     *by_gtid = place->gtids->len && now.gtids->len;
     if (*by_gtid) {
         if (!file && !check_purged(my, files, place, error))
-            return false;
-        stream->dump = dump_open(my, stream->pipeline, NULL, 0, place->gtids, error);
-        if (!stream->dump || !file || dump_start(stream->dump)->file <= place->file)
-            return stream->dump != NULL;
-        g_clear_pointer(&stream->dump, dump_free);
+            return NULL;
+        Dump *dump = dump_open(my, pipeline, NULL, 0, place->gtids, error);
+        if (!dump || !file || dump_start(dump)->file <= place->file)
+            return dump;
+        dump_free(dump);
         *by_gtid = false;
     }
-    if (!file)
-        return error_set(
-            error, ERROR_GAP,
-            "the source has purged binlog file number %u, which the pipeline still needed",
-            place->file);
-    uint32_t offset = place->offset > UINT32_MAX ? BINLOG_FIRST_OFFSET : place->offset;
-    return (stream->dump = dump_open(my, stream->pipeline, file, offset, NULL, error)) != NULL;
+    if (file)
+        return dump_open(my, pipeline, file,
+                         place->offset > UINT32_MAX ? BINLOG_FIRST_OFFSET : place->offset, NULL,
+                         error);
+    error_set(error, ERROR_GAP,
+              "the source has purged binlog file number %u, which the pipeline still needed",
+              place->file);
+    return NULL;
 }
 
-static bool restore_spellings(BinlogSchema *schema, Value spelt, GError **error)
+/* What was saved holds where reading starts. Keys that have come since are looked at now. */
+static bool prepare_schema(MyConnection *my, BinlogSchema *schema, Csn after, Value spelt,
+                           GError **error)
 {
-    if (spelt.size != schema->spelt->len)
-        return error_set(error, ERROR_SCHEMA,
-                         "the foreign keys of replicated tables changed on the source");
-    memcpy(schema->spelt->str, spelt.data, spelt.size);
-    return true;
+    schema->known_at = my->base.known_at;
+    binlog_schema_seek(schema, after + 1);
+    spellings_restore(schema, spelt);
+    binlog_schema_seek(schema, CSN_NEVER);
+    return source_scan_spellings(my, schema, error) && source_load_charsets(my, schema, error);
 }
 
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
@@ -205,9 +210,10 @@ ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
     if (!binlog_token_read(from->token, &spelt, &place, error) ||
         !(stream->catalog = my_catalog_read(connection, error)) ||
         !(stream->schema = source_schema_new(my, stream->catalog, routes, error)) ||
-        !restore_spellings(stream->schema, spelt, error) ||
-        !source_load_charsets(my, stream->schema, error) || !read_clock(stream, my, error) ||
-        !start_dump(stream, my, &place, &by_gtid, error) || !stream_confirm(reader, from, error))
+        !prepare_schema(my, stream->schema, from->csn, spelt, error) ||
+        !read_clock(stream, my, error) ||
+        !(stream->dump = source_open_dump(my, pipeline, &place, &by_gtid, error)) ||
+        !stream_confirm(reader, from, error))
         return NULL;
     /* The log may end at the place itself, and then no event would say that it is reached. */
     stream->start = (LogPosition){MAX(from->csn, binlog_csn(place.file, place.offset)), 0,
