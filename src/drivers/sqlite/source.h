@@ -16,8 +16,10 @@
 #include "drivers/sqlite/parts.h"
 
 /* What else a pipeline has on the source is named after it, with these. */
-#define SQLITE_SLOTS "_slots"   /* for each unique index, the row that a REPLACE may be deleting */
-#define SQLITE_CANARY "_canary" /* a row whose rowid goes from 2 to 1 if VACUUM renumbers rows */
+#define SQLITE_SLOTS "_slots" /* for each unique index, the row that a REPLACE may be deleting */
+/* A row whose rowid goes from 2 to 1 if VACUUM renumbers rows. Its table is kept younger than those
+ * that have triggers, so one that comes after it in sqlite_schema has been rebuilt. */
+#define SQLITE_CANARY "_canary"
 #define SQLITE_LOCK_FILE "%s-%s.lock" /* beside the database; the reader holds it */
 
 /* The numbers are stored in logs. */
@@ -32,6 +34,9 @@ typedef enum {
     FACT_GONE = 6,    /* after a change: the row does not exist */
     FACT_MOVED = 7,   /* the same, and it became the row that is written next */
     FACT_RENUMBERED = 8, /* rowids that are not a column have changed */
+    /* The layout's triggers gave way to those of layout v1. v2 is twice the columns that they
+     * logged, plus one if they did not know of some unique index. */
+    FACT_REMADE = 9,
 } Fact;
 
 enum {
@@ -52,6 +57,7 @@ typedef struct {
  * key or that may hold NULL. */
 typedef struct {
     int64_t id; /* differs whenever the order of a fact's values does */
+    const Route *route;
     const Table *whole, *table;
     const char *alias; /* the table's name in triggers */
     const char *rowid; /* a name for it; NULL if there is none */
@@ -65,15 +71,24 @@ typedef struct {
 
 /* source_layout.c: a Layout for each route that carries rows. */
 GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GError **error);
+int64_t sqlite_layout_id(const Layout *layout);
 
-/* source_triggers.c: appends the statements that make the log and its triggers. */
-void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
+/* source_triggers.c */
+/* What the pipeline's own tables have so far; zeroed if there are none. */
+typedef struct {
+    unsigned width, locator_width, last_slot;
+    bool renumbered; /* the canary says so */
+} LogRoom;
+/* Appends the statements that make the layouts' triggers, and room for them in the log. */
+void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts, const LogRoom *room,
                                GPtrArray *statements);
+/* Of the text of a BEFORE INSERT trigger: whether it writes facts of that layout; and whether it
+ * looks into all the layout's unique indexes, and with `surplus` into more. */
+bool sqlite_trigger_writes(const char *trigger, int64_t layout);
+bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *surplus);
 enum {
     TRIGGERS_A_TABLE = 6
 };
-/* What the names of a table's triggers begin with. */
-char *sqlite_trigger_prefix(const char *pipeline, const char *table);
 
 /* source_log.c */
 /* ERROR_GAP if the file has been replaced, or has no log for the pipeline. */
@@ -102,6 +117,9 @@ bool sqlite_check_source(Connection *connection, const Intent *intent, Report *r
                          GError **error);
 bool sqlite_prepare_source(Connection *connection, const char *pipeline, const GPtrArray *routes,
                            Arena *arena, LogPosition *start, GError **error);
+/* Within a write transaction: runs `removal`, then gives the layouts their triggers. */
+bool sqlite_install(SqliteConnection *sqlite, const char *pipeline, const GPtrArray *layouts,
+                    const LogRoom *room, const GPtrArray *removal, GError **error);
 bool sqlite_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
                      GError **error);
 bool sqlite_protect(Connection *connection, const char *pipeline, GError **error);
@@ -111,6 +129,51 @@ bool sqlite_list(Connection *connection, GPtrArray *pipelines, GError **error);
 bool sqlite_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
                          GError **error);
 const char *sqlite_compare_fingerprints(const char *before, const char *after);
+/* Why the table's triggers cannot be trusted, or NULL. */
+const char *sqlite_fingerprint_lapse(const char *text);
+/* The id of the name under which table `name` got its triggers; 0 if it has none. */
+uint64_t sqlite_fingerprint_tag(const char *text, const char *name);
+/* The texts of an array of Fingerprint, by their labels. */
+GHashTable *sqlite_fingerprint_texts(const GPtrArray *fingerprints);
+
+/* source_trace.c */
+bool sqlite_trace(Connection *connection, const char *pipeline, const Present *present,
+                  Trace *traces, size_t count, GError **error);
+/* What rows from before the column was added read as; absent if its default is no constant. */
+bool sqlite_read_fill(SqliteConnection *sqlite, const Table *table, const Column *column,
+                      Arena *arena, Value *fill, GError **error);
+
+/* source_publish.c */
+bool sqlite_publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                    GError **error);
+/* The same on a writable connection. It gives the layouts and fingerprints that held at its end. */
+bool sqlite_remake(SqliteConnection *sqlite, const char *pipeline, const GPtrArray *routes,
+                   GPtrArray **layouts, GPtrArray **fingerprints, GError **error);
+/* These set ERROR_SCHEMA. The second has the table loaded again. */
+bool sqlite_fail_changed(const Route *route, const char *reason, GError **error);
+bool sqlite_fail_stale(const Route *route, const char *reason, GError **error);
+
+/* source_history.c */
+typedef struct History History;
+/* A stretch of the log in which one set of triggers wrote a table's facts. */
+typedef struct Era {
+    int64_t id; /* of their layout */
+    Csn end;
+    const Layout *layout;  /* the present one */
+    unsigned index;        /* of that among the layouts */
+    unsigned column_count; /* the facts hold only the first columns, */
+    const Value *fills;    /* and these, by position, stand for the rest */
+    const struct Era *next;
+} Era;
+/* ERROR_SCHEMA if the facts after `from` may lack some change to a table. */
+History *sqlite_history_new(SqliteConnection *sqlite, const char *pipeline,
+                            const GPtrArray *layouts, GPtrArray *fingerprints, Csn from,
+                            GError **error);
+void sqlite_history_free(History *history);
+/* For the fact with that id. NULL if its table is no longer followed, or is to be loaded again. */
+const Era *sqlite_history_find(const History *history, int64_t layout, Csn fact);
+/* Within a read transaction: ERROR_SCHEMA if a table has changed since the fingerprints. */
+bool sqlite_history_check(History *history, GError **error);
 
 /* source_reader.c */
 ChangeReader *sqlite_open_reader(Connection *connection, const char *pipeline,

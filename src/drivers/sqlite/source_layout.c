@@ -157,7 +157,7 @@ static bool read_locator(SqliteConnection *sqlite, Layout *layout, GError **erro
     return true;
 }
 
-static int64_t layout_id(const Layout *layout)
+int64_t sqlite_layout_id(const Layout *layout)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     sqlite_append(text, "\"%w\" %u ", layout->whole->name, layout->locator_width);
@@ -179,6 +179,7 @@ GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GEr
         bool hides_row = !g_ascii_strcasecmp(name, "new") || !g_ascii_strcasecmp(name, "old");
         Layout *layout = g_new(Layout, 1);
         *layout = (Layout){
+            .route = route,
             .whole = route->whole,
             .table = route_logged(route),
             .alias = hides_row ? SQLITE_OWN_PREFIX "row" : name,
@@ -190,7 +191,7 @@ GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GEr
         if (!read_locator(sqlite, layout, error) || !read_new_columns(sqlite, layout, error) ||
             !read_rules(sqlite, layout, error))
             return NULL;
-        layout->id = layout_id(layout);
+        layout->id = sqlite_layout_id(layout);
     }
     return g_steal_pointer(&layouts);
 }

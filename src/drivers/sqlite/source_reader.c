@@ -27,7 +27,9 @@ typedef struct {
     const char *pipeline;
     int lock;
     GPtrArray *layouts;
-    GHashTable *followed; /* by the layout's id */
+    Followed *followed; /* for each layout */
+    History *history;
+    const Era *era; /* of the current fact */
     sqlite3_stmt *probe, *find_end, *facts;
     RowMemory *memory;
 
@@ -98,6 +100,10 @@ static Value *read_row(Reader *reader, const Layout *layout, bool key_only, GErr
     int index = LOG_FIRST_VALUE + (key_only ? 0 : (int)layout->locator_width);
     int width = sqlite3_column_count(reader->facts);
     for (unsigned i = 0; i < (key_only ? table->key_count : table->column_count); i++) {
+        if (!key_only && i >= reader->era->column_count) {
+            row[i] = reader->era->fills[i];
+            continue;
+        }
         bool found = true;
         if (index == width && !step_fact(reader, &found, error))
             return NULL;
@@ -185,14 +191,16 @@ static bool take_fact(Reader *reader, GError **error)
 {
     Fact fact = sqlite3_column_int(reader->facts, 3);
     reader->numbering += fact == FACT_RENUMBERED;
-    if (fact <= FACT_MORE || fact == FACT_RENUMBERED)
+    if (fact > FACT_REMADE)
+        return fail_damaged(reader, error);
+    if (fact <= FACT_MORE || fact >= FACT_RENUMBERED)
         return true;
-    int64_t id = sqlite3_column_int64(reader->facts, 2);
-    Followed *followed = g_hash_table_lookup(reader->followed, &id);
-    if (!followed || fact > FACT_RENUMBERED)
-        return error_set(error, ERROR_SCHEMA,
-                         "%s has changes under a definition that the plan no longer gives",
-                         reader->pipeline);
+    reader->era = sqlite_history_find(reader->history, sqlite3_column_int64(reader->facts, 2),
+                                      sqlite3_column_int64(reader->facts, 0));
+    /* `valid_from` is a mark, so no transaction straddles it. */
+    if (!reader->era || reader->end <= reader->era->layout->route->valid_from)
+        return true;
+    Followed *followed = &reader->followed[reader->era->index];
     read_locator(reader, followed->layout);
     return fact == FACT_PRESENT  ? take_present(reader, followed, error)
            : fact == FACT_VACANT ? take_vacant(reader, followed, error)
@@ -227,6 +235,8 @@ static bool begin_transaction(Reader *reader, GError **error)
         return false;
     if (!more)
         return sqlite_execute(reader->sqlite, "COMMIT", error);
+    if (!sqlite_history_check(reader->history, error))
+        return false;
     sqlite3_bind_int64(reader->find_end, 1, (int64_t)reader->position);
     if (sqlite3_step(reader->find_end) != SQLITE_ROW)
         return sqlite_fail(reader->sqlite, error);
@@ -361,12 +371,13 @@ static void reader_free(ChangeReader *base)
     Reader *reader = (Reader *)base;
     sqlite3_finalize(reader->facts);
     sqlite3_finalize(reader->find_end);
+    g_clear_pointer(&reader->history, sqlite_history_free);
     bool more;
     if (reader->confirmed && probe(reader, &more, NULL))
         prune_at_last(reader);
     sqlite3_finalize(reader->probe);
     g_clear_pointer(&reader->memory, sqlite_memory_free);
-    g_hash_table_unref(reader->followed);
+    g_free(reader->followed);
     g_clear_pointer(&reader->layouts, g_ptr_array_unref);
     g_string_free(reader->locator, TRUE);
     arena_clear(&reader->arena);
@@ -382,24 +393,29 @@ static bool prepare(Reader *reader, const char *format, sqlite3_stmt **statement
     return (*statement = sqlite_prepare(reader->sqlite, sql->str, error)) != NULL;
 }
 
+/* Outdated triggers are remade first, so that all which they wrote can be judged before any is
+ * read. */
 static bool open_log(Reader *reader, const GPtrArray *routes, GError **error)
 {
     G_STATIC_ASSERT(FACT_MORE == 2); /* marks are the facts below it */
     SqliteConnection *sqlite = reader->sqlite;
+    g_autoptr(GPtrArray) fingerprints = NULL;
+    bool more;
     if (!sqlite_log_require(sqlite, reader->pipeline, error) ||
         (reader->lock = sqlite_log_lock(sqlite, reader->pipeline, error)) < 0 ||
         !sqlite_make_writable(sqlite, error) || !sqlite_use_write_ahead_log(sqlite, error) ||
-        !(reader->layouts = sqlite_layouts(sqlite, routes, error)) ||
+        !prepare(reader, "SELECT stamp FROM \"%w\" WHERE id >= ? ORDER BY id", &reader->probe,
+                 error) ||
+        !probe(reader, &more, error) || /* the triggers of a restored file are left alone */
+        !sqlite_remake(sqlite, reader->pipeline, routes, &reader->layouts, &fingerprints, error) ||
+        !(reader->history = sqlite_history_new(sqlite, reader->pipeline, reader->layouts,
+                                               fingerprints, reader->position, error)) ||
         !(reader->memory = sqlite_memory_new(error)))
         return false;
-    for (unsigned i = 0; i < reader->layouts->len; i++) {
-        Followed *followed = g_new0(Followed, 1);
-        followed->layout = reader->layouts->pdata[i];
-        g_hash_table_insert(reader->followed, (gpointer)&followed->layout->id, followed);
-    }
-    return prepare(reader, "SELECT stamp FROM \"%w\" WHERE id >= ? ORDER BY id", &reader->probe,
-                   error) &&
-           prepare(reader,
+    reader->followed = g_new0(Followed, reader->layouts->len + 1);
+    for (unsigned i = 0; i < reader->layouts->len; i++)
+        reader->followed[i].layout = reader->layouts->pdata[i];
+    return prepare(reader,
                    "SELECT id, stamp, fact FROM \"%w\" WHERE id > ?"
                    " AND (+fact < 2 OR +id = (SELECT max(id) FROM \"%w\")) ORDER BY id",
                    &reader->find_end, error) &&
@@ -416,7 +432,6 @@ ChangeReader *sqlite_open_reader(Connection *connection, const char *pipeline,
         .sqlite = sqlite_connection(connection),
         .pipeline = pipeline,
         .lock = -1,
-        .followed = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
         .position = from->csn,
         .stamp = from->token.size == NUMBER_SIZE ? value_integer(from->token) : 0,
         .locator = g_string_new(NULL),

@@ -75,9 +75,10 @@ static bool add_reordering(SqliteConnection *sqlite, const GPtrArray *layouts,
 }
 
 static bool add_installation(SqliteConnection *sqlite, const char *pipeline,
-                             const GPtrArray *layouts, GPtrArray *statements, GError **error)
+                             const GPtrArray *layouts, const LogRoom *room, GPtrArray *statements,
+                             GError **error)
 {
-    sqlite_capture_statements(pipeline, layouts, statements);
+    sqlite_capture_statements(pipeline, layouts, room, statements);
     return add_reordering(sqlite, layouts, statements, error);
 }
 
@@ -146,9 +147,9 @@ bool sqlite_check_source(Connection *connection, const Intent *intent, Report *r
         strings_add(report->statements, "PRAGMA journal_mode = WAL");
     }
     g_autoptr(GPtrArray) layouts = sqlite_layouts(sqlite, intent->routes, error);
-    return layouts &&
-           (!check_layouts(layouts, report) ||
-            add_installation(sqlite, intent->pipeline, layouts, report->statements, error));
+    return layouts && (!check_layouts(layouts, report) ||
+                       add_installation(sqlite, intent->pipeline, layouts, &(LogRoom){0},
+                                        report->statements, error));
 }
 
 static bool execute_all(SqliteConnection *sqlite, const GPtrArray *statements, GError **error)
@@ -172,14 +173,18 @@ static bool takes_writes(SqliteConnection *sqlite, const Layout *layout, GError 
 }
 
 /* A table that needs the application's own functions or collations cannot be tried here. */
-static bool install(SqliteConnection *sqlite, const char *pipeline, const GPtrArray *routes,
-                    GError **error)
+bool sqlite_install(SqliteConnection *sqlite, const char *pipeline, const GPtrArray *layouts,
+                    const LogRoom *room, const GPtrArray *removal, GError **error)
 {
-    g_autoptr(GPtrArray) removal = strings_new(), statements = strings_new();
-    g_autoptr(GPtrArray) layouts = sqlite_layouts(sqlite, routes, error);
-    if (!layouts || !add_removal(sqlite, pipeline, removal, error) ||
-        !execute_all(sqlite, removal, error) ||
-        !add_installation(sqlite, pipeline, layouts, statements, error))
+    g_autoptr(GPtrArray) statements = strings_new();
+    g_autoptr(Report) report = report_new();
+    if (!check_layouts(layouts, report)) {
+        const Problem *problem = report->problems->pdata[0];
+        error_set(error, ERROR_FAILED, "%s", problem->text);
+        return error_hint(error, "leave the table out with `lockstep remove-table`");
+    }
+    if (!execute_all(sqlite, removal, error) ||
+        !add_installation(sqlite, pipeline, layouts, room, statements, error))
         return false;
     sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 1, NULL);
     g_autoptr(GPtrArray) tried = g_ptr_array_new();
@@ -198,6 +203,14 @@ static bool install(SqliteConnection *sqlite, const char *pipeline, const GPtrAr
     return true;
 }
 
+static bool install_afresh(SqliteConnection *sqlite, const char *pipeline, const GPtrArray *routes,
+                           GError **error)
+{
+    g_autoptr(GPtrArray) removal = strings_new(), layouts = sqlite_layouts(sqlite, routes, error);
+    return layouts && add_removal(sqlite, pipeline, removal, error) &&
+           sqlite_install(sqlite, pipeline, layouts, &(LogRoom){0}, removal, error);
+}
+
 bool sqlite_prepare_source(Connection *connection, const char *pipeline, const GPtrArray *routes,
                            Arena *arena, LogPosition *start, GError **error)
 {
@@ -209,7 +222,7 @@ bool sqlite_prepare_source(Connection *connection, const char *pipeline, const G
         !has_rollback_journal(sqlite, &rollback_journal, error) ||
         !sqlite_execute(sqlite, "BEGIN IMMEDIATE", error) ||
         (rollback_journal && !sqlite_execute(sqlite, NOTE_JOURNAL, error)) ||
-        !install(sqlite, pipeline, routes, error) ||
+        !install_afresh(sqlite, pipeline, routes, error) ||
         !sqlite_log_mark(sqlite, pipeline, FACT_START, &csn, &stamp, error) ||
         !sqlite_execute(sqlite, "COMMIT", error) || !sqlite_use_write_ahead_log(sqlite, error))
         return error_context(error, "cannot prepare the source");

@@ -14,6 +14,7 @@
 
 /* No column of the application's should have such a name. */
 #define SLOT_VALUE SQLITE_OWN_PREFIX "v"
+#define NOTE "noted = 1"
 
 enum {
     LOG_LEAST_WIDTH = 2
@@ -34,11 +35,6 @@ typedef enum {
     OF_NEW,
     OF_SLOT,
 } Owner;
-
-char *sqlite_trigger_prefix(const char *pipeline, const char *table)
-{
-    return g_strdup_printf("%s_%016" PRIx64 "_", pipeline, table_name_id(table));
-}
 
 static void append_key_part(GString *sql, const Layout *layout, Owner owner, unsigned part)
 {
@@ -216,7 +212,7 @@ static void append_note(GString *sql, const Writer *writer, unsigned slot, const
                         const char *condition)
 {
     g_autoptr(GPtrArray) values = locator(writer->layout, from ? OF_TABLE : OF_OLD);
-    g_autoptr(GString) assignments = g_string_new("noted = 1");
+    g_autoptr(GString) assignments = g_string_new(NOTE);
     for (unsigned i = 0; i < values->len; i++)
         sqlite_append(assignments, ", " SLOT_VALUE "%u = (SELECT %s %s)", i + 1, values->pdata[i],
                       from ?: "");
@@ -239,17 +235,41 @@ static void write_vanished(const Writer *writer, unsigned count)
     }
 }
 
+static GString *from_obstacle(const Layout *layout, const UniqueRule *rule)
+{
+    GString *from = from_table(layout);
+    for (unsigned i = 0; i < rule->terms->len; i++)
+        sqlite_append(from, "%s%s COLLATE %s = %s", i ? " AND " : "", rule->terms->pdata[i],
+                      rule->collations->pdata[i], rule->new_values->pdata[i]);
+    if (rule->predicate)
+        sqlite_append(from, " AND (%s)", rule->predicate);
+    return from;
+}
+
+bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *surplus)
+{
+    g_auto(GStrv) notes = g_strsplit(trigger, " SET " NOTE, -1);
+    *surplus = g_strv_length(notes) > layout->rules->len + 1;
+    for (unsigned i = 0; i < layout->rules->len; i++) {
+        g_autoptr(GString) from = from_obstacle(layout, layout->rules->pdata[i]);
+        if (!strstr(trigger, g_string_append(from, ";\n")->str))
+            return false;
+    }
+    return true;
+}
+
+bool sqlite_trigger_writes(const char *trigger, int64_t layout)
+{
+    g_autofree char *start = g_strdup_printf(") SELECT %" PRId64 ", ", layout);
+    return strstr(trigger, start) != NULL;
+}
+
 static void write_obstacles(const Writer *writer, bool updating)
 {
     const Layout *layout = writer->layout;
     for (unsigned i = 0; i < layout->rules->len; i++) {
-        const UniqueRule *rule = layout->rules->pdata[i];
-        g_autoptr(GString) from = from_table(layout), note = g_string_new(NULL);
-        for (unsigned j = 0; j < rule->terms->len; j++)
-            sqlite_append(from, "%s%s COLLATE %s = %s", j ? " AND " : "", rule->terms->pdata[j],
-                          rule->collations->pdata[j], rule->new_values->pdata[j]);
-        if (rule->predicate)
-            sqlite_append(from, " AND (%s)", rule->predicate);
+        g_autoptr(GString) from = from_obstacle(layout, layout->rules->pdata[i]),
+                           note = g_string_new(NULL);
         if (updating) {
             append_match(g_string_append(from, " AND NOT ("), layout, OF_OLD);
             g_string_append_c(from, ')');
@@ -320,7 +340,8 @@ static void write_body(const Writer *writer, bool before, ChangeKind kind)
 static void add_triggers(Writer *writer, GPtrArray *statements)
 {
     const char *table = writer->layout->whole->name;
-    g_autofree char *prefix = sqlite_trigger_prefix(writer->pipeline, table);
+    g_autofree char *prefix =
+        g_strdup_printf("%s_%016" PRIx64 "_", writer->pipeline, table_name_id(table));
     for (unsigned i = 0; i < TRIGGERS_A_TABLE; i++) {
         const char *time = i % 2 ? "after" : "before", *event = change_kind_name(i / 2);
         g_autofree char *when = g_strdup_printf("%s %s", time, event);
@@ -341,36 +362,53 @@ static void add_statement(GPtrArray *statements, const char *format, const char 
     g_ptr_array_add(statements, g_string_free(sql, FALSE));
 }
 
-void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts,
+/* Makes the table with `fixed` columns and then numbered ones, or adds those after the first `had`.
+ */
+static void add_columns(GPtrArray *statements, const char *table, const char *fixed,
+                        const char *prefix, unsigned had, unsigned needed)
+{
+    g_autoptr(GString) columns = g_string_new(fixed);
+    for (unsigned i = had + 1; i <= needed; i++) {
+        g_autofree char *name = g_strdup_printf("%s%u", prefix, i);
+        g_string_append_printf(columns, ", %s", name);
+        if (!fixed)
+            add_statement(statements, "ALTER TABLE \"%w\" ADD %s", table, name);
+    }
+    if (fixed)
+        add_statement(statements, "CREATE TABLE \"%w\" (%s)", table, columns->str);
+}
+
+/* Facts take several rows only in a log of the greatest width, so a narrower one can be widened. */
+void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts, const LogRoom *room,
                                GPtrArray *statements)
 {
-    Writer writer = {.pipeline = pipeline, .width = LOG_LEAST_WIDTH, .first_slot = 1};
-    g_autoptr(GString) slots = g_string_new("(0)"), columns = g_string_new(NULL);
-    g_autoptr(GString) slot_columns = g_string_new("slot INTEGER PRIMARY KEY, noted");
+    bool fresh = !room->width;
+    Writer writer = {.pipeline = pipeline,
+                     .width = MAX(room->width, LOG_LEAST_WIDTH),
+                     .first_slot = room->last_slot + 1};
+    g_autoptr(GString) slots = g_string_new(fresh ? "(0)" : "");
     unsigned locator_width = 0;
-    for (unsigned i = 0, slot = 1; i < layouts->len; i++) {
+    for (unsigned i = 0, slot = writer.first_slot; i < layouts->len; i++) {
         const Layout *layout = layouts->pdata[i];
         unsigned needed = layout->locator_width + MAX(layout->table->column_count, 1);
         writer.width = CLAMP(needed, writer.width, LOG_WIDTH_LIMIT);
         for (unsigned j = 0; j < slot_count(layout); j++)
-            g_string_append_printf(slots, ", (%u)", slot++);
+            g_string_append_printf(slots, "%s(%u)", slots->len ? ", " : "", slot++);
         locator_width = MAX(locator_width, layout->locator_width);
     }
-    for (unsigned i = 1; i <= locator_width; i++)
-        g_string_append_printf(slot_columns, ", " SLOT_VALUE "%u", i);
-    for (unsigned i = 1; i <= writer.width; i++)
-        g_string_append_printf(columns, ", v%u", i);
-    add_statement(statements,
-                  "CREATE TABLE \"%w\" (id INTEGER PRIMARY KEY, stamp DEFAULT (random()), layout, "
-                  "fact%s)",
-                  pipeline, columns->str);
-    add_statement(statements, "CREATE TABLE \"%w" SQLITE_SLOTS "\" (%s)", pipeline,
-                  slot_columns->str);
-    add_statement(statements, "INSERT INTO \"%w" SQLITE_SLOTS "\" (slot) VALUES %s", pipeline,
-                  slots->str);
+    g_autofree char *slot_table = g_strconcat(pipeline, SQLITE_SLOTS, NULL);
+    add_columns(statements, pipeline,
+                fresh ? "id INTEGER PRIMARY KEY, stamp DEFAULT (random()), layout, fact" : NULL,
+                "v", room->width, writer.width);
+    add_columns(statements, slot_table, fresh ? "slot INTEGER PRIMARY KEY, noted" : NULL,
+                SLOT_VALUE, room->locator_width, locator_width);
+    if (slots->len)
+        add_statement(statements, "INSERT INTO \"%w\" (slot) VALUES %s", slot_table, slots->str);
+    if (!fresh)
+        add_statement(statements, "DROP TABLE \"%w%s\"", pipeline, SQLITE_CANARY);
     add_statement(statements, "CREATE TABLE \"%w" SQLITE_CANARY "\" (%s)", pipeline, "unused");
     add_statement(statements, "INSERT INTO \"%w" SQLITE_CANARY "\" (rowid) VALUES (%s)", pipeline,
-                  "2");
+                  room->renumbered ? "1" : "2");
     for (unsigned i = 0; i < layouts->len; i++) {
         writer.layout = layouts->pdata[i];
         add_triggers(&writer, statements);
