@@ -8,6 +8,7 @@ static const SourceOps source_ops = {
         "The source is holding a log of changes for this pipeline, and that will grow.",
     .check = sqlite_check_source,
     .prepare = sqlite_prepare_source,
+    .publish = sqlite_publish,
     .teardown = sqlite_teardown,
     .list = sqlite_list,
     .open = sqlite_open_reader,
@@ -15,6 +16,7 @@ static const SourceOps source_ops = {
     .status = sqlite_status,
     .fingerprints = sqlite_fingerprints,
     .compare = sqlite_compare_fingerprints,
+    .trace = sqlite_trace,
     .protect = sqlite_protect,
 };
 
