@@ -6,6 +6,7 @@ from functools import partial
 from typing import Optional
 
 import engine_trials
+import file_trials
 import trials
 import workloads
 from contenders import (COPY, DELAYED, DUMP, MD5, PGCOPYDB, SQLITE, STREAMING, SUBSCRIPTION, SYNC,
@@ -13,6 +14,7 @@ from contenders import (COPY, DELAYED, DUMP, MD5, PGCOPYDB, SQLITE, STREAMING, S
 from engine_trials import (CLIENTS, MARIADB_DUMP, MYDUMPER, OWN_ENGINE, PARALLEL_REPLICA, PGLOADER,
                            REPLICA)
 from engines import MARIADB, MYSQL, POSTGRES
+from file_trials import CLIENT_IN, CLIENT_OUT, EXPORT, EXPORT_CSV, IMPORT, IMPORT_CSV
 from rig import Rig
 
 FOLLOWING_MB, LOADING_MB = 64, 256
@@ -94,4 +96,8 @@ ROWS = [
           ("mysql-sysbench", MYSQL, MYSQL, (PARALLEL_REPLICA,), 3),
           ("maria-pg-sysbench", MARIADB, POSTGRES, (OWN_ENGINE,), 1),
           ("pg-maria-sysbench", POSTGRES, MARIADB, (OWN_ENGINE,), 1))),
+    *(Row(name, f"Export and import {rows} rows, {engine}", partial(file_trials.round_trip, engine),
+          LOADING_MB, [Goal(EXPORT, CLIENT_OUT, 1), Goal(EXPORT_CSV, CLIENT_OUT, 1),
+                       Goal(IMPORT, CLIENT_IN, 1), Goal(IMPORT_CSV, CLIENT_IN, 1)])
+      for name, rows, engine in (("files", "5M", POSTGRES), ("maria-files", "2M", MARIADB))),
 ]
