@@ -1,6 +1,7 @@
 /* What the commands share: their flags, their arguments and their exit status. */
 #pragma once
 
+#include "drivers/export/export.h"
 #include "engine/job.h"
 
 typedef enum {
@@ -25,6 +26,8 @@ typedef enum {
     FLAG_DIALECT = 1 << 11,
     FLAG_DATA = 1 << 12,
     FLAG_REPAIR = 1 << 13,
+    FLAG_FORMAT = 1 << 20,
+    FLAG_TRANSPORT = 1 << 21,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -32,11 +35,13 @@ typedef struct {
     const char *home, *dialect;
     Selection selection;
     JobOptions options;
+    ExportFormat format;
     uint64_t trail_file_size;
     double timeout; /* negative: none */
     bool until_caught_up, recover, data, json, repair, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
+    const char *path;          /* the argument that stands in the place of one of them */
     char **words;              /* the arguments of a command with ANY_WORDS; NULL-terminated */
     Stop *stop;                /* triggered by SIGINT and SIGTERM */
 } Invocation;
@@ -45,6 +50,7 @@ typedef struct {
     const char *name;
     const char *arguments; /* for the usage line */
     unsigned endpoints;    /* a bit for each number of them that it takes */
+    unsigned path_at;      /* which of them, from 1, is a file or a folder instead; 0: none */
     unsigned flags;        /* FlagGroup */
     const char *summary, *description, *example;
     /* It sets the error if, and only if, it returns EXIT_FAILED. */
@@ -56,7 +62,7 @@ typedef struct {
 
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
-    teardown_command, ddl_command;
+    teardown_command, ddl_command, export_command, import_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */

@@ -1,10 +1,11 @@
+#include "cli/copy.h"
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/output.h"
 #include "engine/load.h"
 #include "engine/preflight.h"
 
-static bool check_parts(const JobOptions *options, GError **error)
+bool copy_check_parts(const JobOptions *options, GError **error)
 {
     if (options->without_schema && options->without_data)
         return error_set(error, ERROR_USAGE, "give --schema-only or --data-only, not both");
@@ -14,34 +15,40 @@ static bool check_parts(const JobOptions *options, GError **error)
     return true;
 }
 
+bool copy_load(Job *job, const Report *report, const char *done, gint64 start, GError **error)
+{
+    if (!preflight_passed(report, error))
+        return false;
+    for (unsigned i = 0; i < report->notes->len; i++)
+        log_info("note: %s", (const char *)report->notes->pdata[i]);
+    Display *display = display_start(job, "loading");
+    bool ok = load_copy(job, error);
+    display_stop(display);
+    if (!ok)
+        return false;
+    display_summary(job);
+    fflush(stdout);
+    log_info("%s in %s.", done,
+             short_duration((double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC).text);
+    return true;
+}
+
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
     g_autoptr(Plan) plan = plan_from_selection(&invocation->selection, error);
-    if (!plan || !check_parts(&invocation->options, error))
+    if (!plan || !copy_check_parts(&invocation->options, error))
         return EXIT_FAILED;
     g_autoptr(Job) job = job_new(invocation->source, invocation->target, plan, invocation->stop);
     job->options = invocation->options;
     job->discard_path = "lockstep-copy.dsc";
     gint64 start = g_get_monotonic_time();
     g_autoptr(Report) report = report_new();
-    if (!preflight_run(job, report, error) || !preflight_passed(report, error))
-        return EXIT_FAILED;
-    for (unsigned i = 0; i < report->notes->len; i++)
-        log_info("note: %s", (const char *)report->notes->pdata[i]);
-
-    Display *display = display_start(job, "loading");
-    bool ok = load_copy(job, error);
-    display_stop(display);
-    if (!ok && job->progress->taken_over)
+    if (preflight_run(job, report, error) && copy_load(job, report, "Copied", start, error))
+        return EXIT_DONE;
+    if (job->progress->taken_over)
         error_hint(error, "the copy is incomplete: run it again with --if-exists %s",
                    job->options.without_schema ? "truncate" : "replace");
-    if (!ok)
-        return EXIT_FAILED;
-    display_summary(job);
-    fflush(stdout);
-    log_info("Copied in %s.",
-             short_duration((double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC).text);
-    return EXIT_DONE;
+    return EXIT_FAILED;
 }
 
 const Command copy_command = {

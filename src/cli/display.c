@@ -41,7 +41,7 @@ static Totals add_up(Progress *progress)
         if (!table->name)
             continue;
         totals.tables++;
-        totals.finished += table->state >= TABLE_LOADED;
+        totals.finished += table->state >= TABLE_EXPORTED;
         totals.rows += table->rows;
         totals.bytes += table->bytes;
         for (ChangeKind kind = 0; kind <= CHANGE_TRUNCATE; kind++)
@@ -111,6 +111,10 @@ static void refresh(Display *display)
     Totals totals = add_up(display->job->progress);
     gint64 now = g_get_monotonic_time();
     double seconds = (double)(now - display->started + 1) / G_USEC_PER_SEC;
+    if (display->job->options.load_via == VIA_EXPORT && totals.finished == totals.tables) {
+        output_live("");
+        return;
+    }
     if (totals.streaming && !display->streaming) {
         display->streaming = true;
         display->changes_before = display->changes_logged = totals.changes;
@@ -192,13 +196,15 @@ static void list_coerced(const Job *job)
 void display_summary(const Job *job)
 {
     g_autoptr(GPtrArray) grid = grid_new();
-    const char *more = job->pipeline ? "Inserts" : NULL;
-    grid_add(grid, "Table", "Rows loaded", more, "Updates", "Deletes", NULL);
+    bool exports = !job->target || job->options.load_via == VIA_EXPORT;
+    const char *more = job_is_pipeline(job) && !exports ? "Inserts" : NULL;
+    grid_add(grid, "Table", exports ? "Rows exported" : "Rows loaded", more, "Updates", "Deletes",
+             NULL);
     for (unsigned i = 0; i < job->progress->tables->len; i++) {
         const TableProgress *table = job->progress->tables->pdata[i];
         const uint64_t *changes = table->counts.changes;
         Short inserts = short_count(changes[CHANGE_INSERT]);
-        if (table->name)
+        if (table->name && !(exports && table->state >= TABLE_LOADED))
             grid_add(grid, table->name,
                      table->state >= TABLE_INDEXING ? short_count(table->rows).text : "-",
                      more ? inserts.text : NULL, short_count(changes[CHANGE_UPDATE]).text,

@@ -80,6 +80,21 @@ static bool parse_on_schema_change(const char *text, void *field)
     return parse_choice(text, words, ON_SCHEMA_CHANGE_FOLLOW, field);
 }
 
+static bool parse_format(const char *text, void *field)
+{
+    static const char *const words[] = {"dump", "csv", NULL};
+    return parse_choice(text, words, FORMAT_DUMP, field);
+}
+
+static bool parse_load_via(const char *text, void *field)
+{
+    static const char *const words[] = {"link", "export", "import", "shared", NULL};
+    static const char *const oracle[] = {"DBLINK", "DPUMP_EXPORT", "DPUMP_IMPORT", "DPUMP_SHARED",
+                                         NULL};
+    return parse_choice(text, words, VIA_LINK, field) ||
+           parse_choice(text, oracle, VIA_LINK, field);
+}
+
 typedef struct {
     const char *name;
     FlagGroup group; /* 0: every command takes it */
@@ -123,6 +138,13 @@ static const Flag flags[] = {
      SIZE},
     {"chunk-size", FLAG_LOAD, AT(options.chunk_size),
      "split tables into parts no smaller than this", SIZE},
+    {"format", FLAG_FORMAT, AT(format), "dump (default; compressed) or csv", "FORMAT", parse_format,
+     "dump or csv"},
+    {"load-via", FLAG_TRANSPORT, AT(options.load_via),
+     "how rows travel: link (default), export, import, shared", "TRANSPORT", parse_load_via,
+     "link, export, import or shared"},
+    {"dump-dir", FLAG_TRANSPORT, AT(options.dump_dir), "the folder for the files of --load-via",
+     "DIR", parse_text, "a folder"},
     {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
      "exit once the target has all that is committed now", SWITCH},
     {"recover", FLAG_FOLLOW, AT(recover),

@@ -8,9 +8,9 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &check_command,        &sync_command,   &copy_command,      &wait_command,
-    &status_command,       &verify_command, &add_table_command, &reload_command,
-    &remove_table_command, &skip_command,   &teardown_command,  &ddl_command,
+    &check_command,    &sync_command,      &copy_command,   &wait_command,         &status_command,
+    &verify_command,   &add_table_command, &reload_command, &remove_table_command, &skip_command,
+    &teardown_command, &ddl_command,       &export_command, &import_command,
 };
 
 static sem_t signalled;
@@ -98,8 +98,16 @@ static bool take_arguments(const Command *command, const GPtrArray *words, Invoc
     if (count > 2 || !(command->endpoints & TAKES(count)))
         return error_set(error, ERROR_USAGE, "%s takes %s", command->name,
                          *command->arguments ? command->arguments : "no arguments");
-    return (count < 1 || parse_endpoint(words->pdata[1], "source", &invocation->source, error)) &&
-           (count < 2 || parse_endpoint(words->pdata[2], "target", &invocation->target, error));
+    unsigned at = command->path_at;
+    invocation->path = at ? words->pdata[at] : NULL;
+    if (at && (!*invocation->path || strstr(invocation->path, "://") ||
+               g_str_has_prefix(invocation->path, "sqlite:")))
+        return error_set(error, ERROR_USAGE, "%s takes %s, and DIR is a folder", command->name,
+                         command->arguments);
+    return (count < 1 || at == 1 ||
+            parse_endpoint(words->pdata[1], "source", &invocation->source, error)) &&
+           (count < 2 || at == 2 ||
+            parse_endpoint(words->pdata[2], "target", &invocation->target, error));
 }
 
 static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError **error)

@@ -8,10 +8,22 @@ static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
 {
     g_autofree char *quoted = g_shell_quote(pipeline->home->path);
     g_autofree char *home = invocation->home ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
+    const JobOptions *options = &invocation->options;
+    static const char *const resumes[] = {NULL, "import", "import", "shared"};
+    g_autofree char *folder = g_shell_quote(options->dump_dir ?: "");
+    bool exported = options->load_via == VIA_EXPORT && pipeline->exported;
+    g_autofree char *via = options->load_via == VIA_LINK || pipeline->state->pipeline.loaded
+                               ? g_strdup("")
+                               : g_strdup_printf(" --load-via %s --dump-dir %s",
+                                                 options->load_via == VIA_EXPORT && !exported
+                                                     ? "export"
+                                                     : resumes[options->load_via],
+                                                 folder);
     log_info("%s\n"
-             "  to resume:    lockstep sync%s\n"
+             "  %-13s lockstep sync%s%s\n"
              "  to finish:    lockstep teardown%s",
-             pipeline->job->source_driver->source->while_stopped, home, home);
+             pipeline->job->source_driver->source->while_stopped,
+             exported ? "to import:" : "to resume:", home, via, home);
 }
 
 static ExitStatus run_once(const Invocation *invocation, Home *home, bool recovers, GError **error)
@@ -33,13 +45,16 @@ static ExitStatus run_once(const Invocation *invocation, Home *home, bool recove
 
     log_info("%s %s to %s", pipeline->state->pipeline.prepared ? "resuming" : "syncing",
              home->source->url, home->target->url);
-    Display *display = display_start(pipeline->job, "loading");
+    Display *display = display_start(
+        pipeline->job, request.options.load_via == VIA_EXPORT ? "exporting" : "loading");
     bool ok = pipeline_run(pipeline, error);
     display_stop(display);
     display_summary(pipeline->job);
     fflush(stdout);
     if (ok)
-        log_info(stop_triggered(invocation->stop) ? "Stopped." : "Caught up.");
+        log_info(stop_triggered(invocation->stop) ? "Stopped."
+                 : pipeline->exported             ? "Exported, and captured up to now."
+                                                  : "Caught up.");
     if (!error_is(*error, ERROR_GAP))
         say_goodbye(invocation, pipeline);
     return ok ? EXIT_DONE : EXIT_FAILED;
@@ -47,6 +62,10 @@ static ExitStatus run_once(const Invocation *invocation, Home *home, bool recove
 
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
+    if (invocation->options.load_via != VIA_LINK && !invocation->options.dump_dir) {
+        error_set(error, ERROR_USAGE, "this --load-via needs --dump-dir DIR");
+        return EXIT_FAILED;
+    }
     g_autoptr(Home) home = home_new(invocation->home);
     ExitStatus status = run_once(invocation, home, false, error);
     if (!invocation->recover || !recover_is_due(home, *error, invocation->stop))
@@ -62,7 +81,8 @@ const Command sync_command = {
     .name = "sync",
     .arguments = "[SOURCE TARGET]",
     .endpoints = TAKES(0) | TAKES(2),
-    .flags = FLAG_HOME | FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_FOLLOW,
+    .flags = FLAG_HOME | FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_FOLLOW |
+             FLAG_TRANSPORT,
     .summary = "load a live database into another, and keep it in step",
     .description = "Checks both databases, creates the schema, loads the tables and then follows "
                    "the\nsource until it is stopped. The same command, or a bare `sync`, resumes.",

@@ -1,7 +1,7 @@
 /* The drivers of this build. */
 #include "drivers/driver.h"
 
-extern const Driver postgres_driver, mysql_driver, sqlite_driver;
+extern const Driver postgres_driver, mysql_driver, sqlite_driver, export_driver;
 
 static const Driver *const drivers[] = {
 #ifdef LOCKSTEP_POSTGRES
@@ -39,13 +39,14 @@ const Driver *driver_for_dialect(const char *dialect, GError **error)
 
 Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
 {
-    const Driver *driver = driver_for_endpoint(endpoint, error);
+    const Driver *driver = endpoint->scheme ? driver_for_endpoint(endpoint, error) : &export_driver;
     Connection *connection = driver ? driver->connect(endpoint, mode, stop, error) : NULL;
     if (!connection) {
         error_context(error, "cannot open %s", endpoint->url);
         return NULL;
     }
     connection->driver = driver;
+    connection->origin = connection->origin ?: driver;
     connection->endpoint = endpoint;
     connection->stop = stop;
     return connection;

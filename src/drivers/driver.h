@@ -30,6 +30,7 @@ typedef enum {
 /* The start of each driver's own connection structure. */
 typedef struct {
     const Driver *driver;
+    const Driver *origin;     /* of its tables' engine: `driver`, unless it reads an export */
     const Endpoint *endpoint; /* borrowed */
     Stop *stop;               /* borrowed */
     char *identity;         /* the same for this database across restarts and changes of address */
@@ -126,6 +127,8 @@ typedef struct {
     /* Starts a consistent read of `tables` (an array of Table), which lasts until the connection
      * is closed. With `cut`, it holds exactly the transactions up to the CSN stored there. */
     bool (*begin)(Connection *connection, const GPtrArray *tables, Csn *cut, GError **error);
+    /* False if `begin` cannot be trusted with a cut outside a pipeline. May be NULL. */
+    bool (*gives_cuts)(Connection *connection);
     /* Makes another connection read what `leader` reads. NULL if only one connection can. */
     bool (*join)(Connection *connection, const Connection *leader, GError **error);
     /* Fills in at most `count` chunks that hold each row once, and returns how many. May be NULL.
@@ -235,12 +238,19 @@ typedef struct {
     const char *while_stopped; /* a sentence on what a stopped pipeline means for the source */
 } SourceOps;
 
+#define FACT_FIELDS 8
+
 typedef struct {
     /* The source's whole schema in its own dialect, for a target with the same driver, as of the
      * connection's snapshot. It holds steps for every route, whatever `create` says, and nothing of
      * the catalog's other tables. `sequences_only` spares all but PHASE_SEQUENCES. May be NULL. */
     Script *(*extract)(Connection *source, const Catalog *catalog, const GPtrArray *routes,
                        bool sequences_only, GError **error);
+    /* False if these routes need `convert` whatever the target. May be NULL. */
+    bool (*can_extract)(const Connection *source, const GPtrArray *routes);
+    /* Appends to `rows` what a target with the source's driver must know of that schema for its
+     * check, as GStrv of at most FACT_FIELDS. May be NULL. */
+    bool (*facts)(Connection *source, const GPtrArray *routes, GPtrArray *rows, GError **error);
     /* False if that target needs `convert` although it has the source's driver. May be NULL. */
     bool (*takes_extract)(const Connection *source, const Connection *target);
     /* The `selected` tables of another engine's routes, in this dialect. `target` is NULL for
@@ -360,6 +370,7 @@ struct Driver {
 const Driver *driver_for_endpoint(const Endpoint *endpoint, GError **error);
 const Driver *driver_for_dialect(const char *dialect, GError **error);
 
+/* An endpoint without a scheme is an Export's. */
 Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 void connection_close(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)

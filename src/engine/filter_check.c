@@ -160,7 +160,7 @@ static bool check_route(const Job *job, const Route *route, Report *report, GErr
         return false;
     note_columns(route, formula, report);
     note_target_keys(job, route, report);
-    if (!job->pipeline || !job->source_driver->omits_cascades)
+    if (!job_is_pipeline(job) || !job->source_driver->omits_cascades)
         return true;
     for (unsigned i = 0; i < route->whole->foreign_keys->len; i++)
         check_as_child(job, route, formula, route->whole->foreign_keys->pdata[i], report);

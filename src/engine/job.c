@@ -185,7 +185,7 @@ static void take_baseline(Job *job, const GPtrArray *routes, const GPtrArray *fi
 
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error)
 {
-    job->source_driver = source->driver;
+    job->source_driver = source->origin;
     job->target_driver = target_driver;
     bool resuming = job->baseline != NULL;
 
@@ -198,7 +198,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
     if (!catalog || (resuming && !watch_check(job, source, error)))
         return false;
-    catalog->dialect = source->driver->dialect;
+    catalog->dialect = source->origin->dialect;
     GPtrArray *routes = job_plan_routes(job, catalog, !resuming && !job->options.recovers, error);
     if (routes && !resuming)
         take_baseline(job, routes, fingerprints);

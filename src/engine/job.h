@@ -12,6 +12,14 @@ typedef enum {
     ON_SCHEMA_CHANGE_ONCE, /* follow what has changed so far, and stop at the next */
 } OnSchemaChange;
 
+/* How a pipeline's rows reach the target. */
+typedef enum {
+    VIA_LINK,
+    VIA_EXPORT, /* into files, and no further */
+    VIA_IMPORT, /* out of files */
+    VIA_SHARED, /* both, in one run */
+} LoadVia;
+
 typedef struct {
     unsigned jobs;
     uint64_t max_rate;   /* bytes a second while loading; 0: no limit */
@@ -21,6 +29,11 @@ typedef struct {
     bool without_schema, without_data;
     bool recovers; /* the tables of a new baseline all come late */
     bool ordered;  /* apply row by row, never folding */
+    LoadVia load_via;
+    const char *dump_dir;
+    /* Set by whoever starts the job. */
+    const char *trail, *export_record; /* a pipeline's, in its home */
+    const struct Export *import;       /* of `import`, whose `pipeline` is only for the ledger */
 } JobOptions;
 
 typedef struct Job {
@@ -55,6 +68,12 @@ typedef struct Job {
     Catalog *target_catalog;
     GPtrArray *replacing; /* as in Report */
 } Job;
+
+/* True if changes will follow its load. */
+static inline bool job_is_pipeline(const Job *job)
+{
+    return job->pipeline && !job->options.import;
+}
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop);
 /* For a resolved job: another with its own copies of the routes, unbound, and of the baseline. It

@@ -47,6 +47,8 @@ static bool decide_route(const Job *job, Connection *target, const Ledger *ledge
                          Report *report, GError **error)
 {
     const LedgerTable *entry = late_occupant(ledger, route);
+    if (entry && entry->retired == RETIRED_IMPORTED)
+        entry = NULL; /* it is the user's table */
     if (entry && !entry->retired && strcmp(entry->pipeline, job->pipeline) != 0) {
         route->create = false;
         if (route->source)

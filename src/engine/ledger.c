@@ -131,6 +131,9 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
             .rows = parse_number(row[8]),
             .edition = parse_number(row[9]),
         };
+        if (g_str_has_prefix(table->pipeline, LEDGER_IMPORT) &&
+            g_strcmp0(table->pipeline, pipeline) != 0)
+            table->retired = RETIRED_IMPORTED;
         g_hash_table_insert(ledger->tables, table_key(row[0], row[1]), table);
         if (!table->retired && g_strcmp0(table->pipeline, pipeline) == 0)
             g_hash_table_insert(ledger->followed, GUINT_TO_POINTER(table->number), table);
@@ -191,7 +194,8 @@ static bool create_tables(Connection *target, GError **error)
 static bool forget_retired(Connection *target, const char *schema, const char *name, GError **error)
 {
     return query(target,
-                 "DELETE FROM @tables WHERE table_schema = $1 AND table_name = $2 AND retired <> 0",
+                 "DELETE FROM @tables WHERE table_schema = $1 AND table_name = $2"
+                 " AND (retired <> 0 OR pipeline LIKE '" LEDGER_IMPORT "%')",
                  PARAMETERS(schema ?: "", name), NULL, error);
 }
 
@@ -323,6 +327,30 @@ bool ledger_release(Connection *target, const LedgerTable *entry, GError **error
 {
     return query(target, "DELETE FROM @tables WHERE table_schema = $1 AND table_name = $2",
                  PARAMETERS(entry->schema ?: "", entry->name), NULL, error);
+}
+
+bool ledger_drop_spent_imports(Connection *target, GError **error)
+{
+#define SPENT                                                                                      \
+    " WHERE pipeline LIKE '" LEDGER_IMPORT "%' AND pipeline NOT IN (SELECT pipeline FROM @tables)"
+    return query(target, "DELETE FROM @steps" SPENT, NULL, NULL, error) &&
+           query(target, "DELETE FROM @pipelines" SPENT, NULL, NULL, error);
+}
+
+bool ledger_forget_imported(Connection *target, const Ledger *ledger, const Job *job,
+                            GError **error)
+{
+    bool any = false;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        const LedgerTable *entry = ledger_named(ledger, route->target_schema, route->target_name);
+        if (!entry || entry->retired != RETIRED_IMPORTED || !(route->source || route->create))
+            continue;
+        if (!ledger_release(target, entry, error))
+            return false;
+        any = true;
+    }
+    return !any || ledger_drop_spent_imports(target, error);
 }
 
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,

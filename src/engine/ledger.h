@@ -7,9 +7,13 @@
 /* Why a table that lockstep made is no longer followed. */
 typedef enum {
     RETIRED_NOT,
-    RETIRED_REMOVED, /* the source has it still, so it may be replaced when it comes back */
-    RETIRED_DROPPED, /* its rows may be the only ones left */
+    RETIRED_REMOVED,  /* the source has it still, so it may be replaced when it comes back */
+    RETIRED_DROPPED,  /* its rows may be the only ones left */
+    RETIRED_IMPORTED, /* `import` has filled it, and claims nothing; never stored */
 } Retirement;
+
+/* How the name that an import has in place of a pipeline's begins. */
+#define LEDGER_IMPORT "import_"
 
 /* What the ledger says of one target table. */
 typedef struct {
@@ -78,6 +82,11 @@ bool ledger_rename(Connection *target, const LedgerTable *entry, const char *sch
 bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn until, GError **error);
 /* A table that lockstep did not make is released instead. */
 bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error);
+/* Forgets what imports have recorded of the job's target tables, which it is about to overwrite. */
+bool ledger_forget_imported(Connection *target, const Ledger *ledger, const Job *job,
+                            GError **error);
+/* Forgets the imports that have no table left. */
+bool ledger_drop_spent_imports(Connection *target, GError **error);
 /* Forgets the table. */
 bool ledger_release(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,

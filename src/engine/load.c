@@ -5,9 +5,11 @@
 #include "engine/adopt.h"
 #include "engine/apply.h"
 #include "engine/cascade.h"
+#include "engine/import.h"
 #include "engine/late.h"
 #include "engine/schema.h"
 #include "engine/transfer.h"
+#include "engine/transport.h"
 #include "engine/watch.h"
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
     Connection *target;
     Ledger *ledger;
     Script *script;
+    Export *files;           /* that a pipeline loads some of its tables from */
     GPtrArray *other_routes; /* all the job's, while it has just those that are not late */
 } Load;
 
@@ -38,6 +41,7 @@ static void load_clear(Load *load)
     connection_close(load->target);
     ledger_free(load->ledger);
     g_clear_pointer(&load->script, script_free);
+    export_free(load->files);
     g_clear_pointer(&load->stop, stop_free);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Load, load_clear)
@@ -67,10 +71,11 @@ static bool read_ledger(Load *load, GError **error)
     ledger_free(load->ledger);
     if (!(load->ledger = ledger_read(load->target, job->pipeline, error)))
         return false;
-    if (job->pipeline && !load->make_script && !load->other_routes &&
+    if (job_is_pipeline(job) && !load->make_script && !load->other_routes &&
         !hide_late_routes(load, error))
         return false;
-    cascades_unload_tied(job, load->ledger);
+    if (!job->options.import)
+        cascades_unload_tied(job, load->ledger);
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
@@ -100,13 +105,20 @@ static bool needs_rows(const Load *load, const Route *route)
 }
 
 /* The last check of the baseline proves that the routes describe what the snapshot holds. */
-static Connection *open_snapshot(const Load *load, Csn *cut, GError **error)
+static Connection *open_snapshot(Load *load, Csn *cut, GError **error)
 {
     Job *job = load->job;
-    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    g_autoptr(GPtrArray) routes = g_ptr_array_new(), tables = g_ptr_array_new();
     for (unsigned i = 0; i < job->routes->len; i++)
         if (needs_rows(load, job->routes->pdata[i]))
-            g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
+            g_ptr_array_add(routes, job->routes->pdata[i]);
+    if (!transport_fetch(job, load->origin, routes, load->ledger, &load->files, load->stop, error))
+        return NULL;
+    for (unsigned i = 0; i < routes->len; i++) {
+        Table *table = ((Route *)routes->pdata[i])->source;
+        if (!load->files || !export_find(load->files, table))
+            g_ptr_array_add(tables, table);
+    }
     g_autoptr(Connection) leader = job_open_source(load->origin, load->stop, error);
     if (leader)
         leader->readers = job->target_driver->single_writer ? 1 : job->options.jobs;
@@ -143,7 +155,9 @@ static bool take_over(Load *load, Position start, GError **error)
             g_ptr_array_add(emptied, route->existing);
     }
     return driver->sql->begin(load->target, error) &&
+           ledger_forget_imported(load->target, load->ledger, job, error) &&
            (!job->pipeline || ledger_claim(load->target, job, start, error)) &&
+           (!job->options.import || import_sign_tables(job, load->target, error)) &&
            drop_replaced(load, dropped, error) &&
            (!emptied->len || driver->target->clear(load->target, emptied, error)) &&
            driver->sql->commit(load->target, COMMIT_DURABLE, error);
@@ -205,8 +219,8 @@ static bool load_tables(Load *load, Position start, GError **error)
     return job_bind_targets(job, load->target, error) &&
            (!resuming || clear_unfinished(load, error)) &&
            adapt_targets(job, load->target, load->ledger, error) &&
-           transfer_run(job, g_steal_pointer(&leader), cut, load->script, load->ledger, load->stop,
-                        error);
+           transfer_run(job, g_steal_pointer(&leader), cut, load->files ?: job->options.import,
+                        load->script, load->ledger, load->stop, error);
 }
 
 static bool commit_durably(Load *load, GError **error)
@@ -276,10 +290,26 @@ static void note_deferred(Load *load, Phase phase)
     job_note_not_carried(load->job, labels);
 }
 
+/* Other tables are late afterwards, so all are marked again. */
+static bool adopt_imported(Load *load, Position start, GError **error)
+{
+    bool adopted = false;
+    if (load->ledger->claimed)
+        return true;
+    exchange_routes(load);
+    bool ok = import_adopt(load->job, load->target, load->ledger, start, &adopted, error);
+    if (!adopted) {
+        exchange_routes(load);
+        return ok;
+    }
+    g_clear_pointer(&load->other_routes, g_ptr_array_unref);
+    return ok && read_ledger(load, error);
+}
+
 bool load_pipeline(Job *job, ChangeReader *trail, Position start, Stop *stop, GError **error)
 {
     g_auto(Load) load = {0};
-    if (!load_open(&load, job, stop, error))
+    if (!load_open(&load, job, stop, error) || !adopt_imported(&load, start, error))
         return false;
     progress_set_trouble(job->progress, TROUBLE_TARGET, NULL);
     if (!load.ledger->claimed && job->options.if_exists == IF_EXISTS_ADOPT &&

@@ -1,8 +1,10 @@
 #include "engine/preflight.h"
 
+#include "engine/export.h"
 #include "engine/filter.h"
-#include "engine/ledger.h"
+#include "engine/import.h"
 #include "engine/preflight_columns.h"
+#include "engine/transport.h"
 
 enum {
     NAMES_SHOWN = 10
@@ -31,7 +33,7 @@ static void check_key(const Preflight *preflight, const Route *route)
     bool rowid_key = existing->key_count == 1 && source->key_count == 1 &&
                      job_find_column(preflight->job, existing,
                                      source->columns[source->key[0]].name) == (int)existing->key[0];
-    if (source->key_count && preflight->job->pipeline && !rowid_key)
+    if (source->key_count && job_is_pipeline(preflight->job) && !rowid_key)
         strings_add(preflight->report->notes,
                     "table %s on the target has no unique index on the source's key: updates and "
                     "deletes may be slow",
@@ -58,8 +60,8 @@ static bool check_dependents(const Preflight *preflight, GError **error)
     g_autoptr(GPtrArray) lost = strings_new(), restored = strings_new();
     if (dropped->len &&
         (!job->target_driver->catalog->dependents(preflight->target, dropped, lost, error) ||
-         (whole_schema &&
-          !job->source_driver->catalog->dependents(preflight->source, originals, restored, error))))
+         (whole_schema && !preflight->source->driver->catalog->dependents(
+                              preflight->source, originals, restored, error))))
         return false;
     for (unsigned i = 0; i < lost->len; i++)
         if (!g_ptr_array_find_with_equal_func(restored, lost->pdata[i], g_str_equal, NULL))
@@ -104,6 +106,10 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
     const Job *job = preflight->job;
     g_autoptr(GPtrArray) full = strings_new(), taken = strings_new();
     const char *rival = NULL;
+    g_autoptr(GHashTable) imported =
+        import_find_adoptable(job, preflight->target, ledger, preflight->report, error);
+    if (!imported)
+        return false;
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
         const LedgerTable *entry =
@@ -125,6 +131,8 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
                                            "the pipeline did not begin with a target table %s",
                                            route->target_name),
                             "undo the edit to the parameter files");
+        } else if (g_hash_table_contains(imported, route)) {
+            route->create = false;
         } else if (!decide_route(preflight, route, full, error)) {
             return false;
         }
@@ -164,7 +172,7 @@ static void note_limits(const Preflight *preflight, bool native)
         bool applies;
         const char *text;
     } lists[] = {
-        {unlogged, job->pipeline != NULL, "unlogged tables are loaded once and not followed"},
+        {unlogged, job_is_pipeline(job), "unlogged tables are loaded once and not followed"},
         {generated, !native, "generated columns are computed by the target, or else left out"},
         {job->catalog->unlogged_data, !job->options.without_data,
          "the contents of these are not read from the source"},
@@ -174,7 +182,7 @@ static void note_limits(const Preflight *preflight, bool native)
         if (lists[i].applies && lists[i].names->len)
             strings_add(notes, "%s: %s", lists[i].text, names);
     }
-    if (job->pipeline && !job->bypasses_triggers)
+    if (job_is_pipeline(job) && !job->bypasses_triggers)
         strings_add(notes, "this role may not set session_replication_role on the target, so "
                            "foreign keys, triggers and rules are left out there");
 }
@@ -201,6 +209,10 @@ static bool check_pair(const Preflight *preflight, GError **error)
 
 bool preflight_run(Job *job, Report *report, GError **error)
 {
+    if (job->options.load_via == VIA_EXPORT) {
+        transport_check(job, job->baseline, report);
+        return export_preflight(job, report, error);
+    }
     g_autoptr(Connection) source = job_open_source(job, job->stop, error);
     g_autoptr(Connection) target =
         source ? connection_open(job->target, OPEN_INSPECT, job->stop, error) : NULL;
@@ -218,12 +230,14 @@ bool preflight_run(Job *job, Report *report, GError **error)
         return false;
     if (job->pipeline && source->driver->omits_cascades)
         preflight_cascades(job, report);
+    if (!ledger->loaded)
+        transport_check(job, prepared, report);
     Intent intent = {
         .routes = job->routes,
-        .pipeline = job->pipeline,
+        .pipeline = job_is_pipeline(job) ? job->pipeline : NULL,
         .with_schema = !job->options.without_schema && job->options.if_exists != IF_EXISTS_ADOPT,
         .with_data = !job->options.without_data,
-        .native_schema = source->driver == target->driver,
+        .native_schema = source->origin == target->driver,
         .catalog = job->catalog,
         .source = source,
         .first = !ledger->claimed,

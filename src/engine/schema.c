@@ -40,11 +40,12 @@ static Script *convert_counters(const Job *job, Connection *source, const Connec
 Script *schema_script(const Job *job, Connection *source, const Connection *target,
                       bool sequences_only, GError **error)
 {
-    const SchemaOps *ops = job->target_driver->schema;
-    if (job->source_driver == job->target_driver && ops->extract &&
+    const SchemaOps *ops = job->target_driver->schema, *own = source->driver->schema;
+    if (job->source_driver == job->target_driver && own->extract &&
+        (!own->can_extract || own->can_extract(source, job->routes)) &&
         (sequences_only || !target || !ops->takes_extract || ops->takes_extract(source, target))) {
         g_autoptr(Script) script =
-            mark_tables(ops->extract(source, job->catalog, job->routes, sequences_only, error));
+            mark_tables(own->extract(source, job->catalog, job->routes, sequences_only, error));
         return script && adapt_script(job, script, !target, error) ? g_steal_pointer(&script)
                                                                    : NULL;
     }

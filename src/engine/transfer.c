@@ -18,6 +18,9 @@ typedef struct {
     struct Worker *workers; /* the first has the leader for its source */
     unsigned worker_count;
     Csn cut;
+    Connection *files;    /* reads the stored tables, for all workers */
+    bool reads_snapshot;  /* some table is not stored */
+    ExportWriter *writer; /* takes the rows in place of a target */
 
     GMutex lock;
     GCond changed;
@@ -142,7 +145,30 @@ static bool record_cut(const Worker *worker, TableWork *table, GError **error)
         return false;
     return !transfer->job->pipeline ||
            ledger_record_cut(worker->target, transfer->job->pipeline, table->route->number,
-                             transfer->cut, table->progress->rows, error);
+                             table->stored ? table->stored->cut : transfer->cut,
+                             table->progress->rows, error);
+}
+
+/* Stored rows that have passed the filter may lack the columns that it reads. */
+static bool read_chunk(Worker *worker, const Task *task, GError **error)
+{
+    const ExportTable *stored = task->table->stored;
+    const Table *table = task->table->route->source;
+    Connection *source = stored ? worker->transfer->files : worker->source;
+    return (stored && stored->table->filter == table->filter
+                ? source->driver->snapshot->read
+                : filter_read)(source, table, task->chunk, &worker->sink, error);
+}
+
+static bool export_chunk(Worker *worker, const Task *task, GError **error)
+{
+    worker->output = export_sink_new(worker->transfer->writer, task->table->route->whole);
+    worker->sink = (RowSink){pass_rows, NULL};
+    if (!export_sink_end(worker->output, read_chunk(worker, task, error), error))
+        return false;
+    if (finish_chunk(worker->transfer, task->table))
+        task->table->progress->state = TABLE_EXPORTED;
+    return true;
 }
 
 /* Chunks commit lazily, and the cut after them all, so a crash that keeps the cut keeps them too.
@@ -157,24 +183,26 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
     bool whole = table->chunk_count == 1;
     worker->table = table;
     table->progress->state = TABLE_LOADING;
+    if (worker->transfer->writer)
+        return export_chunk(worker, task, error);
     if (route->beside && route->create && job->target_driver->single_writer) {
         worker->output = NULL;
         worker->sink = (RowSink){pass_rows, NULL};
         *table_done = true;
-        return filter_read(worker->source, route->source, task->chunk, &worker->sink, error) &&
-               record_cut(worker, table, error);
+        return read_chunk(worker, task, error) && record_cut(worker, table, error);
     }
     if (!sql->begin(worker->target, error) ||
         (route->beside && !route->create &&
          !job->target_driver->stage->empty(worker->target, route->target, error)))
         return false;
-    worker->output = ops->load_begin(worker->target, route->target, whole && route->create,
-                                     !table->adapter && can_pass_through(job, route), error);
+    worker->output =
+        ops->load_begin(worker->target, route->target, whole && route->create,
+                        !table->adapter && !table->stored && can_pass_through(job, route), error);
     if (!worker->output)
         return false;
     worker->sink = (RowSink){pass_rows, worker->output->native ? pass_native : NULL};
-    if (!filter_read(worker->source, route->source, task->chunk, &worker->sink, error) ||
-        !ops->load_end(worker->target, error) || (whole && !record_cut(worker, table, error)) ||
+    if (!read_chunk(worker, task, error) || !ops->load_end(worker->target, error) ||
+        (whole && !record_cut(worker, table, error)) ||
         !sql->commit(worker->target, COMMIT_LAZY, error))
         return false;
     *table_done = finish_chunk(worker->transfer, table);
@@ -212,7 +240,7 @@ static bool copy_politely(Worker *worker, const Task *task, bool *table_done, GE
 {
     const Job *job = worker->transfer->job;
     const SnapshotOps *ops = job->source_driver->snapshot;
-    if (!job->pipeline || !ops->hold)
+    if (!job->pipeline || !ops->hold || task->table->stored)
         return copy_chunk(worker, task, table_done, error);
     bool held = false;
     if (!task->table->given_up &&
@@ -231,7 +259,7 @@ static bool run_task(Worker *worker, const Task *task, GError **error)
         return build_indexes(worker, task->table, error);
     bool table_done = false;
     g_mutex_lock(&transfer->lock);
-    worker->reading = worker->source->session;
+    worker->reading = task->table->stored ? 0 : worker->source->session;
     g_mutex_unlock(&transfer->lock);
     bool ok = copy_politely(worker, task, &table_done, error);
 
@@ -260,9 +288,13 @@ static gpointer work(gpointer data)
     Worker *worker = data;
     Transfer *transfer = worker->transfer;
     g_autoptr(GError) error = NULL;
-    for (Task *task; !error && worker->target && (task = next_task(transfer)); g_free(task))
+    for (Task *task; !error && !stop_triggered(worker->stop) && (task = next_task(transfer));
+         g_free(task))
         if (!run_task(worker, task, &error))
-            error_context(&error, "loading %s", task->table->route->whole->label);
+            error_context(&error, "%s %s", transfer->writer ? "exporting" : "loading",
+                          task->table->route->whole->label);
+    if (!error)
+        stop_check(transfer->stop, &error);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
     if (error && !transfer->failure) {
         transfer->failure = g_steal_pointer(&error);
@@ -283,7 +315,8 @@ static void guard_application(Transfer *transfer)
     g_autoptr(Connection) lookout = NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&transfer->lock);
     gint64 next_look = g_get_monotonic_time() + GUARD_MICROSECONDS;
-    while (transfer->working && transfer->copies_left && job->pipeline && ops->blockers) {
+    while (transfer->working && transfer->copies_left && transfer->reads_snapshot &&
+           job->pipeline && ops->blockers) {
         if (g_get_monotonic_time() < next_look) {
             g_cond_wait_until(&transfer->changed, &transfer->lock, next_look);
             continue;
@@ -312,35 +345,29 @@ static bool connect_workers(Transfer *transfer, GError **error)
         worker->stop = stop_new(transfer->stop);
         if (worker->source)
             worker->source->stop = worker->stop;
-        if (!(worker->target = job_open_target(job, worker->stop, error)))
+        if (!transfer->writer && !(worker->target = job_open_target(job, worker->stop, error)))
             return false;
-        if (i && transfer->copies_left &&
+        if (i && transfer->reads_snapshot &&
             (!(worker->source = job_open_source(job, worker->stop, error)) ||
              !job->source_driver->snapshot->join(worker->source, transfer->workers[0].source,
                                                  error)))
             return false;
     }
-    if (!transfer->copies_left)
+    if (!transfer->reads_snapshot)
         release_sources(transfer->workers, 1);
     return true;
 }
 
-bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, const Ledger *ledger,
-                  Stop *stop, GError **error)
+static bool run_workers(Transfer *transfer, Connection *leader, unsigned jobs, GError **error)
 {
-    unsigned jobs = job->source_driver->snapshot->join ? leader->readers : 1;
-    Transfer transfer = {.job = job, .stop = stop, .cut = cut};
-    g_autoptr(GPtrArray) tables = transfer_list_work(job, script, ledger);
-    transfer.copies_left = transfer_queue_tasks(job, leader, tables, ledger, jobs, &transfer.tasks);
-
-    unsigned count = transfer.worker_count = CLAMP(transfer.tasks.length, 1, jobs);
-    g_autofree Worker *workers = transfer.workers = g_new0(Worker, count);
+    unsigned count = transfer->worker_count = CLAMP(transfer->tasks.length, 1, jobs);
+    g_autofree Worker *workers = transfer->workers = g_new0(Worker, count);
     workers[0].source = leader;
-    if (connect_workers(&transfer, &transfer.failure)) {
-        transfer.working = count;
+    if (connect_workers(transfer, &transfer->failure)) {
+        transfer->working = count;
         for (unsigned i = 0; i < count; i++)
             workers[i].thread = g_thread_new("load", work, &workers[i]);
-        guard_application(&transfer);
+        guard_application(transfer);
         for (unsigned i = 0; i < count; i++)
             g_thread_join(workers[i].thread);
     }
@@ -349,11 +376,47 @@ bool transfer_run(Job *job, Connection *leader, Csn cut, const Script *script, c
         connection_close(workers[i].target);
         g_clear_pointer(&workers[i].stop, stop_free);
     }
-    if (!transfer.failure && transfer.given_up)
+    if (!transfer->failure && transfer->given_up)
         error_set(
-            &transfer.failure, ERROR_RETRY,
+            &transfer->failure, ERROR_RETRY,
             "the application locked or rewrote table %s during its load, which must start again",
-            transfer.given_up->route->whole->label);
-    g_queue_clear_full(&transfer.tasks, g_free);
-    return !transfer.failure || error_pass(error, &transfer.failure);
+            transfer->given_up->route->whole->label);
+    g_queue_clear_full(&transfer->tasks, g_free);
+    return !transfer->failure || error_pass(error, &transfer->failure);
+}
+
+static unsigned count_readers(const Connection *leader)
+{
+    return leader->driver->snapshot->join ? leader->readers : 1;
+}
+
+bool transfer_run(Job *job, Connection *leader, Csn cut, const Export *files, const Script *script,
+                  const Ledger *ledger, Stop *stop, GError **error)
+{
+    g_autoptr(Connection) reader =
+        files ? connection_open(&files->endpoint, OPEN_READ, stop, NULL) : NULL;
+    Transfer transfer = {.job = job, .stop = stop, .cut = cut, .files = reader};
+    g_autoptr(GPtrArray) tables = transfer_list_work(job->routes, files, script, ledger);
+    for (unsigned i = 0; i < tables->len; i++) {
+        const TableWork *table = tables->pdata[i];
+        transfer.reads_snapshot |= !table->stored && !transfer_is_loaded(ledger, table);
+    }
+    unsigned jobs = transfer.reads_snapshot             ? count_readers(leader)
+                    : job->target_driver->single_writer ? 1
+                                                        : job->options.jobs;
+    transfer.copies_left =
+        transfer_queue_tasks(job, leader, reader, tables, ledger, jobs, &transfer.tasks);
+    return run_workers(&transfer, leader, jobs, error);
+}
+
+bool transfer_export(Job *job, const GPtrArray *routes, Connection *leader, ExportWriter *writer,
+                     bool splits, GError **error)
+{
+    Transfer transfer = {
+        .job = job, .stop = leader->stop, .reads_snapshot = true, .writer = writer};
+    g_autoptr(GPtrArray) tables = transfer_list_work(routes, NULL, NULL, NULL);
+    unsigned jobs = count_readers(leader);
+    transfer.copies_left =
+        transfer_queue_tasks(job, leader, NULL, tables, NULL, splits ? jobs : 1, &transfer.tasks);
+    return run_workers(&transfer, leader, jobs, error);
 }

@@ -15,20 +15,18 @@ Task *task_new(TableWork *table, bool indexes, Chunk chunk)
 
 /* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
  * piece it loads with less work. */
-static unsigned queue_copies(const Job *job, Connection *leader, TableWork *table, unsigned jobs,
+static unsigned queue_copies(const Job *job, Connection *reader, TableWork *table, unsigned jobs,
                              uint64_t total_bytes, GQueue *tasks)
 {
     const Table *source = table->route->source;
     uint64_t wanted = source->bytes / (job->options.chunk_size ?: DEFAULT_CHUNK_SIZE);
-    bool split = job->source_driver->snapshot->split && jobs > 1 && wanted > 1 &&
+    bool split = reader->driver->snapshot->split && jobs > 1 && wanted > 1 &&
                  (table->route->create || !table->route->beside) &&
                  (job->options.chunk_size || source->bytes * jobs > total_bytes);
     unsigned count = split ? MIN(wanted, (uint64_t)jobs * CHUNKS_PER_JOB) : 1;
     g_autofree Chunk *chunks = g_new0(Chunk, count);
     if (split)
-        count = job->source_driver->snapshot->split(leader, source, chunks, count);
-    table->adapter =
-        adapter_new(job->source_driver, job->target_driver, source, table->route->target);
+        count = reader->driver->snapshot->split(reader, source, chunks, count);
     g_mutex_lock(&job->progress->lock);
     table->progress->counts.coerced = 0;
     g_mutex_unlock(&job->progress->lock);
@@ -54,20 +52,24 @@ static int larger_first(gconstpointer a, gconstpointer b)
     return (first < second) - (first > second);
 }
 
-GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger *ledger)
+GPtrArray *transfer_list_work(const GPtrArray *routes, const Export *files, const Script *script,
+                              const Ledger *ledger)
 {
     GPtrArray *tables = g_ptr_array_new_with_free_func(table_work_free);
     g_autoptr(GHashTable) by_route = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        Route *route = job->routes->pdata[i];
+    for (unsigned i = 0; i < routes->len; i++) {
+        Route *route = routes->pdata[i];
         if (!route->source)
             continue;
         TableWork *table = g_new(TableWork, 1);
-        *table = (TableWork){route, route->progress, .index_steps = g_ptr_array_new()};
+        *table =
+            (TableWork){route, route->progress, files ? export_find(files, route->whole) : NULL,
+                        .index_steps = g_ptr_array_new()};
         g_ptr_array_add(tables, table);
         g_hash_table_insert(by_route, route, table);
     }
-    g_autoptr(GPtrArray) steps = schema_pending(script, ledger, PHASE_INDEXES);
+    g_autoptr(GPtrArray) steps =
+        script ? schema_pending(script, ledger, PHASE_INDEXES) : g_ptr_array_new();
     for (unsigned i = 0; i < steps->len; i++) {
         TableWork *table = g_hash_table_lookup(by_route, ((Step *)steps->pdata[i])->route);
         if (table)
@@ -77,26 +79,34 @@ GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger
     return tables;
 }
 
-static bool is_loaded(const Ledger *ledger, const TableWork *table)
+bool transfer_is_loaded(const Ledger *ledger, const TableWork *table)
 {
-    const LedgerTable *entry = ledger_numbered(ledger, table->route->number);
+    const LedgerTable *entry = ledger ? ledger_numbered(ledger, table->route->number) : NULL;
     return entry && entry->loaded;
 }
 
-unsigned transfer_queue_tasks(const Job *job, Connection *leader, GPtrArray *tables,
-                              const Ledger *ledger, unsigned jobs, GQueue *tasks)
+unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *files,
+                              GPtrArray *tables, const Ledger *ledger, unsigned jobs, GQueue *tasks)
 {
     unsigned copies = 0;
     uint64_t total_bytes = 0;
     for (unsigned i = 0; i < tables->len; i++)
-        if (!is_loaded(ledger, tables->pdata[i]))
+        if (!transfer_is_loaded(ledger, tables->pdata[i]))
             total_bytes += ((TableWork *)tables->pdata[i])->route->source->bytes;
     for (unsigned i = 0; i < tables->len; i++) {
         TableWork *table = tables->pdata[i];
-        if (is_loaded(ledger, table))
+        const Route *route = table->route;
+        if (transfer_is_loaded(ledger, table)) {
             g_queue_push_head(tasks, task_new(table, true, (Chunk){0}));
+            continue;
+        }
+        if (ledger)
+            table->adapter =
+                adapter_new(job->source_driver, job->target_driver, route->source, route->target);
         else
-            copies += queue_copies(job, leader, table, jobs, total_bytes, tasks);
+            table->progress->rows = table->progress->bytes = 0;
+        copies +=
+            queue_copies(job, table->stored ? files : leader, table, jobs, total_bytes, tasks);
     }
     return copies;
 }

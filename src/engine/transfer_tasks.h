@@ -1,12 +1,14 @@
 /* Divides a transfer into tasks. */
 #pragma once
 
+#include "drivers/export/export.h"
 #include "engine/adapt_log.h"
 #include "engine/ledger.h"
 
 typedef struct {
     const Route *route;
     TableProgress *progress;
+    const ExportTable *stored; /* its rows come from these files; NULL: from the snapshot */
     GPtrArray *index_steps;
     unsigned chunk_count, chunks_left;
     atomic_bool given_up; /* for the application's sake; it must be loaded under a later snapshot */
@@ -21,9 +23,12 @@ typedef struct {
 } Task;
 
 Task *task_new(TableWork *table, bool indexes, Chunk chunk);
-/* A TableWork for each route with rows, largest first. */
-GPtrArray *transfer_list_work(const Job *job, const Script *script, const Ledger *ledger);
+/* A TableWork for each route with rows, largest first. The rest may be NULL. */
+GPtrArray *transfer_list_work(const GPtrArray *routes, const Export *files, const Script *script,
+                              const Ledger *ledger);
+bool transfer_is_loaded(const Ledger *ledger, const TableWork *table);
 /* Queues the chunks of tables that are not loaded, behind the indexes of those that are. Returns
- * the number of chunks. */
-unsigned transfer_queue_tasks(const Job *job, Connection *leader, GPtrArray *tables,
-                              const Ledger *ledger, unsigned jobs, GQueue *tasks);
+ * the number of chunks. `files` reads the stored tables. `ledger` is NULL for an export. */
+unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *files,
+                              GPtrArray *tables, const Ledger *ledger, unsigned jobs,
+                              GQueue *tasks);

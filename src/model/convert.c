@@ -252,13 +252,6 @@ static gint compare_phases(gconstpointer a, gconstpointer b)
     return (int)(*(Step *const *)a)->phase - (int)(*(Step *const *)b)->phase;
 }
 
-static Syntax syntax_of(const char *dialect)
-{
-    return !g_strcmp0(dialect, "mysql")    ? SYNTAX_MYSQL
-           : !g_strcmp0(dialect, "sqlite") ? SYNTAX_SQLITE
-                                           : SYNTAX_POSTGRES;
-}
-
 Script *convert_schema(const Dialect *dialect, const Catalog *catalog, const GPtrArray *routes,
                        const void *target, GError **error)
 {

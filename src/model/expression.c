@@ -430,7 +430,8 @@ static Term translate(const Conversion *conversion, const Draft *draft, const Dr
 static bool is_verbatim(const Conversion *conversion, const Draft *draft)
 {
     return conversion->source == SYNTAX_SQLITE && conversion->dialect->syntax == SYNTAX_SQLITE &&
-           draft->table->column_count == draft->route->whole->column_count;
+           draft->table->column_count == draft->route->whole->column_count &&
+           !draft->table->partial;
 }
 
 const char *convert_condition(const Conversion *conversion, const Draft *draft, const char *text)

@@ -2,7 +2,8 @@
 
 const char *table_state_name(TableState state)
 {
-    static const char *const names[] = {"waiting", "loading", "indexing", "loaded", "streaming"};
+    static const char *const names[] = {"waiting",  "loading", "indexing",
+                                        "exported", "loaded",  "streaming"};
     return names[state];
 }
 

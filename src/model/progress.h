@@ -9,6 +9,7 @@ typedef enum {
     TABLE_WAITING,
     TABLE_LOADING,
     TABLE_INDEXING,
+    TABLE_EXPORTED, /* its rows are in files, and not on the target yet */
     TABLE_LOADED,
     TABLE_STREAMING,
 } TableState;

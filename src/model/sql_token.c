@@ -52,6 +52,13 @@ static const char *number_end(const char *at)
     return g_ascii_isdigit(*exponent) ? exponent + strspn(exponent, G_CSET_DIGITS) : at;
 }
 
+Syntax syntax_of(const char *dialect)
+{
+    return !g_strcmp0(dialect, "mysql")    ? SYNTAX_MYSQL
+           : !g_strcmp0(dialect, "sqlite") ? SYNTAX_SQLITE
+                                           : SYNTAX_POSTGRES;
+}
+
 Lexeme lexeme_first(const char *text, Syntax syntax)
 {
     static const char *const pairs[] = {"<=", ">=", "<>", "!=", "==", "||", "::", NULL};

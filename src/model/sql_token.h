@@ -25,6 +25,9 @@ typedef struct {
     Syntax syntax;
 } Lexeme;
 
+/* By a driver's `dialect`. */
+Syntax syntax_of(const char *dialect);
+
 /* The first token of the text, past white space and comments. */
 Lexeme lexeme_first(const char *text, Syntax syntax);
 Lexeme lexeme_next(Lexeme lexeme);

@@ -20,7 +20,8 @@ typedef struct {
     const SyncRequest *request;
     State *state; /* NULL until the pipeline exists */
     Job *job;
-    bool checked; /* it has been in step with the source's schema in this run */
+    bool checked;  /* it has been in step with the source's schema in this run */
+    bool exported; /* the export step has written all that was due */
 } Pipeline;
 
 /* A fresh name for a pipeline's slot, publication and records. */

@@ -145,6 +145,9 @@ static bool make_job(Pipeline *pipeline, Stop *stop, GError **error)
     g_autofree char *discards = home_file(home, HOME_DISCARDS);
     job->discard_path = intern(discards);
     job->options = pipeline->request->options;
+    g_autofree char *exported = home_file(home, HOME_EXPORTED);
+    job->options.export_record = intern(exported);
+    job->options.trail = intern(home->trail);
     if (!state)
         return true;
     if (job->options.if_exists == IF_EXISTS_FAIL)
@@ -198,6 +201,9 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
         pipeline_explain(error);
         return NULL;
     }
+    pipeline->job->options.trail = intern(home->trail);
+    /* An export step has left it unknown. */
+    state_set_text(&pipeline->state->pipeline.target_identity, pipeline->job->target_identity);
     OnSchemaChange choice = request->options.on_schema_change;
     if (choice != ON_SCHEMA_CHANGE_UNSAID)
         pipeline->state->pipeline.on_schema_change =

@@ -24,7 +24,8 @@ static bool check_late(const Revised *revised, GError **error)
         Route *route = job->routes->pdata[i];
         count += route->late = g_hash_table_contains(revised->voided, route->whole);
     }
-    return !count || late_check(job, error);
+    bool meets_target = job->target_identity && job->options.load_via != VIA_EXPORT;
+    return !count || !meets_target || late_check(job, error);
 }
 
 static bool write_plan(Home *home, Job *job, Plan *plan, GError **error)

@@ -111,6 +111,8 @@ static void take_success(Run *run, const Lane *lane, LaneTask task)
         run->unfinished = true;
     } else if (task == task_tidy_late) {
         run->untidy = false;
+    } else if (task == task_export) {
+        run->pipeline->exported = true;
     } else if (task == task_set_sequences) {
         run_end(run, NULL);
     }
@@ -277,6 +279,10 @@ static void tend_lanes(Run *run)
     progress->in_step = is_in_step(run);
     g_mutex_unlock(&progress->lock);
     progress_hurry(progress);
+    if (run->job->options.load_via == VIA_EXPORT) {
+        run_tend_export(run);
+        return;
+    }
     tend_holds(run);
     tend_late(run);
     tend_target(run);

@@ -98,6 +98,10 @@ bool task_tidy_late(Lane *lane, GError **error);
 /* run_schema.c: checks, revises and publishes, if that is due. */
 void run_tend_schema(Run *run);
 
+/* run_export.c: with --load-via export, these stand for all that concerns the target. */
+bool task_export(Lane *lane, GError **error);
+void run_tend_export(Run *run);
+
 /* run_clients.c */
 bool run_listen(Run *run, GError **error);
 /* Takes the request or the connection that is waiting on the descriptor. */

@@ -6,6 +6,7 @@
 #include "engine/late.h"
 #include "engine/load.h"
 #include "engine/schema.h"
+#include "engine/transport.h"
 #include "engine/watch.h"
 #include "service/keeper.h"
 #include "service/run.h"
@@ -136,7 +137,8 @@ bool task_load_late(Lane *lane, GError **error)
     lane->free_kept = staged_free;
     return (staged->trail = open_trail(lane, error)) &&
            (staged->late =
-                late_load(lane->job, staged->trail, flushed_position(lane->job->progress),
+                late_load(lane->job, staged->trail,
+                          transport_late_start(lane->job, flushed_position(lane->job->progress)),
                           &lane->csn, lane->stop, error));
 }
 

@@ -43,6 +43,8 @@ bool trail_writer_has_room(TrailWriter *writer, bool *room, GError **error);
  * as the writer syncs, and fails with ERROR_STOPPED soon after `stop` is triggered. */
 ChangeReader *trail_reader_open(const char *prefix, const Stop *stop, GError **error);
 
+/* Where that file begins, or the oldest if it is gone. */
+bool trail_start(const char *prefix, uint32_t file, Position *start, GError **error);
 /* Removes the files numbered below `file`, oldest first, but never the newest. */
 bool trail_purge(const char *prefix, uint32_t file, GError **error);
 /* Removes the whole trail. */

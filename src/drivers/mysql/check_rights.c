@@ -218,6 +218,12 @@ static const char OBJECTS[] =
     " SELECT 'event', event_name, definer, 0, NULL FROM information_schema.events"
     " WHERE event_schema = DATABASE() ORDER BY 1, 2";
 
+bool my_schema_facts(Connection *source, const GPtrArray *routes G_GNUC_UNUSED, GPtrArray *rows,
+                     GError **error)
+{
+    return source->driver->sql->query(source, OBJECTS, NULL, rows, error);
+}
+
 /* NULL if lockstep will not make the table. */
 static const char *created_as(const Intent *intent, const char *table)
 {
@@ -229,19 +235,19 @@ static const char *created_as(const Intent *intent, const char *table)
     return NULL;
 }
 
-static bool needs(MYSQL_ROW object, Need need, const char *user)
+static bool needs(char **object, Need need, const char *user)
 {
     static const char *const kinds[] = {"view", "", "trigger", "event"};
     bool function = strcmp(object[0], "function") == 0, foreign = g_strcmp0(object[2], user) != 0;
     switch (need) {
     case NEED_CREATE_ROUTINE:
-        return !object[4] && strcmp(object[0], "view") != 0 && strcmp(object[0], "event") != 0;
+        return !*object[4] && strcmp(object[0], "view") != 0 && strcmp(object[0], "event") != 0;
     case NEED_DEFINER:
         return foreign;
     case NEED_SYSTEM_USER: /* which other accounts have it is not for all to see */
-        return foreign && g_str_has_prefix(object[2] ?: "", "root@");
+        return foreign && g_str_has_prefix(object[2], "root@");
     case NEED_SUPER_OR_TRUST:
-        return object[4] || (function && !my_number(object[3]));
+        return *object[4] || (function && !my_number(object[3]));
     case NEED_TRUST:
         return function && my_number(object[3]);
     default:
@@ -271,15 +277,15 @@ static char *fix_for(const Audit *audit, Need need, bool trusts)
 }
 
 /* A pipeline holds triggers and events back, so it may start without their rights. */
-static void report_need(const Audit *audit, const Intent *intent, MYSQL_RES *objects, Need need,
-                        const char *user, const char *fix)
+static void report_need(const Audit *audit, const Intent *intent, const GPtrArray *objects,
+                        Need need, const char *user, const char *fix)
 {
     Report *report = audit->report;
     g_autoptr(GPtrArray) now = strings_new(), later = strings_new();
-    mysql_data_seek(objects, 0);
-    for (MYSQL_ROW row; (row = mysql_fetch_row(objects));) {
-        bool held_back = intent->pipeline && (row[4] || strcmp(row[0], "event") == 0);
-        const char *table = row[4] ? created_as(intent, row[4]) : row[1];
+    for (unsigned i = 0; i < objects->len; i++) {
+        char **row = objects->pdata[i];
+        bool held_back = intent->pipeline && (*row[4] || strcmp(row[0], "event") == 0);
+        const char *table = *row[4] ? created_as(intent, row[4]) : row[1];
         bool granted = table && need <= NEED_TRIGGER && need != NEED_CREATE_ROUTINE &&
                        my_rights_have_on(audit->rights, object_rights[need], table);
         if (table && !granted && needs(row, need, user))
@@ -323,9 +329,11 @@ bool my_check_schema_rights(MyConnection *target, const Intent *intent, Report *
     if (!intent->with_schema || !intent->native_schema ||
         !my_takes_extract(intent->source, &target->base))
         return true;
-    g_autoptr(MYSQL_RES) objects = my_select(my_of(intent->source), error, "%s", OBJECTS);
-    if (!objects || !mysql_num_rows(objects))
-        return objects != NULL;
+    g_autoptr(GPtrArray) objects = rows_new();
+    if (!intent->source->driver->schema->facts(intent->source, intent->routes, objects, error))
+        return false;
+    if (!objects->len)
+        return true;
     g_autoptr(MYSQL_RES) result = my_select(
         target, error, "SELECT CURRENT_USER(), NOT @@log_bin OR @@log_bin_trust_function_creators");
     g_auto(Audit) audit = {0};

@@ -160,13 +160,16 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
     return ok ? g_steal_pointer(&script) : NULL;
 }
 
+/* The source may be an export. */
 bool my_takes_extract(const Connection *source, const Connection *target)
 {
-    return ((const MyConnection *)source)->mariadb == ((const MyConnection *)target)->mariadb;
+    return (bool)g_str_has_prefix(source->version, "MariaDB") ==
+           ((const MyConnection *)target)->mariadb;
 }
 
 const SchemaOps my_schema_ops = {
     .extract = extract,
+    .facts = my_schema_facts,
     .takes_extract = my_takes_extract,
     .convert = my_convert,
     .map_column = my_map_column,

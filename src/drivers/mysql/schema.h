@@ -34,4 +34,5 @@ const char *my_excluded_column_in(const Route *route, const char *sql);
 bool my_schema_run(Connection *target, const Step *const *steps, size_t count,
                    GPtrArray *not_carried, GError **error);
 bool my_schema_drop(Connection *target, const GPtrArray *tables, GError **error);
+bool my_schema_facts(Connection *source, const GPtrArray *routes, GPtrArray *rows, GError **error);
 bool my_takes_extract(const Connection *source, const Connection *target);

@@ -275,8 +275,14 @@ static bool snapshot_join(Connection *connection, const Connection *leader, GErr
     return true;
 }
 
+static bool gives_cuts(Connection *connection)
+{
+    return log_shows_all(my_of(connection));
+}
+
 const SnapshotOps my_snapshot_ops = {
     .begin = snapshot_begin,
+    .gives_cuts = gives_cuts,
     .join = snapshot_join,
     .split = my_snapshot_split,
     .read = my_snapshot_read,

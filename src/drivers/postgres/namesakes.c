@@ -42,6 +42,15 @@ static bool has_all_labels(const char *source, const char *target)
     return g_str_has_prefix(source, "enum\n");
 }
 
+bool pg_schema_facts(Connection *source, const GPtrArray *routes, GPtrArray *rows, GError **error)
+{
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < routes->len; i++)
+        g_ptr_array_add(tables, ((Route *)routes->pdata[i])->whole);
+    g_autofree char *ids = pg_table_ids(tables);
+    return source->driver->sql->query(source, definitions_sql, PG_PARAMETERS(ids), rows, error);
+}
+
 bool pg_check_namesakes(PgConnection *target, const Intent *intent, Report *report, GError **error)
 {
     g_autoptr(PGresult) theirs = pg_query(target, definitions_sql, PG_PARAMETERS("{}"), error);
@@ -51,26 +60,24 @@ bool pg_check_namesakes(PgConnection *target, const Intent *intent, Report *repo
     for (int row = 0; row < PQntuples(theirs); row++)
         g_hash_table_insert(definitions, PQgetvalue(theirs, row, 0), PQgetvalue(theirs, row, 2));
 
-    g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    for (unsigned i = 0; i < intent->routes->len; i++)
-        g_ptr_array_add(tables, ((Route *)intent->routes->pdata[i])->whole);
-    g_autofree char *ids = pg_table_ids(tables);
-    g_autoptr(PGresult) ours =
-        pg_query(pg_of(intent->source), definitions_sql, PG_PARAMETERS(ids), error);
+    g_autoptr(GPtrArray) ours = rows_new();
+    if (!intent->source->driver->schema->facts(intent->source, intent->routes, ours, error))
+        return false;
     g_autoptr(GString) dropped = g_string_new(NULL);
-    for (int row = 0; ours && row < PQntuples(ours); row++) {
-        const char *name = PQgetvalue(ours, row, 0), *definition = PQgetvalue(ours, row, 2);
+    for (unsigned i = 0; i < ours->len; i++) {
+        char **row = ours->pdata[i];
+        const char *name = row[0], *definition = row[2];
         const char *other = g_hash_table_lookup(definitions, name);
         if (!other || strcmp(definition, other) == 0)
             continue;
-        if (!pg_bool(ours, row, 3))
+        if (*row[3] != 't')
             strings_add(report->notes,
                         "the target keeps its own %s, which differs from the source's", name);
         else if (intent->replaces || !has_all_labels(definition, other))
-            report_type(intent, name, PQgetvalue(ours, row, 1), report, dropped);
+            report_type(intent, name, row[1], report, dropped);
     }
     /* Without CASCADE, so that it fails, and undoes the rest, if anything else uses them. */
     if (dropped->len)
         strings_add(report->replacing, "DROP TYPE %s", dropped->str);
-    return ours != NULL;
+    return true;
 }

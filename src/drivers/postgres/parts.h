@@ -38,6 +38,7 @@ bool pg_map_column(const Route *route, unsigned column, Column *target, GError *
     "  AND NOT attisdropped))"
 
 /* namesakes.c */
+bool pg_schema_facts(Connection *source, const GPtrArray *routes, GPtrArray *rows, GError **error);
 bool pg_check_namesakes(PgConnection *target, const Intent *intent, Report *report, GError **error);
 
 /* dependents.c */

@@ -188,6 +188,7 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
 
 const SchemaOps pg_schema_ops = {
     .extract = extract,
+    .facts = pg_schema_facts,
     .convert = pg_convert,
     .map_column = pg_map_column,
     .alter_column = pg_alter_column,

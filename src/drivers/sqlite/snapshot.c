@@ -62,4 +62,11 @@ static bool read_table(Connection *connection, const Table *table, Chunk chunk, 
            (!count || sink->rows(sink, values, count, arena.size, error));
 }
 
-const SnapshotOps sqlite_snapshot_ops = {.begin = begin, .read = read_table};
+/* Only a pipeline has a log. */
+static bool gives_cuts(Connection *connection)
+{
+    return connection->pipeline;
+}
+
+const SnapshotOps sqlite_snapshot_ops = {
+    .gives_cuts = gives_cuts, .begin = begin, .read = read_table};
