@@ -28,6 +28,7 @@ typedef enum {
     FLAG_REPAIR = 1 << 13,
     FLAG_FORMAT = 1 << 20,
     FLAG_TRANSPORT = 1 << 21,
+    FLAG_CUTOVER = 1 << 22,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -37,8 +38,8 @@ typedef struct {
     JobOptions options;
     ExportFormat format;
     uint64_t trail_file_size;
-    double timeout; /* negative: none */
-    bool until_caught_up, recover, data, json, repair, watch, yes, help, version;
+    double timeout, quiet_for; /* negative: none */
+    bool until_caught_up, recover, data, json, reverse, dry_run, repair, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
     const char *path;          /* the argument that stands in the place of one of them */
@@ -62,7 +63,7 @@ typedef struct {
 
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
-    teardown_command, ddl_command, export_command, import_command;
+    cutover_command, teardown_command, ddl_command, export_command, import_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */

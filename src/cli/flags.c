@@ -160,8 +160,13 @@ static const Flag flags[] = {
      SWITCH},
     {"data-only", FLAG_PARTS, AT(options.without_schema),
      "copy rows and sequences into tables that exist", SWITCH},
-    {"timeout", FLAG_TIMEOUT, AT(timeout), "give up after this long (default: never)", "SECONDS",
-     parse_seconds, "a number of seconds"},
+    {"timeout", FLAG_TIMEOUT, AT(timeout), "give up after this long", "SECONDS", parse_seconds,
+     "a number of seconds"},
+    {"reverse", FLAG_CUTOVER, AT(reverse), "leave a pipeline back to the old database", SWITCH},
+    {"dry-run", FLAG_CUTOVER, AT(dry_run), "say what it would do, and change nothing", SWITCH},
+    {"quiet-for", FLAG_CUTOVER, AT(quiet_for),
+     "the source must have no write for this long (default: 2)", "SECONDS", parse_seconds,
+     "a number of seconds"},
     {"dialect", FLAG_DIALECT, AT(dialect), "postgres, mysql (MariaDB too) or sqlite", "NAME",
      parse_text, "a dialect"},
     {"json", FLAG_JSON, AT(json), "print JSON", SWITCH},
@@ -198,7 +203,7 @@ GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray 
     for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
         options[i] =
             (struct option){flags[i].name, flags[i].parse != NULL, NULL, FIRST_FLAG + (int)i};
-    invocation->timeout = -1;
+    invocation->timeout = invocation->quiet_for = -1;
     invocation->options.jobs = MIN(g_get_num_processors(), DEFAULT_JOBS_LIMIT);
 
     g_autoptr(GPtrArray) words = g_ptr_array_new();

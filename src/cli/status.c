@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "service/control.h"
+#include "service/cutover_record.h"
 #include "trail/trail.h"
 
 enum {
@@ -16,6 +17,7 @@ typedef struct {
     double lag;
     uint64_t retained;
     char *warnings;
+    CutoverRecord cutover;
 } Status;
 
 /* A stopped pipeline's log grows unwatched, so ask the source. */
@@ -31,6 +33,11 @@ static void ask_source(Status *status, Stop *stop)
         status->retained = 0;
     if (error && !(status->state->pipeline.error && error_is(error, ERROR_GAP)))
         state_set_text(&status->warnings, error->message);
+}
+
+static bool is_cut_over(const Status *status)
+{
+    return status->cutover.state >= CUTOVER_MOVED;
 }
 
 static json_t *count_json(uint64_t number)
@@ -78,6 +85,8 @@ static void print_json(const Status *status, bool one_line)
         {"flushed_csn", count_json(record->settled)},
         {"retained_bytes", count_json(status->retained)},
         {"trail_bytes", count_json(trail_size(status->home->trail))},
+        {"cut_over_at", output_json_text(status->cutover.time)},
+        {"way_back", json_boolean(status->cutover.returns && !is_cut_over(status))},
         {"tables", tables},
         {"dropped_tables", dropped},
     };
@@ -122,6 +131,12 @@ static void print_text(const Status *status)
         status->home->source->url, status->home->target->url, short_duration(status->lag).text,
         MAX(record->captured, record->counted_csn), record->counted_csn,
         short_size(status->retained).text, short_size(trail_size(status->home->trail)).text);
+    if (status->cutover.time)
+        output_styled(stdout, STYLE_BOLD, "Cutover:   cut over at %s; %s\n", status->cutover.time,
+                      !is_cut_over(status) ? "this pipeline is the way back"
+                      : status->cutover.state == CUTOVER_DONE
+                          ? "the target is the application's now"
+                          : "`lockstep cutover` has not finished");
     if (status->run_state == RUN_FAILED)
         output_styled(stdout, STYLE_RED, "Error:     %s\n", record->error);
     if (status->warnings)
@@ -144,9 +159,18 @@ static ExitStatus show(const Invocation *invocation, GError **error)
     if (!state || !home_read_plan(home, error))
         return EXIT_FAILED;
     Status status = {home, state, control_run_state(home, state), 0, state->pipeline.retained,
-                     NULL};
-    status.lag = control_lag(state, status.run_state);
-    if (status.run_state < RUN_STOPPED)
+                     NULL, {0}};
+    bool known = cutover_record_read(home, &status.cutover, error);
+    cutover_record_clear(&status.cutover); /* its state and its time stay */
+    if (!known)
+        return EXIT_FAILED;
+    if (is_cut_over(&status))
+        status.run_state = RUN_STOPPED;
+    else
+        status.lag = control_lag(state, status.run_state);
+    if (status.cutover.state == CUTOVER_DONE)
+        status.retained = 0;
+    else if (status.run_state < RUN_STOPPED)
         status.warnings = g_strdup(state->pipeline.warnings);
     else if (state->pipeline.prepared)
         ask_source(&status, invocation->stop);

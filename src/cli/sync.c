@@ -51,6 +51,10 @@ static ExitStatus run_once(const Invocation *invocation, Home *home, bool recove
     display_stop(display);
     display_summary(pipeline->job);
     fflush(stdout);
+    if (ok && pipeline->handed_over) {
+        log_info("Stopped by `lockstep cutover`.");
+        return EXIT_DONE;
+    }
     if (ok)
         log_info(stop_triggered(invocation->stop) ? "Stopped."
                  : pipeline->exported             ? "Exported, and captured up to now."

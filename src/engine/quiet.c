@@ -82,8 +82,9 @@ bool quiet_listen(const Listener *listener, const Stillness *since, double secon
         return false;
     if (*noise)
         return true;
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
     if (!hash_counters(listener, &counters, error) ||
-        !watch_check(listener->job, listener->source, error) ||
+        !watch_check_all(listener->job, listener->source, known, error) ||
         !watch_barrier(listener->source, since->position.csn, &barrier, error) ||
         !read_trail(listener, &reached, barrier, CAPTURE_PATIENCE_SECONDS, noise, error))
         return false;

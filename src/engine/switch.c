@@ -91,10 +91,11 @@ bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connectio
     return latest && merge_plan(job, target, latest, handover, error);
 }
 
-bool switch_plan_grants(SwitchPlan *plan, Connection *target, GError **error)
+bool switch_plan_grants(const SwitchPlan *plan, Handover *handover, Connection *target,
+                        GError **error)
 {
     return !plan->grants->len ||
-           target->driver->cutover->grant(target, plan->handover, plan->grants, error);
+           target->driver->cutover->grant(target, handover, plan->grants, error);
 }
 
 Connection *switch_open(const Job *job, Stop *stop, GError **error)

@@ -21,7 +21,8 @@ bool switch_inspect(Job *job, Connection *target, GError **error);
 bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connection *target,
                  bool returns, bool trusting, GError **error);
 /* Adds the chores for the rights that accounts lack on the target as the connection sees it now. */
-bool switch_plan_grants(SwitchPlan *plan, Connection *target, GError **error);
+bool switch_plan_grants(const SwitchPlan *plan, Handover *handover, Connection *target,
+                        GError **error);
 
 /* A connection to the job's target, for the calls below. */
 Connection *switch_open(const Job *job, Stop *stop, GError **error);

@@ -11,8 +11,9 @@ typedef struct {
     JobOptions options;
     TrailLimits trail_limits;
     bool until_caught_up;
-    bool recovers;    /* it starts over on the source: see recover.h */
-    bool awaits_hold; /* it applies no more than it must until someone has held it */
+    bool recovers;      /* it starts over on the source: see recover.h */
+    bool awaits_hold;   /* it applies no more than it must until someone has held it */
+    bool only_prepares; /* it ends once the source keeps its log */
 } SyncRequest;
 
 typedef struct {
@@ -20,8 +21,9 @@ typedef struct {
     const SyncRequest *request;
     State *state; /* NULL until the pipeline exists */
     Job *job;
-    bool checked;  /* it has been in step with the source's schema in this run */
-    bool exported; /* the export step has written all that was due */
+    bool checked;     /* it has been in step with the source's schema in this run */
+    bool exported;    /* the export step has written all that was due */
+    bool handed_over; /* a cutover has stopped it */
 } Pipeline;
 
 /* A fresh name for a pipeline's slot, publication and records. */

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/preflight.h"
+#include "service/cutover_record.h"
 #include "service/keeper.h"
 #include "service/recover.h"
 
@@ -164,7 +165,8 @@ bool pipeline_edit(Home *home, const Edit *edit, GPtrArray *news, Stop *stop, GE
     SyncRequest request = {.selection = &(Selection){0}};
     g_autoptr(Pipeline) pipeline = g_new0(Pipeline, 1);
     *pipeline = (Pipeline){.home = home, .request = &request};
-    if (!home_lock(home, error) || !read_home(pipeline, error) || !make_job(pipeline, stop, error))
+    if (!cutover_allows_pipeline(home, error) || !home_lock(home, error) ||
+        !read_home(pipeline, error) || !make_job(pipeline, stop, error))
         return false;
     if (!pipeline->state->pipeline.prepared) {
         error_set(error, ERROR_FAILED, "the pipeline in %s has not started yet", home->path);
@@ -184,7 +186,8 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
 {
     g_autoptr(Pipeline) pipeline = g_new0(Pipeline, 1);
     *pipeline = (Pipeline){.home = home, .request = request};
-    if ((!request->source && !home_require_pipeline(home, error)) || !home_lock(home, error))
+    if (!cutover_allows_pipeline(home, error) ||
+        (!request->source && !home_require_pipeline(home, error)) || !home_lock(home, error))
         return NULL;
     bool resuming = home_has_pipeline(home), moved = false;
     if (resuming ? !read_home(pipeline, error)

@@ -366,7 +366,8 @@ bool pipeline_run(Pipeline *pipeline, GError **error)
     g_autoptr(GError) cause = NULL;
     state->pipeline.run_state = RUN_LOADING;
     state_set_text(&state->pipeline.error, NULL);
-    if (prepare_patiently(&run, &cause) && keeper_save(state, job, true, &cause))
+    if (prepare_patiently(&run, &cause) && keeper_save(state, job, true, &cause) &&
+        !pipeline->request->only_prepares)
         run_lanes(&run);
     else
         run_end(&run, &cause);

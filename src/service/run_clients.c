@@ -89,6 +89,7 @@ static void take_request(Run *run, Client *client, const json_t *request)
         release(run, client);
         client_answer(client, NULL, NULL);
     } else if (g_str_equal(ask, "stop")) {
+        run->pipeline->handed_over = true;
         run_end(run, NULL);
     } else {
         g_autoptr(GError) error = NULL;

@@ -1,7 +1,10 @@
 #include "service/teardown.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "engine/late.h"
+#include "service/reverse.h"
 #include "service/state.h"
 
 /* A server takes a moment to notice that a lockstep has ended. */
@@ -51,12 +54,14 @@ static bool clean_target(const Endpoint *endpoint, const char *pipeline, bool dr
 bool teardown_home(Home *home, bool dry_run, GPtrArray *actions, Stop *stop, GError **error)
 {
     g_autoptr(State) state = state_open(home, error);
-    if (!state)
+    if (!state || !reverse_abandon(home, dry_run, actions, stop, error))
         return false;
     g_autoptr(Job) job = state_job(state, home, stop);
     g_clear_pointer(&state, state_free);
     g_autoptr(GError) on_source = NULL, on_target = NULL;
-    g_autoptr(Connection) source = job_open_source(job, stop, &on_source);
+    g_auto(CutoverRecord) cutover = {0};
+    bool released = cutover_record_read(home, &cutover, NULL) && cutover.state == CUTOVER_DONE;
+    g_autoptr(Connection) source = released ? NULL : job_open_source(job, stop, &on_source);
     if (source)
         teardown_source(source, job->pipeline, dry_run, actions, &on_source);
     if (job->target_identity)
@@ -71,6 +76,9 @@ bool teardown_home(Home *home, bool dry_run, GPtrArray *actions, Stop *stop, GEr
                           home->path);
     }
     strings_add(actions, "in %s: remove the pipeline's files", home->path);
+    g_autofree char *record = home_file(home, HOME_CUTOVER);
+    if (!dry_run)
+        unlink(record);
     return dry_run || home_remove(home, error);
 }
 
