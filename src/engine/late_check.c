@@ -11,19 +11,23 @@ const LedgerTable *late_occupant(const Ledger *ledger, const Route *route)
                   : NULL;
 }
 
+const Table *late_find_table(const Job *job, const char *schema, const char *name)
+{
+    for (unsigned i = 0; i < job->target_catalog->tables->len; i++) {
+        const Table *table = job->target_catalog->tables->pdata[i];
+        if (table->schema == schema && table->name == name)
+            return table;
+    }
+    return NULL;
+}
+
 const Table *late_predecessor(const Job *job, const Ledger *ledger, const Route *route)
 {
     const LedgerTable *entry = ledger_numbered(ledger, route->number);
     if (!entry || !entry->created)
         return NULL;
-    if (entry == late_occupant(ledger, route))
-        return route->existing;
-    for (unsigned i = 0; i < job->target_catalog->tables->len; i++) {
-        const Table *table = job->target_catalog->tables->pdata[i];
-        if (table->schema == entry->schema && table->name == entry->name)
-            return table;
-    }
-    return NULL;
+    return entry == late_occupant(ledger, route) ? route->existing
+                                                 : late_find_table(job, entry->schema, entry->name);
 }
 
 static bool check_kept(const Job *job, Connection *target, const Route *route, bool claimed,

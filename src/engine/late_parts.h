@@ -24,6 +24,8 @@ GPtrArray *late_routes(const Job *job);
 bool late_decide(Job *job, Connection *target, const Ledger *ledger, GError **error);
 /* The ledger's entry, perhaps a retired one, for what has the route's name on the target. */
 const LedgerTable *late_occupant(const Ledger *ledger, const Route *route);
+/* In the job's catalog of the target, or NULL. */
+const Table *late_find_table(const Job *job, const char *schema, const char *name);
 /* The table that lockstep has made for the route, under whatever name, or NULL. */
 const Table *late_predecessor(const Job *job, const Ledger *ledger, const Route *route);
 

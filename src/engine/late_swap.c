@@ -189,35 +189,40 @@ static bool record_steps(const Late *late, GError **error)
                                               (const Step *const *)steps->pdata, steps->len, error);
 }
 
+static bool same_names(const GPtrArray *a, const GPtrArray *b)
+{
+    return a->len == b->len && (!a->len || !memcmp(a->pdata, b->pdata, a->len * sizeof(gpointer)));
+}
+
+/* A foreign key may bring an index of its own. */
 static bool has_index_on(const Table *table, const GPtrArray *columns)
 {
-    for (unsigned i = 0; i < table->indexes->len; i++) {
-        const GPtrArray *own = ((const Index *)table->indexes->pdata[i])->columns;
-        if (own->len == columns->len &&
-            (!own->len || !memcmp(own->pdata, columns->pdata, own->len * sizeof(gpointer))))
+    for (unsigned i = 0; table && i < table->indexes->len; i++)
+        if (same_names(((const Index *)table->indexes->pdata[i])->columns, columns))
             return true;
-    }
+    for (unsigned i = 0; table && i < table->foreign_keys->len; i++)
+        if (same_names(((const ForeignKey *)table->foreign_keys->pdata[i])->columns, columns))
+            return true;
     return false;
 }
 
-static void tell(const Work *work, const GPtrArray *not_carried)
+static void tell(const Late *late, const Departure *old)
 {
-    for (unsigned i = 0; i < work->swap.departures->len; i++) {
-        const Departure *old = &g_array_index(work->swap.departures, Departure, i);
-        if (old->aside)
-            log_warning("the source has a new table %s; the rows of the one that it dropped are "
-                        "now in %s on the target",
-                        old->heir->whole->label, old->aside);
-        for (unsigned j = 0; !old->aside && j < old->table->indexes->len; j++) {
-            const Index *index = old->table->indexes->pdata[j];
-            if (!index->primary && !has_index_on(old->heir->whole, index->columns))
-                log_warning("index %s went with the target's old table %s: the source has none "
-                            "like it",
-                            index->name, old->table->label);
-        }
+    if (old->aside) {
+        log_warning("the source has a new table %s; the rows of the earlier one are now in %s on "
+                    "the target",
+                    old->heir->whole->label, old->aside);
+        return;
     }
-    for (unsigned i = 0; i < not_carried->len; i++)
-        log_warning("not carried: %s", (const char *)not_carried->pdata[i]);
+    Arrival place = late->target->driver->stage->place(late->area, old->heir);
+    const Table *staged = late_find_table(late->job, place.schema, place.name);
+    for (unsigned i = 0; i < old->table->indexes->len; i++) {
+        const Index *index = old->table->indexes->pdata[i];
+        if (!has_index_on(old->heir->whole, index->columns) &&
+            !has_index_on(staged, index->columns))
+            log_warning("index %s went with the target's old table %s: the source has none like it",
+                        index->name, old->table->label);
+    }
 }
 
 bool late_swap(Late *late, Csn position, GError **error)
@@ -242,6 +247,9 @@ bool late_swap(Late *late, Csn position, GError **error)
                              ((Route *)work.routes->pdata[0])->whole->label);
     }
     job_note_not_carried(late->job, late->script->not_carried);
-    tell(&work, not_carried);
+    for (unsigned i = 0; i < work.swap.departures->len; i++)
+        tell(late, &g_array_index(work.swap.departures, Departure, i));
+    for (unsigned i = 0; i < not_carried->len; i++)
+        log_warning("not carried: %s", (const char *)not_carried->pdata[i]);
     return true;
 }
