@@ -148,6 +148,8 @@ static bool record_tables(const Late *late, const Work *work, Csn position, GErr
         const Route *route = work->routes->pdata[i];
         const LedgerTable *own = ledger_numbered(late->ledger, route->number);
         const LedgerTable *occupant = late_occupant(late->ledger, route);
+        if (occupant && !occupant->retired && !g_str_equal(occupant->pipeline, late->job->pipeline))
+            return error_set(error, ERROR_RETRY, "another pipeline has taken %s", occupant->name);
         if ((own && !ledger_release(target, own, error)) ||
             (occupant && !ledger_release(target, occupant, error)) ||
             !ledger_release(target, ledger_numbered(staged, route->number), error))
