@@ -45,6 +45,7 @@ typedef struct {
     bool sees_staged; /* set by the engine: its catalog lists staged tables too */
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
+    Csn epoch;         /* what a source that `succeeds` another adds to every CSN */
     const char *spool; /* capture: a folder for transactions that have not committed yet */
     /* Capture: the barrier of the last `trace`. An unexplained change up to here will stay so, and
      * sets `stale` in its route's progress. */
@@ -218,6 +219,11 @@ typedef struct {
      * the route leaves out. ERROR_SCHEMA comes before a change that none of this explains. */
     ChangeReader *(*open)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                           const LogPosition *from, GError **error);
+    /* Whether this server can go on from `from`, the trail's end, in place of the one with that
+     * identity; ERROR_GAP if not. It will then get an `epoch` of at least that CSN, and a position
+     * up to its epoch is a predecessor's. NULL if a successor has its predecessor's identity. */
+    bool (*succeeds)(Connection *connection, const char *predecessor, const LogPosition *from,
+                     GError **error);
     /* A CSN past every commit so far. Readers will soon give a boundary at or after it: an
      * EVENT_BARRIER if the log can carry one, which is acted on sooner. */
     bool (*barrier)(Connection *connection, Csn *csn, GError **error);

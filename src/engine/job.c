@@ -37,6 +37,8 @@ Job *job_fork_bare(const Job *job)
     fork->source_driver = job->source_driver;
     fork->target_driver = job->target_driver;
     fork->source_identity = g_strdup(job->source_identity);
+    fork->source_successor = job->source_successor;
+    fork->source_epoch = job->source_epoch;
     fork->target_identity = g_strdup(job->target_identity);
     fork->bypasses_triggers = job->bypasses_triggers;
     fork->replacing = job->replacing ? g_ptr_array_ref(job->replacing) : NULL;
@@ -300,18 +302,21 @@ static Connection *open_same(const Endpoint *endpoint, const char *identity, Ope
         return g_steal_pointer(&connection);
     error_set(error, ERROR_FAILED, "%s is not the database that this pipeline began with",
               endpoint->url);
-    error_hint(error, "check the URL; for another database, use another --home%s",
-               mode == OPEN_READ
-                   ? "; if it has taken the source's place, add --recover to `lockstep sync`"
-                   : "");
+    error_hint(
+        error, "check the URL; for another database, use another --home%s",
+        mode == OPEN_READ
+            ? "; if it has taken the source's place, run `lockstep sync`, if need be with --recover"
+            : "");
     return NULL;
 }
 
 Connection *job_open_source(const Job *job, Stop *stop, GError **error)
 {
-    Connection *source = open_same(job->source, job->source_identity, OPEN_READ, stop, error);
-    if (source)
+    Connection *source = open_same(job->source, job_source_server(job), OPEN_READ, stop, error);
+    if (source) {
         source->pipeline = job->pipeline;
+        source->epoch = job->source_epoch;
+    }
     return source;
 }
 

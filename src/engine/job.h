@@ -64,6 +64,10 @@ typedef struct Job {
     GPtrArray *routes;
     /* From preflight. */
     char *source_identity, *target_identity;
+    /* After a failover: the identity of the server that is the source now (interned), and its
+     * epoch. */
+    const char *source_successor;
+    Csn source_epoch;
     bool bypasses_triggers;
     Catalog *target_catalog;
     GPtrArray *replacing; /* as in Report */
@@ -107,6 +111,11 @@ Table *job_match_columns(const Job *job, const Table *source, const Table *exist
                          GError **error);
 /* The column of the target's table with that name, or -1. */
 int job_find_column(const Job *job, const Table *existing, const char *name);
+
+static inline const char *job_source_server(const Job *job)
+{
+    return job->source_successor ?: job->source_identity;
+}
 
 /* Opens the source, which must still be the database that the job began with. */
 Connection *job_open_source(const Job *job, Stop *stop, GError **error);

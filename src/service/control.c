@@ -4,6 +4,7 @@
 #include "engine/ledger.h"
 #include "engine/watch.h"
 #include "service/channel.h"
+#include "service/failover.h"
 #include "service/pipeline.h"
 
 enum {
@@ -32,6 +33,7 @@ typedef struct {
     Stop *stop;
     State *state;
     gint64 patient_until;
+    Csn epoch; /* of the server that gave the goal */
 } Wait;
 
 static bool fail_not_running(const Wait *wait, GError **error)
@@ -45,6 +47,11 @@ static bool fail_not_running(const Wait *wait, GError **error)
     return error_hint(error, "start it with `lockstep sync`");
 }
 
+static bool fail_moved(GError **error)
+{
+    return error_set(error, ERROR_RETRY, "another server has taken the source's place");
+}
+
 /* Waits until the source is prepared and, with a goal, until the target has flushed that. */
 static bool wait_for_state(Wait *wait, Csn goal, GError **error)
 {
@@ -56,6 +63,8 @@ static bool wait_for_state(Wait *wait, Csn goal, GError **error)
         if (wait->state && !state_refresh(wait->state, error))
             return false;
         const PipelineRecord *record = wait->state ? &wait->state->pipeline : NULL;
+        if (goal && record && record->source_epoch != wait->epoch)
+            return fail_moved(error);
         if (record && record->prepared &&
             (goal ? record->settled >= goal && record->loaded : running))
             return true;
@@ -68,18 +77,28 @@ static bool wait_for_state(Wait *wait, Csn goal, GError **error)
     }
 }
 
+/* The plan is read each time, since `sync` may have been given another address for the source. */
 static bool wait_once(Wait *wait, GError **error)
 {
-    g_autoptr(State) start = state_open(wait->home, error);
-    g_autoptr(Job) job = start ? state_job(start, wait->home, wait->stop) : NULL;
-    g_autoptr(Connection) source = job ? job_open_source(job, wait->stop, error) : NULL;
-    Csn goal;
-    if (!source || !watch_barrier(source, start->pipeline.settled, &goal, error))
+    g_autoptr(Home) home = home_new(wait->home->path);
+    g_autoptr(State) start = state_open(home, error);
+    if (!start || !home_read_plan(home, error))
+        return false;
+    g_autoptr(Job) job = state_job(start, home, wait->stop);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Connection) source = job_open_source(job, wait->stop, &cause);
+    if (!source && !failover_is_due(job, cause))
+        return error_pass(error, &cause);
+    g_clear_error(&cause);
+    Csn goal = 0;
+    wait->epoch = job->source_epoch;
+    if (source && !watch_barrier(source, start->pipeline.settled, &goal, error))
         return false;
     /* Some schema changes show only in the catalog. A pipeline that has just ended cannot look. */
-    g_autoptr(GError) cause = NULL;
     g_autoptr(json_t) reply =
         channel_ask(wait->home, json_pack("{ss}", "ask", "check"), wait->stop, &cause);
+    if (!source)
+        return fail_moved(error);
     if (cause && !error_is(cause, ERROR_RETRY))
         return error_pass(error, &cause);
     return wait_for_state(wait, goal, error) && (reply || watch_check(job, source, error));
@@ -103,10 +122,10 @@ bool control_wait(Home *home, double timeout_seconds, Stop *stop, GError **error
     g_autoptr(Stop) limited = stop_new(stop);
     Alarm alarm = {limited, timeout_seconds < 0 ? -1 : (int)MIN(timeout_seconds * 1000, G_MAXINT)};
     GThread *timer = g_thread_new("timeout", ring, &alarm);
-    Wait wait = {home, limited, NULL, g_get_monotonic_time() + STARTING_MICROSECONDS};
+    Wait wait = {home, limited, .patient_until = g_get_monotonic_time() + STARTING_MICROSECONDS};
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
-    if (wait_for_state(&wait, 0, &cause) && home_read_plan(home, &cause))
+    if (wait_for_state(&wait, 0, &cause))
         while (!wait_once(&wait, &cause) && backoff_retry(&backoff, limited, &cause) &&
                wait_for_state(&wait, 0, &cause))
             ;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/preflight.h"
 #include "service/cutover_record.h"
+#include "service/failover.h"
 #include "service/keeper.h"
 #include "service/recover.h"
 
@@ -99,9 +100,10 @@ static bool try_preflight(Pipeline *pipeline, GError **error)
                 log_info("note: %s", (const char *)report->notes->pdata[i]);
             return true;
         }
-        if (!prepared || !error_is(cause, ERROR_SCHEMA))
+        bool moved = prepared && failover_is_due(job, cause);
+        if (!moved && (!prepared || !error_is(cause, ERROR_SCHEMA)))
             return error_pass(error, &cause);
-        if (!follow_changes(pipeline, error))
+        if (!(moved ? failover_run : follow_changes)(pipeline, error))
             return false;
     }
 }

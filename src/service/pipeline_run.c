@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "engine/newcomers.h"
 #include "engine/watch.h"
+#include "service/failover.h"
 #include "service/keeper.h"
 #include "service/recover.h"
 #include "service/run.h"
@@ -344,7 +345,8 @@ static void run_lanes(Run *run)
     close(wake);
 }
 
-bool pipeline_run(Pipeline *pipeline, GError **error)
+/* Returns its failure, if any. */
+static GError *run_with_one_server(Pipeline *pipeline)
 {
     Job *job = pipeline->job;
     State *state = pipeline->state;
@@ -371,17 +373,33 @@ bool pipeline_run(Pipeline *pipeline, GError **error)
         run_lanes(&run);
     else
         run_end(&run, &cause);
+    return run.failure;
+}
+
+bool pipeline_run(Pipeline *pipeline, GError **error)
+{
+    Job *job = pipeline->job;
+    State *state = pipeline->state;
+    GError *failure;
+    while ((failure = run_with_one_server(pipeline)) && state->pipeline.prepared &&
+           failover_is_due(job, failure)) {
+        g_clear_error(&failure);
+        if (!pipeline_pass_preflight(pipeline, true, &failure))
+            break;
+    }
+    if (error_is(failure, ERROR_STOPPED) && stop_triggered(job->stop))
+        g_clear_error(&failure);
 
     for (Trouble who = 0; who < TROUBLE_COUNT; who++)
         progress_set_trouble(job->progress, who, NULL);
-    if (error_is(run.failure, ERROR_REJECTED) && job->progress->refused_after)
-        error_hint(&run.failure, "run `lockstep verify --repair` and then `lockstep sync`, or pass "
-                                 "over this transaction with `lockstep skip`");
+    if (error_is(failure, ERROR_REJECTED) && job->progress->refused_after)
+        error_hint(&failure, "run `lockstep verify --repair` and then `lockstep sync`, or pass "
+                             "over this transaction with `lockstep skip`");
     else
         job->progress->refused_after = 0;
-    pipeline_explain(&run.failure);
-    pipeline_record_end(pipeline, run.failure);
+    pipeline_explain(&failure);
+    pipeline_record_end(pipeline, failure);
     if (state->pipeline.prepared)
         trail_purge(pipeline->home->trail, state_needed_file(state), NULL);
-    return !run.failure || error_pass(error, &run.failure);
+    return !failure || error_pass(error, &failure);
 }

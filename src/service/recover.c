@@ -11,7 +11,8 @@ bool recover_is_due(const Home *home, const GError *failure, Stop *stop)
     g_autoptr(State) state = home->source ? state_open(home, NULL) : NULL;
     g_autoptr(Connection) source =
         state ? connection_open(home->source, OPEN_READ, stop, NULL) : NULL;
-    return source && strcmp(source->identity, state->pipeline.source_identity) != 0;
+    return source && strcmp(source->identity, state->pipeline.source_successor
+                                                  ?: state->pipeline.source_identity) != 0;
 }
 
 /* A wrong URL must not retire the whole target. */
@@ -46,6 +47,7 @@ bool recover_begin(Home *home, State *state, Stop *stop, GError **error)
     if (state_set_text(&record->source_identity, source->identity))
         log_warning("the source is another server now; if the old one still runs, remove what is "
                     "left there with `lockstep teardown OLD_SOURCE`");
+    g_free(record->source_successor);
     g_free(record->error);
     g_free(record->warnings);
     *record = (PipelineRecord){

@@ -11,6 +11,8 @@ static const Field pipeline_fields[] = {
     TEXT_FIELD(PipelineRecord, name),
     TEXT_FIELD(PipelineRecord, source_identity),
     TEXT_FIELD(PipelineRecord, target_identity),
+    TEXT_FIELD(PipelineRecord, source_successor),
+    NUMBER_FIELD(PipelineRecord, source_epoch),
     NUMBER_FIELD(PipelineRecord, prepared),
     NUMBER_FIELD(PipelineRecord, if_exists),
     NUMBER_FIELD(PipelineRecord, recovering),
@@ -166,6 +168,8 @@ Job *state_job(const State *state, const Home *home, Stop *stop)
     Job *job = job_new(home->source, home->target, home->plan, stop);
     job->pipeline = intern(state->pipeline.name);
     job->source_identity = g_strdup(state->pipeline.source_identity);
+    job->source_successor = intern(state->pipeline.source_successor);
+    job->source_epoch = state->pipeline.source_epoch;
     job->target_identity = g_strdup(state->pipeline.target_identity);
     job->baseline = state->pipeline.prepared ? state_baseline(state) : NULL;
     job->known_at = state->pipeline.known_at;

@@ -19,6 +19,8 @@ const char *run_state_name(RunState state);
 typedef struct {
     char *name; /* of the pipeline, on both databases */
     char *source_identity, *target_identity;
+    char *source_successor; /* as in Job */
+    uint64_t source_epoch;
     uint64_t prepared;  /* the source keeps its log, and the trail has begun */
     uint64_t if_exists; /* as the first run was told, until the target is taken over */
 

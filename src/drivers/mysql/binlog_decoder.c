@@ -59,7 +59,7 @@ void binlog_decoder_observe(BinlogDecoder *decoder, BinlogObserver *observer)
 
 Csn binlog_decoder_reached(const BinlogDecoder *decoder)
 {
-    return binlog_csn(decoder->place.file, decoder->place.offset);
+    return binlog_place_csn(&decoder->place);
 }
 
 static Header read_header(Cursor *event)
@@ -138,6 +138,15 @@ static bool take_gtid(BinlogDecoder *decoder, const Header *header, Cursor body,
     return true;
 }
 
+/* After a failover, nothing else may tell how far the server has passed over what was captured. */
+static void take_heartbeat(BinlogDecoder *decoder, const Header *header)
+{
+    BinlogPlace *place = &decoder->place;
+    if (place->epoch && decoder->described && !groups_inside(decoder->groups) &&
+        header->type == BINLOG_HEARTBEAT)
+        place->offset = MAX(place->offset, header->end);
+}
+
 /* An event that may be inside a compressed transaction. */
 static bool take_content(BinlogDecoder *decoder, const Header *header, Cursor body, GError **error)
 {
@@ -188,8 +197,10 @@ bool binlog_decoder_feed(BinlogDecoder *decoder, Cursor event, GError **error)
     Header header = read_header(&body);
     if (header.type == BINLOG_FORMAT)
         return take_format(decoder, &header, body, error);
-    if (header.type == BINLOG_HEARTBEAT || header.type == BINLOG_HEARTBEAT_V2)
+    if (header.type == BINLOG_HEARTBEAT || header.type == BINLOG_HEARTBEAT_V2) {
+        take_heartbeat(decoder, &header);
         return true;
+    }
     size_t trailer = decoder->checksums ? CHECKSUM_SIZE : 0;
     if (body.overrun || header.size != cursor_left(&event) || cursor_left(&body) < trailer)
         return binlog_fail_malformed("an event", error);

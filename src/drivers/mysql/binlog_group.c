@@ -35,6 +35,7 @@ struct Groups {
     GtidEvent gtid;
     uint64_t offset;
     Csn csn;
+    bool inherited;  /* it was captured from a server that this one has succeeded */
     bool begun;      /* EVENT_BEGIN was given */
     bool broken_off; /* the server does not count its GTID */
     Spool *spool;
@@ -93,7 +94,9 @@ void groups_begin(Groups *groups, const GtidEvent *gtid, uint64_t offset)
     groups->state = GROUP_READING;
     groups->gtid = *gtid;
     groups->offset = offset;
-    groups->csn = binlog_csn(groups->place->file, offset) + 1;
+    groups->csn = groups->place->epoch + binlog_csn(groups->place->file, offset) + 1;
+    groups->inherited = groups->place->epoch && !groups->schema->mariadb && !gtid->anonymous &&
+                        gtids_contain(groups->place->gtids, &gtid->id, false);
     groups->begun = groups->broken_off = false;
     if (gtid->xa)
         start_spooling(groups);
@@ -115,7 +118,7 @@ void groups_break_off(Groups *groups)
 /* The trail has it already. */
 static bool is_old(const Groups *groups)
 {
-    return groups->csn <= groups->position;
+    return groups->csn <= groups->position || groups->inherited;
 }
 
 /* An event of a table, fresh or read back from the spool. Which tables matter to an XA transaction
@@ -316,7 +319,7 @@ static void give_boundary(Groups *groups, EventKind kind, Csn csn, Arena *arena,
 
 void groups_idle(Groups *groups, Arena *arena, Event *event)
 {
-    Csn csn = binlog_csn(groups->place->file, groups->place->offset);
+    Csn csn = binlog_place_csn(groups->place);
     if (!groups_inside(groups) && csn > groups->position)
         give_boundary(groups, EVENT_IDLE, csn, arena, event);
 }

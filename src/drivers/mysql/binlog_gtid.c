@@ -57,6 +57,18 @@ void gtids_add(GArray *set, const GtidRange *range, bool mariadb)
     }
 }
 
+bool gtids_contain(const GArray *set, const GtidRange *range, bool mariadb)
+{
+    for (unsigned i = 0; i < set->len; i++) {
+        const GtidRange *held = range_at(set, i);
+        if (held->last >= range->last &&
+            (mariadb ? held->first == range->first : held->first <= range->first) &&
+            !compare_origins(held, range))
+            return true;
+    }
+    return false;
+}
+
 /* "domain-server-number" */
 static bool parse_mariadb(GArray *set, const char *text)
 {

@@ -20,6 +20,7 @@ typedef struct {
 
 GArray *gtids_new(void);
 void gtids_add(GArray *set, const GtidRange *range, bool mariadb);
+bool gtids_contain(const GArray *set, const GtidRange *range, bool mariadb);
 /* Adds a set as the server prints it. */
 bool gtids_parse(GArray *set, const char *text, bool mariadb, GError **error);
 

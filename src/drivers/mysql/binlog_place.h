@@ -1,6 +1,6 @@
-/* Places in the binlog. From its top, a CSN has a zero bit, 4 bits kept for an epoch, 22 of file
- * number and 37 of offset. A transaction's CSN is that of its first event plus one, so a place
- * between transactions is itself the CSN of all that lies before it. */
+/* Places in the binlog. A CSN is the server's epoch plus 22 bits of file number and 37 of offset. A
+ * transaction's CSN is that of its first event plus one, so a place between transactions is itself
+ * the CSN of all that lies before it. */
 #pragma once
 
 #include "drivers/mysql/binlog_gtid.h"
@@ -16,14 +16,21 @@ typedef struct {
     uint32_t created; /* when the file was begun, which tells it from another with its number */
     uint64_t server;  /* a hash of the server's identity */
     GArray *gtids;    /* of all that lies before; empty if the server gives none */
+    Csn epoch;        /* the connection's; it is not saved */
 } BinlogPlace;
 
 void binlog_place_clear(BinlogPlace *place);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(BinlogPlace, binlog_place_clear)
 
+/* Without the epoch. */
 static inline Csn binlog_csn(uint32_t file, uint64_t offset)
 {
     return (Csn)file << BINLOG_OFFSET_BITS | offset;
+}
+
+static inline Csn binlog_place_csn(const BinlogPlace *place)
+{
+    return place->epoch + binlog_csn(place->file, place->offset);
 }
 
 /* 12 for "binlog.000012". */

@@ -114,6 +114,7 @@ MyConnection *my_connect_beside(const MyConnection *my, GError **error)
     }
     other->base.driver = my->base.driver;
     other->base.pipeline = my->base.pipeline;
+    other->base.epoch = my->base.epoch;
     return g_steal_pointer(&other);
 }
 

@@ -256,6 +256,8 @@ static bool snapshot_begin(Connection *connection, const GPtrArray *tables, Csn 
     if (!(cut || session_count(my) > 1 ? start_together(my, tables, cut, error)
                                        : start_snapshots(my, error)))
         return false;
+    if (cut)
+        *cut += connection->epoch;
     connection->readers = session_count(my);
     return true;
 }

@@ -92,8 +92,11 @@ static bool barrier(Connection *connection, Csn *csn, GError **error)
 {
     g_autofree char *file = NULL;
     uint64_t offset;
-    return my_binlog_end(my_of(connection), &file, &offset, error) &&
-           my_binlog_csn(file, offset, csn, error);
+    if (!my_binlog_end(my_of(connection), &file, &offset, error) ||
+        !my_binlog_csn(file, offset, csn, error))
+        return false;
+    *csn += connection->epoch;
+    return true;
 }
 
 static bool log_status(Connection *connection, const char *pipeline, LogStatus *status,
@@ -103,10 +106,12 @@ static bool log_status(Connection *connection, const char *pipeline, LogStatus *
     *status = (LogStatus){0};
     if (!barrier(connection, &status->end, error))
         return false;
-    if (!read || read >= status->end)
+    if (read <= connection->epoch || read >= status->end)
         return true;
-    if (read >> BINLOG_OFFSET_BITS == status->end >> BINLOG_OFFSET_BITS) {
-        status->retained = status->end - read;
+    Csn last = status->end - connection->epoch;
+    read -= connection->epoch;
+    if (read >> BINLOG_OFFSET_BITS == last >> BINLOG_OFFSET_BITS) {
+        status->retained = last - read;
         return true;
     }
     g_autoptr(GArray) files = source_list_files(my_of(connection), error);
@@ -145,6 +150,7 @@ const SourceOps my_source_ops = {
     .teardown = teardown,
     .list = list,
     .open = source_stream_open,
+    .succeeds = source_succeeds,
     .barrier = barrier,
     .status = log_status,
     .fingerprints = source_fingerprints,

@@ -36,12 +36,17 @@ bool source_scan_spellings(MyConnection *my, BinlogSchema *schema, GError **erro
 /* source_check.c */
 bool source_check(Connection *connection, const Intent *intent, Report *report, GError **error);
 
+/* source_resume.c */
+/* A dump that goes on from the place of the position with that CSN, or ERROR_GAP. It gives the
+ * place its epoch, and moves it to this server if it was a predecessor's. */
+Dump *source_open_dump(MyConnection *my, const char *pipeline, Csn after, BinlogPlace *place,
+                       bool *by_gtid, GError **error);
+bool source_succeeds(Connection *connection, const char *predecessor, const LogPosition *from,
+                     GError **error);
+
 /* source_stream.c */
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
-/* A dump that goes on from the place, or ERROR_GAP. */
-Dump *source_open_dump(MyConnection *my, const char *pipeline, const BinlogPlace *place,
-                       bool *by_gtid, GError **error);
 /* The CSN that this process's reader of the pipeline has made durable, or 0. */
 Csn source_stream_confirmed(const char *pipeline);
 

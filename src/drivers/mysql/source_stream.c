@@ -1,4 +1,4 @@
-/* The reader of a binlog: finds the place to resume at, and joins the dump to the decoder. */
+/* The reader of a binlog: joins the dump to the decoder. */
 #include "drivers/mysql/binlog_decoder.h"
 #include "drivers/mysql/source.h"
 
@@ -108,82 +108,6 @@ static bool read_clock(Stream *stream, MyConnection *my, GError **error)
     return result != NULL;
 }
 
-/* Finds the place's file; `name` stays NULL if it was purged. */
-static bool find_file(const GArray *files, const BinlogPlace *place, const char **name,
-                      GError **error)
-{
-    const BinlogFile *file = NULL;
-    for (unsigned i = 0; i < files->len && (!file || file->number < place->file); i++)
-        file = &g_array_index(files, BinlogFile, i);
-    *name = file && file->number == place->file ? file->name : NULL;
-    if (file && binlog_csn(file->number, file->size) >= binlog_csn(place->file, place->offset))
-        return true;
-    return error_set(error, ERROR_GAP,
-                     "the source lacks changes that were already captured: its binlog was reset, "
-                     "or lost its end in a crash or a restore");
-}
-
-/* With the place's file gone, the oldest one must begin just where the pipeline stands. The server
- * would also take GTIDs that a reset binlog, or another server's, has given out again. */
-static bool check_purged(MyConnection *my, const GArray *files, const BinlogPlace *place,
-                         GError **error)
-{
-    g_autofree char *oldest = my_quote_literal(g_array_index(files, BinlogFile, 0).name);
-    g_autoptr(MYSQL_RES) result =
-        my->mariadb
-            ? my_select(my, error, "SELECT BINLOG_GTID_POS(%s, %d)", oldest, BINLOG_FIRST_OFFSET)
-            : my_select(my, error, "SELECT @@global.gtid_purged");
-    g_autoptr(GArray) purged = gtids_new();
-    if (!result || !gtids_parse(purged, mysql_fetch_row(result)[0] ?: "", my->mariadb, error))
-        return false;
-    g_autoptr(GString) theirs = g_string_new(NULL), ours = g_string_new(NULL);
-    gtids_save(purged, theirs);
-    gtids_save(place->gtids, ours);
-    return g_string_equal(theirs, ours) ||
-           error_set(error, ERROR_GAP,
-                     "the source's binlog no longer goes back to the pipeline's position in file "
-                     "number %u: it was purged or reset, or this is another server",
-                     place->file);
-}
-
-static bool check_server(const BinlogPlace *now, const BinlogPlace *place, GError **error)
-{
-    return now->server == place->server ||
-           error_set(error, ERROR_GAP,
-                     "the source is not the server whose binlog the pipeline was reading");
-}
-
-/* GTIDs outlive a purged file and reach past 4 GiB. But the server would pass over later files that
- * have none, so while the place's own file is there, reading starts no later than that. */
-Dump *source_open_dump(MyConnection *my, const char *pipeline, const BinlogPlace *place,
-                       bool *by_gtid, GError **error)
-{
-    g_auto(BinlogPlace) now = {0};
-    g_autoptr(GArray) files = source_list_files(my, error);
-    const char *file;
-    if (!files || !source_describe(my, &now, error) || !check_server(&now, place, error) ||
-        !find_file(files, place, &file, error))
-        return NULL;
-    *by_gtid = place->gtids->len && now.gtids->len;
-    if (*by_gtid) {
-        if (!file && !check_purged(my, files, place, error))
-            return NULL;
-        Dump *dump = dump_open(my, pipeline, NULL, 0, place->gtids, error);
-        if (!dump || !file || dump_start(dump)->file <= place->file)
-            return dump;
-        dump_free(dump);
-        *by_gtid = false;
-    }
-    if (file)
-        return dump_open(my, pipeline, file,
-                         place->offset > UINT32_MAX ? BINLOG_FIRST_OFFSET : place->offset, NULL,
-                         error);
-    error_set(error, ERROR_GAP,
-              "the source has purged binlog file number %u, which the pipeline still needed",
-              place->file);
-    return NULL;
-}
-
 /* What was saved holds where reading starts. Keys that have come since are looked at now. */
 static bool prepare_schema(MyConnection *my, BinlogSchema *schema, Csn after, Value spelt,
                            GError **error)
@@ -212,13 +136,15 @@ ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
         !(stream->schema = source_schema_new(my, stream->catalog, routes, error)) ||
         !prepare_schema(my, stream->schema, from->csn, spelt, error) ||
         !read_clock(stream, my, error) ||
-        !(stream->dump = source_open_dump(my, pipeline, &place, &by_gtid, error)) ||
+        !(stream->dump = source_open_dump(my, pipeline, from->csn, &place, &by_gtid, error)) ||
         !stream_confirm(reader, from, error))
         return NULL;
     /* The log may end at the place itself, and then no event would say that it is reached. */
-    stream->start = (LogPosition){MAX(from->csn, binlog_csn(place.file, place.offset)), 0,
+    stream->start = (LogPosition){MAX(from->csn, binlog_place_csn(&place)), 0,
                                   value_copy(&stream->arena, from->token)};
     stream->decoder =
         binlog_decoder_new(stream->schema, &place, by_gtid, stream->start.csn, connection->spool);
+    if (from->csn <= place.epoch)
+        stream->start.csn = 0; /* its token is the old server's */
     return g_steal_pointer(&reader);
 }

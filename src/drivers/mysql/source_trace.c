@@ -14,19 +14,20 @@ static Dump *open_dump(MyConnection *my, const char *pipeline, const Present *pr
     g_autoptr(GArray) files = source_list_files(my, error);
     if (!files)
         return NULL;
-    for (unsigned i = 0; present->known_at > present->captured->csn && i < files->len; i++) {
+    for (unsigned i = 0;
+         present->known_at > MAX(present->captured->csn, my->base.epoch) && i < files->len; i++) {
         const BinlogFile *file = &g_array_index(files, BinlogFile, i);
-        uint64_t offset = present->known_at - binlog_csn(file->number, 0);
+        uint64_t offset = present->known_at - my->base.epoch - binlog_csn(file->number, 0);
         if (offset > file->size)
             continue;
         Dump *dump = dump_open(my, pipeline, file->name,
                                offset > UINT32_MAX ? BINLOG_FIRST_OFFSET : offset, NULL, error);
         if (dump)
             *place = (BinlogPlace){file->number, offset, dump_start(dump)->created,
-                                   .gtids = place->gtids};
+                                   .gtids = place->gtids, .epoch = my->base.epoch};
         return dump;
     }
-    return source_open_dump(my, pipeline, place, by_gtid, error);
+    return source_open_dump(my, pipeline, present->captured->csn, place, by_gtid, error);
 }
 
 static bool read_ddl(MyConnection *my, const char *pipeline, const Present *present,
