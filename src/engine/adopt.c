@@ -16,3 +16,17 @@ bool adopt_tables(const Job *job, Connection *target, Position start, Csn cut, G
     return ledger_record_loaded(target, job->pipeline, error) &&
            sql->commit(target, COMMIT_DURABLE, error);
 }
+
+bool adopt_now(Job *job, GError **error)
+{
+    g_autoptr(Connection) target = job_open_target(job, job->stop, error);
+    LedgerStage stage;
+    if (!target || !ledger_read_stage(target, job->pipeline, &stage, error) ||
+        (stage == LEDGER_ABSENT && !adopt_tables(job, target, (Position){0}, 0, error)))
+        return false;
+    for (unsigned i = 0; i < job->routes->len; i++)
+        ((Route *)job->routes->pdata[i])->progress->state = TABLE_STREAMING;
+    PROGRESS_LOCKED(job->progress);
+    job->progress->taken_over = true;
+    return true;
+}

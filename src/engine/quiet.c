@@ -8,11 +8,26 @@ enum {
     CAPTURE_PATIENCE_SECONDS = 20
 };
 
+Script *quiet_read_counters(const Job *job, Connection *source, GError **error)
+{
+    g_autoptr(GPtrArray) in_place = routes_new();
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        Route *same = route_new(route->whole);
+        same->selected = table_ref(route->selected);
+        same->target_schema = route->whole->schema;
+        same->target_name = route->whole->name;
+        g_ptr_array_add(in_place, same);
+    }
+    Script *script = source->driver->schema->extract(source, job->catalog, in_place, true, error);
+    for (unsigned i = 0; script && i < script->steps->len; i++)
+        ((Step *)script->steps->pdata[i])->route = NULL;
+    return script;
+}
+
 static bool hash_counters(const Listener *listener, uint64_t *hash, GError **error)
 {
-    const Job *job = listener->job;
-    g_autoptr(Script) script = job->source_driver->schema->extract(listener->source, job->catalog,
-                                                                   job->routes, true, error);
+    g_autoptr(Script) script = quiet_read_counters(listener->job, listener->source, error);
     *hash = 0;
     for (unsigned i = 0; script && i < script->steps->len; i++) {
         const char *sql = ((const Step *)script->steps->pdata[i])->sql;

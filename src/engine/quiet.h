@@ -17,6 +17,9 @@ typedef struct {
     bool trusting; /* it goes on where it may not see open transactions */
 } Listener;
 
+/* The steps that would set the counters of a copy in the same engine, whatever the target is. */
+Script *quiet_read_counters(const Job *job, Connection *source, GError **error);
+
 /* For a target that has just reached a barrier. */
 bool quiet_begin(const Listener *listener, Connection *target, Stillness *since, GError **error);
 /* Listens for that long, or until the first write. Then `noise` is NULL if nothing has happened on

@@ -1,6 +1,7 @@
 #include "engine/switch.h"
 
 #include "engine/merge.h"
+#include "engine/quiet.h"
 #include "engine/schema.h"
 #include "model/convert.h"
 
@@ -38,9 +39,7 @@ static bool plan_sequences(Handover *handover, const Job *job, Connection *sourc
                            GError **error)
 {
     g_autoptr(Script) script = schema_script(job, source, NULL, true, error);
-    g_autoptr(Script) own =
-        script ? source->driver->schema->extract(source, job->catalog, job->routes, true, error)
-               : NULL;
+    g_autoptr(Script) own = script ? quiet_read_counters(job, source, error) : NULL;
     if (!own)
         return false;
     if (own->not_carried->len && !trusting) {

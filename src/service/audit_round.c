@@ -5,6 +5,7 @@
 #include "engine/repair_lookup.h"
 #include "engine/verify_plan.h"
 #include "engine/watch.h"
+#include "service/cutover_record.h"
 #include "service/state.h"
 
 enum {
@@ -17,6 +18,8 @@ static Job *job_of_stopped_pipeline(const Auditor *auditor, GError **error)
     g_autoptr(State) state = home_require_pipeline(home, error) && home_read_plan(home, error)
                                  ? state_open(home, error)
                                  : NULL;
+    if (state && !cutover_allows_pipeline(home, NULL)) /* they are just two databases now */
+        return job_new(home->source, home->target, home->plan, auditor->stop);
     return state ? state_job(state, home, auditor->stop) : NULL;
 }
 

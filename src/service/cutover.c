@@ -66,7 +66,7 @@ static bool is_repeat(const Cutover *cutover, bool *repeat, GError **error)
     if (record->state != CUTOVER_NONE || !record->returns || home_is_locked(cutover->home))
         return true;
     g_autoptr(State) state = state_open(cutover->home, error);
-    *repeat = state && state->pipeline.if_exists == IF_EXISTS_ADOPT;
+    *repeat = state && !state->pipeline.captured && !state->pipeline.settled;
     return state != NULL;
 }
 

@@ -13,7 +13,8 @@ typedef struct {
     bool until_caught_up;
     bool recovers;      /* it starts over on the source: see recover.h */
     bool awaits_hold;   /* it applies no more than it must until someone has held it */
-    bool only_prepares; /* it ends once the source keeps its log */
+    bool only_prepares; /* with IF_EXISTS_ADOPT: it ends once the source keeps its log and the
+                           tables are adopted */
 } SyncRequest;
 
 typedef struct {

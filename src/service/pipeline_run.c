@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "engine/adopt.h"
 #include "engine/newcomers.h"
 #include "engine/watch.h"
 #include "service/failover.h"
@@ -368,8 +369,9 @@ static GError *run_with_one_server(Pipeline *pipeline)
     g_autoptr(GError) cause = NULL;
     state->pipeline.run_state = RUN_LOADING;
     state_set_text(&state->pipeline.error, NULL);
-    if (prepare_patiently(&run, &cause) && keeper_save(state, job, true, &cause) &&
-        !pipeline->request->only_prepares)
+    if (prepare_patiently(&run, &cause) &&
+        (!pipeline->request->only_prepares || adopt_now(job, &cause)) &&
+        keeper_save(state, job, true, &cause) && !pipeline->request->only_prepares)
         run_lanes(&run);
     else
         run_end(&run, &cause);

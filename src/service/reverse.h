@@ -10,7 +10,7 @@ bool reverse_select(const Job *job, const GPtrArray *routes, Selection *selectio
                     GPtrArray *not_carried, GError **error);
 /* Preflight, with the tables as they are. */
 bool reverse_check(const Job *job, Connection *old, GError **error);
-/* From now on the new database keeps its changes. The old one is not touched. */
+/* From now on the new database keeps its changes. The old one gets only a ledger. */
 bool reverse_prepare(const Home *home, const Selection *selection, Stop *stop, GError **error);
 /* Undoes that, if it was done, and appends as teardown_home does. */
 bool reverse_abandon(const Home *home, bool dry_run, GPtrArray *actions, Stop *stop,
