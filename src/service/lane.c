@@ -6,10 +6,16 @@ static gpointer work(gpointer data)
 {
     Lane *lane = data;
     Progress *progress = lane->job->progress;
+    if (lane->owes_pause)
+        stop_sleep(lane->stop, lane->backoff.milliseconds, NULL);
+    lane->owes_pause = false;
     if (!lane->task(lane, &lane->failure) && error_is(lane->failure, ERROR_RETRY)) {
         g_autoptr(GError) cause = g_error_copy(lane->failure);
         progress_set_trouble(progress, lane->trouble, cause);
-        backoff_retry(&lane->backoff, lane->stop, &cause);
+        g_autoptr(Stop) cut = stop_new(lane->stop);
+        if ((lane->owes_pause = lane->holds_others))
+            stop_trigger(cut);
+        backoff_retry(&lane->backoff, cut, &cause);
     } else {
         progress_set_trouble(progress, lane->trouble, NULL);
     }

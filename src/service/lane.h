@@ -25,6 +25,8 @@ struct Lane {
     atomic_bool ended;
     GError *failure;
     Backoff backoff;
+    bool holds_others; /* then the pause after ERROR_RETRY comes before the next task */
+    bool owes_pause;
 };
 
 void lane_start(Lane *lane, LaneTask task);

@@ -126,7 +126,7 @@ static void reap(Run *run, LaneName name)
     g_autoptr(GError) failure = NULL;
     LaneTask task = lane_reap(lane, &failure);
     if (task == task_join_late) {
-        run->late_is_close = run->ready = false;
+        run->late_is_close = run->ready = lane->holds_others = false;
         lane_cancel(lane);
     }
     if (error_is(failure, ERROR_GAP)) {
@@ -266,6 +266,7 @@ static void tend_late(Run *run)
     } else if (!target->task && !run->holder && !run->suspects[LANE_TARGET] &&
                run->reached >= lane->csn) {
         lane->csn = run->reached;
+        lane->holds_others = true;
         lane_start(lane, task_join_late);
     }
 }
