@@ -49,6 +49,7 @@ LOOKALIKES = {
     "last_bit": ("a float8", "(0.3)", "(0.30000000000000004)"),
     "large_integer": ("a bigint", "(9007199254740992)", "(9007199254740993)"),
     "halves_traded": ("a bigint", "(1)", "(4294967296)"),
+    "halves_inverted": ("a bigint", "(-1)", "(0)"),
     "delimited": ("a text, b text", "('a,1:b', 'c')", "('a', 'b,1:c')"),
     "long_float": ("a float8", "(-1.2345678901234567e-100)", "(-1.2345678901234569e-100)"),
     "last_digit": ("a numeric", "('12345678901234567890.12')", "('12345678901234567890.13')"),
@@ -93,6 +94,16 @@ def test_lookalike_rows_are_not_taken_for_equal(lockstep, any_source, any_target
     assert found["twins"] == [3, 3, 1, 1, 0]
     lockstep("verify", source, target, "--repair")
     assert_same(source, target)
+
+
+def test_the_same_bytes_in_another_encoding_are_not_equal(lockstep, source, pg_target):
+    latin = type(source).create(pg_target.cluster, "latin",
+                                "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    for database in source, latin:
+        database.sql("CREATE TABLE t (a text); INSERT INTO t VALUES (E'\\xc3\\xa9')")
+    lockstep("verify", source, latin, status=3)
+    lockstep("verify", source, latin, "--repair")
+    assert latin.value("SELECT ascii(a) FROM t") == ord("é")
 
 
 def test_one_engine_sends_only_the_rows_near_a_difference(lockstep, mysql_source, mysql_target):

@@ -102,20 +102,6 @@ static void append_from(GString *sql, const Table *table, Chunk chunk)
         g_string_append_printf(sql, " AND ctid < '(%" G_GUINT64_FORMAT ",0)'", chunk.end);
 }
 
-/* The types' own hashes will not do: they take 1.0 for 1.00, and fold a bigint to 32 bits. A row's
- * binary form has each value whole, after its length and its type's OID. */
-static void append_hash(GString *sql, const Table *table, const Buckets *buckets)
-{
-    g_string_append(sql, "hash_record_extended(ROW(record_send(ROW(");
-    for (unsigned i = 0; i < table->column_count; i++) {
-        const Column *column = &table->columns[i];
-        bool binary = column->native.portable && column->native.id == column->native.declared_id;
-        g_string_append_printf(sql, binary ? "%s%s" : "%sROW(%s)::text", i ? ", " : "",
-                               pg_quote_name(column->name));
-    }
-    g_string_append_printf(sql, "))), %u)", buckets->seed);
-}
-
 /* OFFSET keeps the hash from being computed twice. */
 static bool snapshot_sum(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
                          GError **error)
@@ -124,7 +110,7 @@ static bool snapshot_sum(Connection *connection, const Table *table, Chunk chunk
     g_autoptr(GString) sql = g_string_new(NULL);
     g_string_printf(sql, "SELECT h & %u, count(*), sum(h) %% 18446744073709551616 FROM (SELECT ",
                     mask);
-    append_hash(sql, table, chunk.buckets);
+    pg_append_row_hash(sql, pg_of(connection), table, chunk.buckets->seed);
     append_from(sql, table, chunk);
     g_string_append(sql, " OFFSET 0) hashes (h) GROUP BY 1");
     g_autoptr(PGresult) result = pg_query(pg_of(connection), sql->str, NULL, error);
@@ -136,7 +122,7 @@ static bool snapshot_sum(Connection *connection, const Table *table, Chunk chunk
     return result != NULL;
 }
 
-static void append_narrowing(GString *sql, const Table *table, Chunk chunk)
+static void append_narrowing(GString *sql, const PgConnection *pg, const Table *table, Chunk chunk)
 {
     if (chunk.lookup) {
         g_string_append_printf(sql, " AND %s",
@@ -149,7 +135,7 @@ static void append_narrowing(GString *sql, const Table *table, Chunk chunk)
     for (unsigned i = 0; i < chunk.buckets->count / 8; i++)
         g_string_append_printf(sql, "%02x", chunk.buckets->wanted[i]);
     g_string_append(sql, "'::bytea, ");
-    append_hash(sql, table, chunk.buckets);
+    pg_append_row_hash(sql, pg, table, chunk.buckets->seed);
     g_string_append_printf(sql, " & %u) = 1", chunk.buckets->count - 1);
 }
 
@@ -165,7 +151,7 @@ static bool start_copy(PgConnection *pg, const Table *table, Chunk chunk, bool b
     pg_append_columns(sql, table);
     if (!plain)
         append_from(sql, table, chunk);
-    append_narrowing(sql, table, chunk);
+    append_narrowing(sql, pg, table, chunk);
     return pg_run(pg, error, "%s) TO STDOUT%s", sql->str, binary ? " (FORMAT binary)" : "");
 }
 
