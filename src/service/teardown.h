@@ -1,7 +1,6 @@
 /* Removes what lockstep added to a source and a target. Users' data stays. */
 #pragma once
 
-#include "drivers/driver.h"
 #include "service/home.h"
 
 #include "drivers/driver.h"
@@ -16,6 +15,3 @@ bool teardown_source(Connection *source, const char *pipeline, bool dry_run, GPt
 /* Every pipeline of `source` that is not running, there and on `target`, which may be NULL. */
 bool teardown_leftovers(const Endpoint *source, const Endpoint *target, bool dry_run,
                         GPtrArray *actions, Stop *stop, GError **error);
-/* Just the source's part, for one pipeline. */
-bool teardown_source(Connection *source, const char *pipeline, bool dry_run, GPtrArray *actions,
-                     GError **error);

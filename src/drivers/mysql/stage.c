@@ -43,8 +43,9 @@ static bool prepare(Connection *target, const Arrival *arrival G_GNUC_UNUSED, co
         g_string_append_printf(drops, "%s DROP CHECK %s", i ? "," : "",
                                my_quote_name(((const Check *)old->checks->pdata[i])->name));
     g_autoptr(MyConnection) beside = my_connect_beside(my, error);
-    return beside && my_run(beside, error, "SET lock_wait_timeout = 1; ALTER TABLE %s%s",
-                            my_quote_name(old->name), drops->str);
+    return beside && (my_run(beside, error, "SET lock_wait_timeout = 1; ALTER TABLE %s%s",
+                             my_quote_name(old->name), drops->str) ||
+                      error_context(error, "cannot free the names of the checks of %s", old->name));
 }
 
 static bool empty(Connection *target, const Table *table, GError **error)
