@@ -25,6 +25,32 @@ static void check_free(Report *report, const PGresult *result, int field, const 
                     (int)used + SLOTS_NEEDED + 8);
 }
 
+static bool note_failover(PgConnection *pg, Report *report, GError **error)
+{
+    g_autoptr(PGresult) result = pg_query(
+        pg,
+        "SELECT current_setting('synchronized_standby_slots', true) <> '',"
+        " EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical') OR EXISTS ("
+        "  SELECT FROM pg_stat_replication WHERE pid NOT IN (SELECT active_pid"
+        "  FROM pg_replication_slots WHERE active))",
+        NULL, error);
+    if (!result || !pg_bool(result, 0, 1))
+        return result != NULL;
+    if (pg->version < PG_FAILOVER_VERSION)
+        strings_add(report->notes,
+                    "before PostgreSQL 17 a standby cannot take over lockstep's slot: after a "
+                    "failover, `lockstep sync --recover` must load again");
+    else
+        strings_add(
+            report->notes,
+            "for the pipeline to survive a failover, the standby needs sync_replication_slots, "
+            "hot_standby_feedback, primary_slot_name and a dbname in primary_conninfo%s",
+            pg_bool(result, 0, 0)
+                ? ""
+                : "; and the source must name the standby's slot in synchronized_standby_slots");
+    return true;
+}
+
 static bool check_server(PgConnection *pg, Report *report, GError **error)
 {
     g_autoptr(PGresult) result = pg_query(pg, server_sql, NULL, error);
@@ -68,7 +94,7 @@ static bool check_server(PgConnection *pg, Report *report, GError **error)
         problem_fix(
             report_problem(report, "%.*s", (int)strcspn(cause->message, "\n"), cause->message),
             "ALTER ROLE %s REPLICATION; (on Amazon RDS, GRANT rds_replication TO %s;)", role, role);
-    return true;
+    return note_failover(pg, report, error);
 }
 
 /* For each table: its name, the role, its schema, then a field for each entry of table_checks. */

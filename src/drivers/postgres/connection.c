@@ -37,7 +37,9 @@ static bool fail_to_connect(PGconn *handle, PGPing ping, GError **error)
                    strstr(message, "max_wal_senders");
     bool tls = strstr(message, "certificate") || strstr(message, "private key") ||
                strstr(message, "SSL was required");
-    bool away = !tls && (ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE);
+    bool no_primary =
+        strstr(message, "hot standby mode") || strstr(message, "session is read-only");
+    bool away = no_primary || (!tls && (ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE));
     error_set(error, away || crowded ? ERROR_RETRY : ERROR_FAILED, "%s", message);
     if (away)
         return error_hint(error, "check the host and port, and that the server is running");
@@ -53,7 +55,8 @@ static bool fail_to_connect(PGconn *handle, PGPing ping, GError **error)
 }
 
 /* `beside` is a session whose very server the new one must reach, for replication. */
-static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside, GError **error)
+static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside, bool primary,
+                           GError **error)
 {
     /* Entries before dbname are defaults that the URL overrides; those after it win. */
     const char *options[][2] = {
@@ -63,6 +66,7 @@ static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside,
         {"keepalives_count", "3"},
         {"tcp_user_timeout", beside ? "60000" : "600000"},
         {"fallback_application_name", PG_APPLICATION_NAME},
+        {"target_session_attrs", primary ? "primary" : NULL},
         {"dbname", endpoint->url},
         {"password", endpoint->password},
         {"sslpassword", endpoint->key_password},
@@ -81,6 +85,10 @@ static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside,
     PGconn *handle = PQconnectdbParams(keys, values, true);
     if (PQstatus(handle) == CONNECTION_OK)
         return handle;
+    if (primary) { /* only a try */
+        PQfinish(handle);
+        return NULL;
+    }
     PGPing ping = PQpingParams(keys, values, true);
     if (ping == PQPING_OK) {
         /* The server may have come up between the two. */
@@ -92,6 +100,23 @@ static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside,
     fail_to_connect(handle, ping, error);
     PQfinish(handle);
     return NULL;
+}
+
+bool pg_is_standby(const PGconn *handle)
+{
+    return g_strcmp0(PQparameterStatus(handle, "in_hot_standby"), "on") == 0;
+}
+
+/* Of several hosts libpq takes the first that answers, which after a failover may be a standby. */
+static PGconn *open_preferring_primary(const Endpoint *endpoint, const PgConnection *beside,
+                                       GError **error)
+{
+    PGconn *first = open_handle(endpoint, beside, false, error);
+    PGconn *primary =
+        first && !beside && pg_is_standby(first) ? open_handle(endpoint, NULL, true, NULL) : NULL;
+    if (primary)
+        PQfinish(first);
+    return primary ?: first;
 }
 
 /* Ends a killed lockstep's index builds and decoding. Windows servers lack the setting. */
@@ -151,7 +176,7 @@ static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *
     g_autoptr(PgConnection) pg = g_new0(PgConnection, 1);
     pg->base.endpoint = endpoint;
     pg->base.stop = stop;
-    pg->handle = open_handle(endpoint, beside, error);
+    pg->handle = open_preferring_primary(endpoint, beside, error);
     if (!pg->handle)
         return NULL;
     PQsetNoticeReceiver(pg->handle, receive_notice, pg);

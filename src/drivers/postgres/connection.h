@@ -37,6 +37,7 @@ static inline PgConnection *pg_of(Connection *connection)
 Connection *pg_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 /* A replication session to the server and database of `pg`. */
 PgConnection *pg_connect_replication(const PgConnection *pg, GError **error);
+bool pg_is_standby(const PGconn *handle);
 void pg_close(Connection *connection);
 void pg_free(PgConnection *pg);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PgConnection, pg_free)

@@ -87,6 +87,9 @@ bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *r
                 LogPosition *start, GError **error);
 bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
                 GError **error);
+/* ERROR_SCHEMA if a published table has lost its key. Cheap enough to ask far more often than for
+ * fingerprints. */
+bool pg_check_identities(PgConnection *pg, const char *pipeline, GError **error);
 bool pg_protect(Connection *connection, const char *pipeline, GError **error);
 bool pg_teardown(Connection *connection, const char *pipeline, bool dry_run, GPtrArray *actions,
                  GError **error);
@@ -98,6 +101,9 @@ typedef uint64_t Lsn;
 #define LSN_ARGUMENTS(lsn) (unsigned)((lsn) >> 32), (unsigned)(lsn)
 LogPosition pg_log_position(Arena *arena, Csn csn, uint32_t timeline, Lsn restart);
 Lsn pg_restart_lsn(const LogPosition *position);
+/* From this version, standbys can keep a copy of a slot. */
+#define PG_FAILOVER_VERSION 170000
+char *pg_slot_statement(const PgConnection *pg, const char *name, bool temporary);
 /* Creates a slot over a replication session. It is temporary, and exports its snapshot, if
  * `snapshot` is given. */
 bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent, char **snapshot,

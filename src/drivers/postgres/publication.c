@@ -155,7 +155,7 @@ bool pg_prepare_statements(PgConnection *pg, const char *pipeline, const GPtrArr
 {
     if (!publication_statements(pg, pipeline, routes, statements, error))
         return false;
-    strings_add(statements, "CREATE_REPLICATION_SLOT %s LOGICAL pgoutput", pg_quote_name(pipeline));
+    g_ptr_array_add(statements, pg_slot_statement(pg, pipeline, false));
     return true;
 }
 
@@ -199,6 +199,21 @@ static bool select_statements(PgConnection *pg, const char *sql, const char *pip
 #define DROP_TABLES                                                                                \
     "SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', $1::text, c.oid::regclass) FROM "    \
     "pg_class c WHERE c.oid IN (" PUBLISHED("$1") ") AND "
+
+bool pg_check_identities(PgConnection *pg, const char *pipeline, GError **error)
+{
+    static const char sql[] =
+        "SELECT c.oid::regclass FROM pg_class c WHERE relreplident <> 'f' AND c.oid IN (" PUBLISHED(
+            "$1") " AND prrelid NOT IN (SELECT indrelid FROM pg_index WHERE indisprimary OR "
+                  "indisreplident)) LIMIT 1";
+    g_autoptr(PGresult) result = pg_query(pg, sql, PG_PARAMETERS(pipeline), error);
+    if (!result || !PQntuples(result))
+        return result != NULL;
+    return error_set(error, ERROR_SCHEMA,
+                     "table %s has lost its key on the source, and the application's updates of it "
+                     "fail until `lockstep sync` mends that",
+                     PQgetvalue(result, 0, 0));
+}
 
 bool pg_protect(Connection *connection, const char *pipeline, GError **error)
 {

@@ -38,14 +38,21 @@ static bool mention_old_transactions(PgConnection *pg, GError **error)
     return result != NULL;
 }
 
+char *pg_slot_statement(const PgConnection *pg, const char *name, bool temporary)
+{
+    return g_strdup_printf("CREATE_REPLICATION_SLOT %s %s", pg_quote_name(name),
+                           temporary ? "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT"
+                           : pg->version >= PG_FAILOVER_VERSION
+                               ? "LOGICAL pgoutput (SNAPSHOT 'nothing', FAILOVER true)"
+                               : "LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+}
+
 bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent, char **snapshot,
                     GError **error)
 {
     if (!mention_old_transactions(replication, error))
         return false;
-    g_autofree char *sql = g_strdup_printf("CREATE_REPLICATION_SLOT %s %s LOGICAL pgoutput %s",
-                                           pg_quote_name(name), snapshot ? "TEMPORARY" : "",
-                                           snapshot ? "EXPORT_SNAPSHOT" : "NOEXPORT_SNAPSHOT");
+    g_autofree char *sql = pg_slot_statement(replication, name, snapshot != NULL);
     g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
     if (!result)
         return error_context(error, "cannot create the replication slot %s", name);
@@ -55,22 +62,39 @@ bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent
     return true;
 }
 
+/* Amid a failover, the address may lead to a server that is yet to be promoted. */
+static bool require_primary(const PgConnection *pg, GError **error)
+{
+    if (!pg_is_standby(pg->handle))
+        return true;
+    error_set(error, ERROR_RETRY, "the source is a standby");
+    return error_hint(error,
+                      "promote it, or give the primary to `lockstep sync NEW-SOURCE TARGET`");
+}
+
 /* The slot's confirmed position, the WAL's durable end, the bytes retained, and whether lockstep
- * would be a synchronous standby; last, its restart point. ERROR_GAP if the slot is gone. */
+ * would be a synchronous standby; its restart point; last, whether standbys may copy it. ERROR_GAP
+ * if the slot is gone. */
 static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
 {
+    if (!require_primary(pg, error))
+        return NULL;
     g_autofree char *literal = pg_quote_literal(name);
     g_autofree char *sql = g_strdup_printf(
         "SELECT confirmed_flush_lsn, pg_current_wal_flush_lsn(),"
         " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY
-        ", wal_status = 'lost', restart_lsn"
+        ", wal_status = 'lost', restart_lsn, %s"
         " FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()",
-        literal);
+        pg->version >= PG_FAILOVER_VERSION ? "failover" : "NULL", literal);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
     if (!result)
         return NULL;
     if (PQntuples(result) == 0)
-        error_set(error, ERROR_GAP, "the replication slot %s is gone from the source", name);
+        error_set(error, ERROR_GAP,
+                  "the replication slot %s is gone from the source: it was dropped, or did not "
+                  "survive a failover (which takes PostgreSQL 17 or later, with "
+                  "sync_replication_slots on the standby)",
+                  name);
     else if (pg_bool(result, 0, 4))
         error_set(error, ERROR_GAP,
                   "the source removed WAL that the replication slot %s still needed "
@@ -109,7 +133,7 @@ bool pg_identify_system(PgConnection *replication, SlotState *state, GError **er
 bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeline, Lsn from,
                     SlotState *state, GError **error)
 {
-    if (!pg_identify_system(replication, state, error))
+    if (!require_primary(replication, error) || !pg_identify_system(replication, state, error))
         return false;
     Lsn end = state->end;
     if (state->timeline != timeline &&
@@ -133,11 +157,16 @@ bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeli
                          ", past this home's " LSN_FORMAT
                          ": it was advanced, made anew or read by something else",
                          name, LSN_ARGUMENTS(state->confirmed), LSN_ARGUMENTS(from));
-    return true;
+    /* It may date from before the server's upgrade, or lockstep's. */
+    return *PQgetvalue(slot, 0, 6) != 'f' ||
+           pg_run(replication, error, "ALTER_REPLICATION_SLOT %s (FAILOVER true)",
+                  pg_quote_name(name));
 }
 
 bool pg_barrier(Connection *connection, Csn *csn, GError **error)
 {
+    if (!require_primary(pg_of(connection), error))
+        return false;
     g_autoptr(PGresult) result =
         pg_query(pg_of(connection),
                  "SELECT pg_logical_emit_message(true, '" PG_BARRIER_PREFIX "', ''),"
@@ -154,7 +183,7 @@ bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *stat
         return false;
     *status = (LogStatus){parse_lsn(PQgetvalue(slot, 0, 1)), MAX(pg_integer(slot, 0, 2), 0)};
     if (!pg_bool(slot, 0, 3))
-        return true;
+        return pg_check_identities(pg_of(connection), pipeline, error);
     error_set(error, ERROR_FAILED,
               "the source would take lockstep for a synchronous standby, and count commits as safe "
               "that no standby has");
