@@ -1,4 +1,5 @@
 /* Reads a slot: a backlog at the start through windows, and then over the replication protocol. */
+#include "base/log.h"
 #include "base/pacer.h"
 #include "drivers/postgres/pgoutput.h"
 #include "drivers/postgres/window.h"
@@ -34,7 +35,7 @@ typedef struct {
 
     uint32_t timeline; /* of `confirmed` */
     Lsn confirmed, reported;
-    gint64 reported_at;
+    gint64 reported_at, quiet_until;
 } Stream;
 
 static bool send_status(Stream *stream, GError **error)
@@ -67,14 +68,21 @@ static bool fail_to_decode(GError **error, GError **cause)
     return error_pass(error, cause);
 }
 
-/* From 18, a missing publication is only a warning, and the change is left out. */
+/* From 18, a missing publication is only a warning, and the change is left out. The same SQLSTATE
+ * says that a standby in synchronized_standby_slots is away, and that the stream waits for it. */
 static bool check_warnings(Stream *stream, GError **error)
 {
     GPtrArray *warnings = stream->pg->warnings;
-    for (unsigned i = 0; i < warnings->len; i++)
-        if (g_str_has_prefix(warnings->pdata[i], "55000 "))
-            return error_set(error, ERROR_GAP, "the source left changes out: %s",
-                             (const char *)warnings->pdata[i] + strlen("55000 "));
+    for (unsigned i = 0; i < warnings->len; i++) {
+        if (!g_str_has_prefix(warnings->pdata[i], "55000 "))
+            continue;
+        const char *text = (const char *)warnings->pdata[i] + strlen("55000 ");
+        if (!strstr(text, "synchronized_standby_slots"))
+            return error_set(error, ERROR_GAP, "the source left changes out: %s", text);
+        if (g_get_monotonic_time() >= stream->quiet_until)
+            log_warning("the source holds changes back until its standby has them: %s", text);
+        stream->quiet_until = g_get_monotonic_time() + G_TIME_SPAN_MINUTE;
+    }
     if (warnings->len)
         g_ptr_array_set_size(warnings, 0);
     return true;
