@@ -24,6 +24,7 @@ void import_adjust_selection(const Export *export, Selection *selection)
 static char *name_stem(const Job *job, const Export *export)
 {
     g_autoptr(GString) facts = g_string_new(export->id);
+    g_string_append_printf(facts, " %d %d", job->options.without_schema, job->options.without_data);
     for (unsigned i = 0; i < job->routes->len; i++)
         g_string_append_printf(facts, "\n%s\n%" G_GUINT64_FORMAT,
                                ((Route *)job->routes->pdata[i])->whole->label,

@@ -167,6 +167,10 @@ bool transport_export(Job *job, Stop *stop, GError **error)
         log_info("the target has every table, so there is nothing to export");
         return true;
     }
+    /* The trail is kept for these tables, however far the others are applied. */
+    g_mutex_lock(&job->progress->lock);
+    job->progress->late_file = job->progress->late_file ?: job->progress->flushed.file + 1;
+    g_mutex_unlock(&job->progress->lock);
     Position oldest;
     return trail_start(job->options.trail, 0, &oldest, error) &&
            export_routes(job, job, routes, oldest.csn, stop, error);
@@ -213,16 +217,16 @@ static bool find_unserved(const Job *origin, const GPtrArray *routes, const Expo
         const ExportTable *known = find_current(remembered, origin->pipeline, route);
         if (entry && entry->cut >= reach)
             continue;
-        if (known && known->cut >= reach) {
-            error_set(error, ERROR_FAILED, "%s lacks the last export of table %s",
-                      origin->options.dump_dir, route->whole->label);
-            return error_hint(error, "bring its files there, with their " EXPORT_MANIFEST);
-        }
         if (entry) {
             error_set(error, ERROR_FAILED,
                       "table %s was exported %s, and the trail does not reach back to that",
                       route->whole->label, entry->cut ? "too early" : "without an SCN");
             return error_hint(error, EXPORT_FIRST);
+        }
+        if (known && known->cut >= reach) {
+            error_set(error, ERROR_FAILED, "%s lacks the last export of table %s",
+                      origin->options.dump_dir, route->whole->label);
+            return error_hint(error, "bring its files there, with their " EXPORT_MANIFEST);
         }
         g_hash_table_add(unserved, route);
     }

@@ -14,10 +14,13 @@ static const char *take_name(Lexeme *at, bool qualified)
     return qualified ? intern(label) : name;
 }
 
-/* The view or routine that the statement makes, or NULL. */
-static const char *subject_of(const char *sql, const Driver *origin)
+/* The view or routine that the step makes, or NULL. A _RETURN rule completes a view. */
+static const char *subject_of(const Step *step, const Driver *origin)
 {
-    for (Lexeme at = lexeme_first(sql, syntax_of(origin->dialect)); at.kind != LEXEME_END;) {
+    if (!g_regex_match_simple("^((materialized )?view|function|procedure) | _RETURN$", step->label,
+                              G_REGEX_RAW, 0))
+        return NULL;
+    for (Lexeme at = lexeme_first(step->sql, syntax_of(origin->dialect)); at.kind != LEXEME_END;) {
         if (lexeme_take(&at, "VIEW") || lexeme_take(&at, "FUNCTION") ||
             lexeme_take(&at, "PROCEDURE"))
             return take_name(&at, origin->default_schema);
@@ -26,9 +29,20 @@ static const char *subject_of(const char *sql, const Driver *origin)
     return NULL;
 }
 
+/* PostgreSQL makes a routine without looking into a body in dollar quotes. */
+static Lexeme skip_body(Lexeme at)
+{
+    const char *last =
+        at.syntax == SYNTAX_POSTGRES && *at.start == '$' ? strchr(at.start + 1, '$') : NULL;
+    g_autofree char *tag = last ? g_strndup(at.start, last + 1 - at.start) : NULL;
+    const char *end = tag ? strstr(last + 1, tag) : NULL;
+    return end ? lexeme_first(end + strlen(tag), at.syntax) : at;
+}
+
 static const char *first_absent(const char *sql, const Driver *origin, GHashTable *absent)
 {
     for (Lexeme at = lexeme_first(sql, syntax_of(origin->dialect)); at.kind != LEXEME_END;) {
+        at = skip_body(at);
         const char *name = take_name(&at, origin->default_schema);
         if (name && g_hash_table_contains(absent, name))
             return name;
@@ -61,7 +75,7 @@ void export_prune_script(Script *script, const Driver *origin, GHashTable *absen
                 i++;
                 continue;
             }
-            const char *subject = step->route ? NULL : subject_of(step->sql, origin);
+            const char *subject = subject_of(step, origin);
             if (subject)
                 g_hash_table_add(absent, (char *)subject);
             if (step->phase != PHASE_SEQUENCES)
