@@ -8,6 +8,7 @@
 
 #include "base/endpoint.h"
 #include "base/stop.h"
+#include "model/alteration.h"
 #include "model/change.h"
 #include "model/fit.h"
 #include "model/handover.h"
@@ -279,6 +280,29 @@ typedef struct {
     bool (*drop)(Connection *target, const GPtrArray *tables, GError **error);
 } SchemaOps;
 
+/* Changes to the tables of a target that is in use. */
+typedef struct {
+    /* A foreign key, or an expression, must be dropped before a column or an index that it uses is
+     * changed. */
+    bool rigid;
+    bool orders_columns, renames_indexes;
+
+    /* Until `leave`, locks are waited for only briefly, and no other session alters for the
+     * pipeline: not even one whose process was killed. These may be NULL. */
+    bool (*enter)(Connection *target, const char *pipeline, GError **error);
+    bool (*leave)(Connection *target, const char *pipeline, GError **error);
+    /* Makes the alterations in order, within the open transaction. Dropping a constraint or an
+     * index that is gone does nothing. With `ddl_commits` it only appends to `statements`, for
+     * `run`. */
+    bool (*make)(Connection *target, const Alteration *alterations, size_t count,
+                 GPtrArray *statements, GPtrArray *not_carried, GError **error);
+    /* With `again`, the statement may have run already, though no later one has. */
+    bool (*run)(Connection *target, const char *statement, bool again, GError **error);
+    /* Lets the target's types hold what their namesakes do on a source with the same driver. May
+     * be NULL. */
+    bool (*widen_types)(Connection *source, Connection *target, GError **error);
+} AlterOps;
+
 /* Changes of one kind to one table, which may be applied in any order. When there are several,
  * they have the same columns present, no two share a key, and none is a cascade, moves a key or
  * updates a keyless row. Unless it is a cascade or a truncation, each must touch exactly one row.
@@ -366,6 +390,7 @@ struct Driver {
     const CatalogOps *catalog;
     const SnapshotOps *snapshot;
     const SchemaOps *schema;
+    const AlterOps *alter;
     const SourceOps *source;
     const TargetOps *target;
     const CutoverOps *cutover;

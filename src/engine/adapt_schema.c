@@ -70,8 +70,7 @@ static bool is_temporal(ValueKind kind)
     return kind >= KIND_DATE && kind <= KIND_INSTANT;
 }
 
-/* Returns false if the default does not survive the column's new kind. */
-static bool convert_default(const Column *old, Column *new)
+bool adapt_default(const Column *old, Column *new)
 {
     if (old->default_kind == DEFAULT_NONE || old->kind == new->kind)
         return true;
@@ -127,7 +126,7 @@ static bool append_changes(const Job *job, const Route *route, const Table *made
             new.size = planned.size;
             new.scale = planned.scale;
         }
-        if (!convert_default(old, &new)) {
+        if (!adapt_default(old, &new)) {
             new.default_kind = DEFAULT_NONE;
             strings_add(not_carried, "the default of %s.%s, which has another type",
                         route->whole->label, chosen->name);

@@ -11,6 +11,8 @@ bool adapt_plan_column(const Job *job, const Route *route, unsigned column, Colu
 bool adapt_foresee_column(const Job *job, const Route *route, unsigned column, Column *target);
 /* True if the two hold the same values, as far as their descriptions tell. */
 bool adapt_same_type(const Column *a, const Column *b);
+/* Converts the default that `new` has from `old` to its own kind. False if it does not survive. */
+bool adapt_default(const Column *old, Column *new);
 /* Clears `not_null` in the route's `selected` where a rule may put NULL. */
 void adapt_allow_nulls(const Job *job, Route *route);
 

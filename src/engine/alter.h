@@ -19,3 +19,6 @@ bool alter_begin(Job *job, Connection *target, GError **error);
  * adds the indexes and constraints that it lacks. Quick if there is nothing to do. ERROR_SCHEMA if
  * the source has changed again. */
 bool alter_finish(Job *job, Stop *stop, GError **error);
+/* Lets the target's types take the labels and values that the source's now do. alter_begin does so
+ * for the tables that it alters; it must also come before late tables are loaded. */
+bool alter_types(const Job *job, Connection *target, GError **error);

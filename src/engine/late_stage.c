@@ -3,6 +3,7 @@
  * table is made and loses its cut before that is dropped, so only a swap can leave a cut without a
  * table. */
 #include "base/log.h"
+#include "engine/alter.h"
 #include "engine/late_parts.h"
 #include "engine/load.h"
 #include "engine/schema.h"
@@ -217,7 +218,8 @@ bool late_open_stage(Late *late, Position start, GError **error)
     g_autoptr(Ledger) staged = ledger_read(late->target, late->area, error);
     bool kept;
     if (!staged || !read_ledger(late, error) || !adopt_swapped(late, staged, error) ||
-        !late_decide(job, late->target, late->ledger, error) || !weed(late, &kept, error))
+        !late_decide(job, late->target, late->ledger, error) ||
+        !alter_types(job, late->target, error) || !weed(late, &kept, error))
         return false;
     if (!kept)
         job->progress->late_file = start.file + 1;

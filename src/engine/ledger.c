@@ -14,8 +14,10 @@ static const char *const definitions[][2] = {
                " pipeline varchar(63) NOT NULL, number bigint NOT NULL, created bigint NOT NULL,"
                " retired bigint NOT NULL DEFAULT 0, revised bigint NOT NULL DEFAULT 0, cut bigint,"
                " rows_loaded bigint, edition bigint NOT NULL DEFAULT 0,"
-               " PRIMARY KEY (table_schema, table_name)"},
+               " settled bigint NOT NULL DEFAULT 0, PRIMARY KEY (table_schema, table_name)"},
     {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
+    {"journal", "pipeline varchar(63) NOT NULL, place bigint NOT NULL, number bigint NOT NULL,"
+                " statement text NOT NULL, PRIMARY KEY (pipeline, place)"},
 };
 
 #define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -112,7 +114,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
         ((pipeline && !read_pipeline(target, pipeline, ledger, error)) ||
          !query(target,
                 "SELECT table_schema, table_name, pipeline, number, retired, revised, created, cut,"
-                " rows_loaded, edition FROM @tables",
+                " rows_loaded, edition, settled FROM @tables",
                 NULL, rows, error)))
         return NULL;
     for (unsigned i = 0; i < rows->len; i++) {
@@ -129,6 +131,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
             .loaded = *row[7],
             .cut = parse_number(row[7]),
             .rows = parse_number(row[8]),
+            .settled = parse_number(row[10]),
             .edition = parse_number(row[9]),
         };
         if (g_str_has_prefix(table->pipeline, LEDGER_IMPORT) &&
@@ -316,6 +319,12 @@ bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn unt
                         "revised = %" G_GINT64_FORMAT, (int64_t)until);
 }
 
+bool ledger_record_settled(Connection *target, const LedgerTable *entry, Csn mark, GError **error)
+{
+    return update_entry(target, entry->pipeline, entry->number, error,
+                        "settled = %" G_GINT64_FORMAT, (int64_t)mark);
+}
+
 bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error)
 {
     return entry->created ? update_entry(target, entry->pipeline, entry->number, error,
@@ -375,6 +384,28 @@ bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage s
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error)
 {
     return ledger_record_stage(target, pipeline, LEDGER_FOLLOWING, error);
+}
+
+bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place, unsigned number,
+                        const char *statement, GError **error)
+{
+    g_autofree char *sql =
+        g_strdup_printf("INSERT INTO @journal VALUES ($1, %u, %u, $2)", place, number);
+    return query(target, sql, PARAMETERS(pipeline, statement), NULL, error);
+}
+
+bool ledger_journal_read(Connection *target, const char *pipeline, GPtrArray *rows, GError **error)
+{
+    return query(target,
+                 "SELECT place, number, statement FROM @journal WHERE pipeline = $1 ORDER BY 1",
+                 PARAMETERS(pipeline), rows, error);
+}
+
+bool ledger_journal_remove(Connection *target, const char *pipeline, const char *place,
+                           GError **error)
+{
+    return query(target, "DELETE FROM @journal WHERE pipeline = $1 AND place = $2",
+                 PARAMETERS(pipeline, place), NULL, error);
 }
 
 bool ledger_list(Connection *target, const char *source, GPtrArray *pipelines, GError **error)

@@ -23,6 +23,7 @@ typedef struct {
     unsigned edition;          /* the route's, when its rows were loaded */
     Retirement retired;
     Csn revised; /* the `until` of the last revision that was made on it */
+    Csn settled; /* what alter.h notes once the table has all its indexes and constraints */
     bool created;
     bool loaded;
     Csn cut; /* once loaded */
@@ -80,6 +81,7 @@ bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_rename(Connection *target, const LedgerTable *entry, const char *schema,
                    const char *name, GError **error);
 bool ledger_record_revised(Connection *target, const LedgerTable *entry, Csn until, GError **error);
+bool ledger_record_settled(Connection *target, const LedgerTable *entry, Csn mark, GError **error);
 /* A table that lockstep did not make is released instead. */
 bool ledger_retire(Connection *target, const LedgerTable *entry, Retirement why, GError **error);
 /* Forgets what imports have recorded of the job's target tables, which it is about to overwrite. */
@@ -94,6 +96,15 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
                          GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);
+
+/* The journal holds statements that commit by themselves, from the transaction that decides on them
+ * until they have run. Each is about the table with that number. */
+bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place, unsigned number,
+                        const char *statement, GError **error);
+/* Appends rows of place, number and statement, in order. */
+bool ledger_journal_read(Connection *target, const char *pipeline, GPtrArray *rows, GError **error);
+bool ledger_journal_remove(Connection *target, const char *pipeline, const char *place,
+                           GError **error);
 
 /* Appends the names of the pipelines that come from the source with that identity. */
 bool ledger_list(Connection *target, const char *source, GPtrArray *pipelines, GError **error);

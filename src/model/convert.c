@@ -22,6 +22,24 @@ Step *convert_add_step(Conversion *conversion, Phase phase, const Draft *draft, 
     return script_add(conversion->script, phase, route, spell("%s %s", what, name), sql);
 }
 
+Piece *convert_add_column(Conversion *conversion, const Draft *draft, const DraftColumn *column,
+                          const char *clause)
+{
+    Piece *piece = script_add_piece(conversion->script, PIECE_COLUMN, draft->route,
+                                    column->source->name, clause);
+    piece->column = column->target;
+    piece->value = column->value;
+    return piece;
+}
+
+void convert_add_index(Conversion *conversion, const Draft *draft, const DraftIndex *index,
+                       const char *clause, const Step *step)
+{
+    if (index->phase == PHASE_INDEXES)
+        script_add_piece(conversion->script, PIECE_INDEX, draft->route, index->source->name, clause)
+            ->step = step;
+}
+
 /* Case is folded even for an engine that does not, where that costs at most a needless suffix. */
 static bool take_name(Conversion *conversion, const char *scope, const char *name)
 {

@@ -104,6 +104,12 @@ const char *spell(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Adds a step of the draft's table, labelled "`what` `name`". */
 Step *convert_add_step(Conversion *conversion, Phase phase, const Draft *draft, const char *what,
                        const char *name, const char *sql);
+/* Adds the piece for a column, whose definition is `clause`. */
+Piece *convert_add_column(Conversion *conversion, const Draft *draft, const DraftColumn *column,
+                          const char *clause);
+/* Adds the piece for an index, unless that must wait for the cutover. */
+void convert_add_index(Conversion *conversion, const Draft *draft, const DraftIndex *index,
+                       const char *clause, const Step *step);
 /* A name like `wanted` that nothing has yet in the draft's schema, or in its table alone. */
 const char *convert_claim(Conversion *conversion, const Draft *draft, bool in_table,
                           const char *wanted);

@@ -233,12 +233,16 @@ static void draft_default(Conversion *conversion, const Draft *draft, DraftColum
                   source->name);
 }
 
-static void add_check(Conversion *conversion, Draft *draft, const char *wanted, const char *sql)
+static void add_check(Conversion *conversion, Draft *draft, PieceKind kind, const char *origin,
+                      const char *sql)
 {
+    const char *wanted =
+        kind == PIECE_LABELS ? spell("%s_%s_enum", draft->table->name, origin) : origin;
     const char *name = convert_claim_constraint(conversion, draft, wanted);
     DraftConstraint entry = {
         name, spell("CONSTRAINT %s CHECK (%s)", conversion->dialect->quote_name(name), sql)};
     g_array_append_val(draft->checks, entry);
+    script_add_piece(conversion->script, kind, draft->route, origin, entry.sql);
 }
 
 /* An enum that has become text is held to its labels by a check. */
@@ -253,7 +257,7 @@ static void draft_enum(Conversion *conversion, Draft *draft, const DraftColumn *
         leave_out(conversion, "the labels of %s.%s", draft->table->label, source->name);
         return;
     }
-    add_check(conversion, draft, spell("%s_%s_enum", draft->table->name, source->name),
+    add_check(conversion, draft, PIECE_LABELS, source->name,
               spell("%s IN %s", dialect->quote_name(source->name),
                     convert_labels(dialect, possible_labels(source))));
 }
@@ -280,7 +284,7 @@ void convert_draft_values(Conversion *conversion, Draft *draft)
         const char *sql =
             check->unenforced ? NULL : convert_condition(conversion, draft, check->text);
         if (sql)
-            add_check(conversion, draft, check->name, sql);
+            add_check(conversion, draft, PIECE_CHECK, check->name, sql);
         else
             leave_out(conversion, "check %s on %s", check->name, table->label);
     }

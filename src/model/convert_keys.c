@@ -232,5 +232,6 @@ void convert_draft_foreign_keys(Conversion *conversion, Draft *draft)
                   action_sql(conversion, draft, key, true),
                   key->deferred && dialect->defers ? " DEFERRABLE INITIALLY DEFERRED" : "")};
         g_array_append_val(draft->foreign_keys, entry);
+        script_add_piece(conversion->script, PIECE_FOREIGN_KEY, draft->route, key->name, entry.sql);
     }
 }

@@ -26,8 +26,29 @@ typedef struct {
     bool makes_table;
 } Step;
 
+typedef enum {
+    PIECE_COLUMN,
+    PIECE_LABELS, /* the check that holds a column to an enum's labels */
+    PIECE_CHECK,
+    PIECE_INDEX,
+    PIECE_LINK, /* ties a partition's index to its parent's */
+    PIECE_FOREIGN_KEY,
+} PieceKind;
+
+/* How to give a table that exists one part of what the steps make. Strings are interned. */
+typedef struct {
+    PieceKind kind;
+    const Route *route;
+    const char *name;   /* on the source */
+    const char *clause; /* its SQL within a table's definition, or NULL */
+    const Step *step;   /* makes it, or else what the clause needs; may be NULL */
+    Column column;      /* a converted column; its `type` is SQL */
+    const char *value;  /* SQL for that column's default, or NULL */
+} Piece;
+
 typedef struct {
     GPtrArray *steps;       /* Step */
+    GPtrArray *pieces;      /* Piece */
     GPtrArray *not_carried; /* descriptions of what the target will lack */
 } Script;
 
@@ -38,3 +59,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Script, script_free)
 /* Copies `label` and `sql`. */
 Step *script_add(Script *script, Phase phase, const Route *route, const char *label,
                  const char *sql);
+Piece *script_add_piece(Script *script, PieceKind kind, const Route *route, const char *name,
+                        const char *clause);

@@ -138,3 +138,20 @@ const char *lexeme_text(Lexeme lexeme)
     }
     return intern(text->str);
 }
+
+Lexeme lexeme_item_end(Lexeme first)
+{
+    Lexeme at = first;
+    while (at.kind != LEXEME_END && !lexeme_is(at, ",") && !lexeme_is(at, ")"))
+        at = lexeme_next(lexeme_is(at, "(") ? lexeme_closing(at) : at);
+    return at;
+}
+
+bool sql_mentions(const char *text, Syntax syntax, const char *name)
+{
+    for (Lexeme at = lexeme_first(text, syntax); at.kind != LEXEME_END; at = lexeme_next(at))
+        if ((at.kind == LEXEME_WORD || at.kind == LEXEME_NAME) &&
+            g_ascii_strcasecmp(lexeme_text(at), name) == 0)
+            return true;
+    return false;
+}

@@ -37,5 +37,9 @@ bool lexeme_is(Lexeme lexeme, const char *text);
 bool lexeme_take(Lexeme *lexeme, const char *phrase);
 /* The parenthesis that closes this one, or the end. */
 Lexeme lexeme_closing(Lexeme open);
+/* The comma or the closing parenthesis that ends the list item at `first`, or the end. */
+Lexeme lexeme_item_end(Lexeme first);
+/* Whether a word or a quoted name of the text is that name, in any case. */
+bool sql_mentions(const char *text, Syntax syntax, const char *name);
 /* What it stands for, without quotes and escapes; interned. NULL if that would hold a NUL. */
 const char *lexeme_text(Lexeme lexeme);

@@ -67,8 +67,9 @@ typedef struct {
     GPtrArray *columns;
     GArray *descending; /* a gboolean for each column */
     bool primary, unique, deferrable;
-    bool plain;    /* only columns: no expression, predicate or special method */
-    bool prefixed; /* it holds only the start of a column */
+    bool plain;         /* only columns: no expression, predicate or special method */
+    bool prefixed;      /* it holds only the start of a column */
+    const char *traits; /* differs if its engine defines it otherwise; no rename changes it */
 } Index;
 
 typedef struct {
@@ -104,6 +105,7 @@ typedef struct Table {
     GPtrArray *foreign_keys; /* ForeignKey */
     GPtrArray *checks;       /* Check */
     GPtrArray *parents;      /* Table, each with a reference */
+    const char *bound;       /* of a partition, in the engine's own dialect */
     const char *comment;
     uint64_t id;          /* the engine's own, or else table_name_id */
     uint64_t bytes, rows; /* estimates */

@@ -54,10 +54,15 @@ static const Member column_members[] = {
 };
 
 static const Member index_members[] = {
-    MEMBER(Index, name, AS_TEXT),       MEMBER(Index, columns, AS_NAMES),
-    MEMBER(Index, primary, AS_FLAG),    MEMBER(Index, unique, AS_FLAG),
-    MEMBER(Index, deferrable, AS_FLAG), MEMBER(Index, plain, AS_FLAG),
-    MEMBER(Index, prefixed, AS_FLAG),   {0},
+    MEMBER(Index, name, AS_TEXT),
+    MEMBER(Index, columns, AS_NAMES),
+    MEMBER(Index, primary, AS_FLAG),
+    MEMBER(Index, unique, AS_FLAG),
+    MEMBER(Index, deferrable, AS_FLAG),
+    MEMBER(Index, plain, AS_FLAG),
+    MEMBER(Index, prefixed, AS_FLAG),
+    MEMBER(Index, traits, AS_TEXT),
+    {0},
 };
 
 static const Member foreign_key_members[] = {
@@ -89,15 +94,11 @@ static const Member name_members[] = {
 };
 
 static const Member table_members[] = {
-    MEMBER(Table, comment, AS_TEXT),
-    MEMBER(Table, bytes, AS_INT64),
-    MEMBER(Table, rows, AS_INT64),
-    MEMBER(Table, blocks, AS_INT64),
-    MEMBER(Table, partitioned, AS_FLAG),
-    MEMBER(Table, partition, AS_FLAG),
-    MEMBER(Table, unlogged, AS_FLAG),
-    MEMBER(Table, partial, AS_FLAG),
-    {0},
+    MEMBER(Table, bound, AS_TEXT),     MEMBER(Table, comment, AS_TEXT),
+    MEMBER(Table, bytes, AS_INT64),    MEMBER(Table, rows, AS_INT64),
+    MEMBER(Table, blocks, AS_INT64),   MEMBER(Table, partitioned, AS_FLAG),
+    MEMBER(Table, partition, AS_FLAG), MEMBER(Table, unlogged, AS_FLAG),
+    MEMBER(Table, partial, AS_FLAG),   {0},
 };
 
 /* A name that is not UTF-8, as SQLite allows, goes as {"base64": ...}. So do values. */

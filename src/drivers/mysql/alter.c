@@ -1,5 +1,11 @@
 /* Changes one column of a table that lockstep has made. MODIFY takes the whole definition again. */
-#include "drivers/mysql/parts.h"
+#include "drivers/mysql/alter.h"
+
+#include "drivers/mysql/convert.h"
+
+enum {
+    COMMENT_LIMIT = 1024
+};
 
 static const char *fraction(const Column *column)
 {
@@ -7,26 +13,32 @@ static const char *fraction(const Column *column)
     return digits[CLAMP(column->scale, 0, 6)];
 }
 
-/* A column without a length takes a default only as an expression. */
-static void append_constant(GString *sql, const Column *column)
+void my_append_constant(GString *sql, const Column *column, const char *text)
 {
-    const char *text = column->default_text;
-    bool bracketed = !column->size && (column->kind == KIND_TEXT || column->kind == KIND_BYTES ||
-                                       column->kind == KIND_JSON);
-    g_string_append(sql, bracketed ? " DEFAULT (" : " DEFAULT ");
     if (column->kind == KIND_BYTES)
         g_string_append_printf(sql, "x'%s'", text + 2);
-    else if (column->kind < KIND_BYTES)
+    else if (column->kind < KIND_BYTES || column->kind == KIND_DECIMAL)
         g_string_append(sql, text);
     else
         my_append_literal(sql, text, strlen(text));
+}
+
+/* A column without a length takes a default only as an expression. */
+static void append_constant(GString *sql, const Column *column)
+{
+    bool bracketed = !column->size && (column->kind == KIND_TEXT || column->kind == KIND_BYTES ||
+                                       column->kind == KIND_JSON);
+    g_string_append(sql, bracketed ? " DEFAULT (" : " DEFAULT ");
+    my_append_constant(sql, column, column->default_text);
     g_string_append(sql, bracketed ? ")" : "");
 }
 
-static void append_default(GString *sql, const Column *column)
+static void append_default(GString *sql, const Column *column, const char *value)
 {
     bool is_timestamp = column->kind == KIND_TIMESTAMP || column->kind == KIND_INSTANT;
-    if (column->default_kind == DEFAULT_SEQUENCE)
+    if (value)
+        g_string_append_printf(sql, " DEFAULT %s", value);
+    else if (column->default_kind == DEFAULT_SEQUENCE)
         g_string_append(sql, " AUTO_INCREMENT");
     else if (column->default_kind == DEFAULT_CONSTANT)
         append_constant(sql, column);
@@ -38,20 +50,27 @@ static void append_default(GString *sql, const Column *column)
         g_string_append_printf(sql, " ON UPDATE CURRENT_TIMESTAMP%s", fraction(column));
 }
 
+void my_append_definition(GString *sql, const Column *column, const char *value)
+{
+    g_string_append_printf(sql, "%s %s", my_quote_name(column->name), column->type);
+    if (column->collation && (column->kind == KIND_TEXT || column->kind == KIND_ENUM) &&
+        !g_regex_match_simple("\\b(collate|charset|character\\s+set)\\b[^']*$", column->type,
+                              G_REGEX_CASELESS, 0))
+        g_string_append_printf(sql, " COLLATE %s", my_quote_name(column->collation));
+    g_string_append(sql, column->not_null ? " NOT NULL" : " NULL");
+    append_default(sql, column, value);
+    if (column->comment && my_fits_catalog(column->comment) &&
+        strlen(column->comment) <= COMMENT_LIMIT) {
+        g_string_append(sql, " COMMENT ");
+        my_append_literal(sql, column->comment, strlen(column->comment));
+    }
+}
+
 void my_alter_column(GString *sql, const Route *route, const Column *old, const Column *new)
 {
-    const char *type = new->target_type ?: old->type;
-    g_string_append_printf(sql, "ALTER TABLE %s MODIFY %s %s", my_quote_name(route->target_name),
-                           my_quote_name(old->name), type);
-    if (old->collation && (new->kind == KIND_TEXT || new->kind == KIND_ENUM) &&
-        !g_regex_match_simple("\\b(collate|charset|character\\s+set)\\b", type, G_REGEX_CASELESS,
-                              0))
-        g_string_append_printf(sql, " COLLATE %s", my_quote_name(old->collation));
-    g_string_append(sql, new->not_null ? " NOT NULL" : " NULL");
-    append_default(sql, new);
-    if (old->comment) {
-        g_string_append(sql, " COMMENT ");
-        my_append_literal(sql, old->comment, strlen(old->comment));
-    }
+    Column column = *new;
+    column.type = new->target_type ?: old->type;
+    g_string_append_printf(sql, "ALTER TABLE %s MODIFY ", my_quote_name(route->target_name));
+    my_append_definition(sql, &column, NULL);
     g_string_append(sql, ";\n");
 }

@@ -17,12 +17,13 @@ static Index *find_index(Table *table, const char *name)
 /* An index over a prefix counts as one over the column, unless only the prefix keeps it small. */
 static bool read_indexes(MyConnection *my, GHashTable *tables, GError **error)
 {
-    g_autoptr(MYSQL_RES) result =
-        my_select(my, error,
-                  "SELECT table_name, index_name, column_name, non_unique, collation = 'D',"
-                  " index_type IN ('BTREE', 'HASH'), sub_part FROM information_schema.statistics"
-                  " WHERE table_schema = DATABASE() %s",
-                  my->mariadb ? "" : "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index");
+    g_autoptr(MYSQL_RES) result = my_select(
+        my, error,
+        "SELECT table_name, index_name, column_name, non_unique, collation = 'D',"
+        " index_type IN ('BTREE', 'HASH'), sub_part, CONCAT_WS(' ', index_type, sub_part, %s)"
+        " FROM information_schema.statistics WHERE table_schema = DATABASE() %s",
+        my->mariadb || my->version < 80013 ? "NULL" : "expression",
+        my->mariadb ? "" : "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);
         if (!table)
@@ -34,6 +35,8 @@ static bool read_indexes(MyConnection *my, GHashTable *tables, GError **error)
             index->unique = !my_number(row[3]);
             index->plain = my_number(row[5]);
         }
+        g_autofree char *traits = g_strconcat(index->traits ?: "", row[7], ";", NULL);
+        index->traits = intern(traits);
         int position = row[2] ? table_find_column(table, row[2]) : -1;
         index->plain &= row[2] != NULL;
         if (position < 0)

@@ -130,7 +130,8 @@ static void append_column(Conversion *conversion, GString *sql, const Draft *dra
                           const DraftColumn *column)
 {
     const Column *target = &column->target;
-    g_string_append_printf(sql, "\n    %s %s", my_quote_name(target->name), target->type);
+    size_t start = g_string_append(sql, "\n    ")->len;
+    g_string_append_printf(sql, "%s %s", my_quote_name(target->name), target->type);
     if (column->expression) /* which MariaDB does not let be NOT NULL */
         g_string_append_printf(sql, " GENERATED ALWAYS AS (%s) STORED", column->expression);
     else
@@ -146,6 +147,9 @@ static void append_column(Conversion *conversion, GString *sql, const Draft *dra
     g_string_append(sql, column->counter ? " AUTO_INCREMENT" : "");
     g_string_append(sql, comment_sql(conversion, column->source->comment, COLUMN_COMMENT_LIMIT,
                                      spell("%s.%s", draft->table->label, target->name)));
+    Piece *piece = convert_add_column(conversion, draft, column, sql->str + start);
+    if (column->value && enclosed && *column->value != '(')
+        piece->value = spell("(%s)", column->value);
 }
 
 typedef enum {
@@ -237,8 +241,11 @@ static void add_indexes(Conversion *conversion, const Draft *draft)
     for (unsigned i = 0; i < draft->indexes->len; i++) {
         const DraftIndex *index = &g_array_index(draft->indexes, DraftIndex, i);
         GString *sql = index->phase == PHASE_INDEXES ? early : late;
+        size_t start = sql->len + strlen(",\n    ADD ");
         unsigned added = count + 2 <= INDEX_LIMIT ? append_index(conversion, sql, draft, index) : 0;
-        if (!added)
+        if (added)
+            convert_add_index(conversion, draft, index, sql->str + start, NULL);
+        else
             leave_out(conversion, "index %s on %s", index->source->name, draft->table->label);
         count += added;
     }

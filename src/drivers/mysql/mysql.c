@@ -1,4 +1,5 @@
 /* The MySQL and MariaDB driver's function tables, and its plain SQL. */
+#include "drivers/mysql/alter.h"
 #include "drivers/mysql/cutover.h"
 #include "drivers/mysql/parts.h"
 
@@ -20,10 +21,12 @@ static bool sql_query(Connection *connection, const char *sql, const char *const
     MyConnection *my = my_of(connection);
     g_autoptr(GString) text = g_string_new(NULL);
     append_bound(text, sql, parameters);
-    if (g_str_has_prefix(sql, CREATE_TABLE))
+    if (g_str_has_prefix(sql, CREATE_TABLE)) {
+        g_string_replace(text, " text ", " longtext ", 0);
         g_string_append_printf(text, " ENGINE = InnoDB ROW_FORMAT = DYNAMIC COLLATE = %s%s",
                                my->mariadb ? "utf8mb4_nopad_bin" : "utf8mb4_bin",
                                my_in_transaction(my) ? "; BEGIN" : "");
+    }
     if (!rows)
         return my_run(my, error, "%s", text->str);
     g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", text->str);
@@ -112,6 +115,7 @@ const Driver mysql_driver = {
     .catalog = &catalog_ops,
     .snapshot = &my_snapshot_ops,
     .schema = &my_schema_ops,
+    .alter = &my_alter_ops,
     .source = &my_source_ops,
     .target = &my_target_ops,
     .stage = &my_stage_ops,

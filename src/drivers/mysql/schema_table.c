@@ -220,6 +220,28 @@ static void add_steps(const Work *work, const GPtrArray *items, const char *opti
     add_alteration(work, PHASE_TRIGGERS, "the foreign keys", foreign_keys);
 }
 
+/* A check that is part of a column's definition can be had as the table's. */
+static void add_pieces(const Work *work, const GPtrArray *items)
+{
+    Script *script = work->extraction->script;
+    const Route *route = work->route;
+    for (unsigned i = 0; i < items->len; i++) {
+        const char *item = items->pdata[i];
+        const char *check = *item == '`' ? my_find_words(item, " CHECK (") : NULL;
+        PieceKind kind = *item == '`'           ? PIECE_COLUMN
+                         : is_foreign_key(item) ? PIECE_FOREIGN_KEY
+                         : is_index(item)       ? PIECE_INDEX
+                                                : PIECE_CHECK;
+        if (kind != PIECE_CHECK || g_str_has_prefix(item, "CONSTRAINT "))
+            script_add_piece(script, kind, route, item_name(item), item);
+        if (check) {
+            g_autofree char *clause =
+                g_strconcat("CONSTRAINT ", my_quote_name(item_name(item)), check, NULL);
+            script_add_piece(script, PIECE_CHECK, route, item_name(item), clause);
+        }
+    }
+}
+
 bool my_extract_table(const Extraction *extraction, const Route *route, GError **error)
 {
     g_autoptr(MYSQL_RES) result = my_show_create_table(extraction->my, route->whole->name, error);
@@ -236,5 +258,6 @@ bool my_extract_table(const Extraction *extraction, const Route *route, GError *
     }
     g_autoptr(GString) options = options_on_target(&work, definition.options);
     add_steps(&work, items, options->str);
+    add_pieces(&work, items);
     return true;
 }

@@ -42,7 +42,7 @@ static const char tables_sql[] =
     "  ELSE coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) END,"
     " (SELECT count(*) FROM pg_attribute a"
     "  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),"
-    " obj_description(c.oid, 'pg_class')"
+    " obj_description(c.oid, 'pg_class'), pg_get_expr(c.relpartbound, 0)"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (SELECT c.oid IN ("
     "  SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0)"
     "  OFFSET 0) l(locked), LATERAL (SELECT CASE WHEN locked THEN relpages::int8 *"
@@ -64,6 +64,7 @@ static void read_table(Reading *reading, Table *unused, const PGresult *result, 
     table->blocks = pg_integer(result, row, 7);
     table->bytes = pg_integer(result, row, 8);
     table->comment = optional_at(result, row, 10);
+    table->bound = optional_at(result, row, 11);
     g_ptr_array_add(reading->catalog->tables, table);
     g_hash_table_insert(reading->tables, GUINT_TO_POINTER(table->id), table);
 }
@@ -126,7 +127,7 @@ static const char columns_sql[] =
     " a.attnotnull, a.attgenerated <> '', a.attidentity,"
     " coalesce(pg_get_expr(d.adbin, CASE a.attgenerated WHEN '' THEN 0 ELSE d.adrelid END),"
     " pg_get_expr(t.typdefaultbin, 0)), m.description,"
-    " NOT l.collisdeterministic"
+    " NOT l.collisdeterministic, nullif(a.attcollation, t.typcollation)::regcollation"
     " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     " JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_collation l ON l.oid = a.attcollation"
     " LEFT JOIN pg_description m"
@@ -181,6 +182,7 @@ static void read_column(Reading *reading, Table *table, const PGresult *result, 
     column->not_null |= pg_bool(result, row, 5);
     column->comment = optional_at(result, row, 9);
     column->compares_loosely |= pg_bool(result, row, 10);
+    column->collation = optional_at(result, row, 11);
     column->generated = pg_bool(result, row, 6);
     char identity = *PQgetvalue(result, row, 7);
     column->identity_always = identity == 'a';
@@ -197,7 +199,11 @@ static const char indexes_sql[] =
     "SELECT i.indrelid, x.relname, k.n, a.attname, i.indoption[k.n] & 1 = 1, i.indisprimary,"
     " i.indisunique, NOT i.indimmediate,"
     " i.indpred IS NULL AND i.indexprs IS NULL AND NOT i.indisexclusion AND m.amname = 'btree',"
-    " " PG_USABLE_KEY " FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid"
+    " " PG_USABLE_KEY ", md5(concat_ws('/', m.amname, i.indkey, i.indoption,"
+    "  regexp_replace(concat(i.indexprs, '/', i.indpred), ':location -?\\d+', '', 'g'),"
+    "  i.indcollation, to_jsonb(i) -> 'indnullsnotdistinct', (SELECT array_agg(opcname)"
+    "  FROM pg_opclass WHERE oid = ANY (i.indclass) AND NOT opcdefault)))"
+    " FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid"
     " JOIN pg_am m ON m.oid = x.relam CROSS JOIN generate_series(0, i.indnkeyatts - 1) k(n)"
     " LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[k.n]"
     " WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid"
@@ -211,6 +217,7 @@ static void read_index_column(Reading *reading, Table *table, const PGresult *re
         reading->index->unique = pg_bool(result, row, 6);
         reading->index->deferrable = pg_bool(result, row, 7);
         reading->index->plain = pg_bool(result, row, 8);
+        reading->index->traits = text_at(result, row, 10);
         reading->current = pg_bool(result, row, 9) && !table->key_count ? table : NULL;
     }
     if (PQgetisnull(result, row, 3))

@@ -142,10 +142,10 @@ static void append_column(Conversion *conversion, Creation *creation, const Draf
     const Column *target = &column->target;
     const char *name = pg_quote_name(target->name);
     GString *sql = creation->columns;
-    g_string_append_printf(sql, "%s\n    %s %s%s", sql->len ? "," : "", name,
-                           target->kind == KIND_ENUM ? add_enum(conversion, draft, target)
-                                                     : target->type,
-                           target->not_null ? " NOT NULL" : "");
+    const char *type =
+        target->kind == KIND_ENUM ? add_enum(conversion, draft, target) : target->type;
+    size_t start = g_string_append(sql, sql->len ? ",\n    " : "\n    ")->len;
+    g_string_append_printf(sql, "%s %s%s", name, type, target->not_null ? " NOT NULL" : "");
     if (column->expression) {
         g_string_append_printf(sql, " GENERATED ALWAYS AS (%s) STORED", column->expression);
     } else if (column->value) {
@@ -159,6 +159,10 @@ static void append_column(Conversion *conversion, Creation *creation, const Draf
         g_string_append_printf(creation->after, "\nALTER SEQUENCE %s OWNED BY %s.%s;", sequence,
                                draft->name, name);
     }
+    Piece *piece = convert_add_column(conversion, draft, column, sql->str + start);
+    const GPtrArray *steps = conversion->script->steps;
+    piece->column.type = type;
+    piece->step = target->kind == KIND_ENUM ? steps->pdata[steps->len - 1] : NULL;
     if (column->source->comment)
         g_string_append_printf(creation->after, "\nCOMMENT ON COLUMN %s.%s IS %s;", draft->name,
                                name, quote_text(column->source->comment));
@@ -183,9 +187,10 @@ static void add_index(Conversion *conversion, const Draft *draft, const DraftInd
     const char *handlers = spell(
         "WHEN duplicate_table THEN %s %s WHEN program_limit_exceeded OR undefined_object THEN %s",
         create, on, warning(spell("index %s on %s", index->source->name, draft->table->label)));
-    convert_add_step(
+    const Step *step = convert_add_step(
         conversion, index->phase, draft, "index", index->name,
         guarded(conversion, spell("%s %s %s", create, pg_quote_name(index->name), on), handlers));
+    convert_add_index(conversion, draft, index, NULL, step);
 }
 
 /* The source may never have enforced the key, or have matched texts more loosely. */

@@ -1,4 +1,5 @@
 /* The PostgreSQL driver's function tables, and its plain SQL. */
+#include "drivers/postgres/alter.h"
 #include "drivers/postgres/cutover.h"
 #include "drivers/postgres/parts.h"
 
@@ -123,6 +124,7 @@ const Driver postgres_driver = {
     .catalog = &catalog_ops,
     .snapshot = &pg_snapshot_ops,
     .schema = &pg_schema_ops,
+    .alter = &pg_alter_ops,
     .source = &source_ops,
     .target = &target_ops,
     .stage = &pg_stage_ops,

@@ -1,5 +1,6 @@
 /* Turns a dump's entries into steps: decides which table each is part of and when it may run. */
 #include "drivers/postgres/schema_parts.h"
+#include "model/sql_token.h"
 
 /* What became of an entry, for the comments and grants that follow it. */
 typedef struct {
@@ -243,6 +244,47 @@ static Step *add_step(Builder *builder, const Entry *entry, const Object *object
     return step;
 }
 
+/* The generated columns and the checks of CREATE TABLE. A domain's check can be had as the
+ * table's. */
+static void add_table_pieces(Script *script, const Route *route, const char *sql)
+{
+    const char *list = sql_find(sql, "(");
+    g_autoptr(GHashTable) checks = g_hash_table_new(NULL, NULL);
+    for (Lexeme at = lexeme_first(list ?: "", SYNTAX_POSTGRES); at.kind != LEXEME_END;) {
+        Lexeme end = lexeme_item_end(at);
+        g_autofree char *clause = g_strndup(at.start, end.start - at.start);
+        bool check = lexeme_take(&at, "CONSTRAINT");
+        if (check)
+            g_hash_table_add(checks, (char *)lexeme_text(at));
+        if (check || sql_find(clause, "GENERATED ALWAYS AS ("))
+            script_add_piece(script, check ? PIECE_CHECK : PIECE_COLUMN, route, lexeme_text(at),
+                             clause);
+        if (!lexeme_take(&end, ","))
+            break;
+        at = end;
+    }
+    for (unsigned i = 0; i < route->whole->checks->len; i++) {
+        const Check *check = route->whole->checks->pdata[i];
+        if (check->unenforced || g_hash_table_contains(checks, check->name))
+            continue;
+        g_autofree char *clause =
+            g_strdup_printf("CONSTRAINT %s CHECK (%s)", pg_quote_name(check->name), check->text);
+        script_add_piece(script, PIECE_CHECK, route, check->name, clause);
+    }
+}
+
+static void add_pieces(Script *script, const Entry *entry, const Object *object, const Step *step)
+{
+    bool constraint = entry->class == CLASS_CONSTRAINT;
+    PieceKind kind = constraint && object->kind == 'f' ? PIECE_FOREIGN_KEY : PIECE_CHECK;
+    if (object && object_is_index(object))
+        kind = entry->class ? PIECE_INDEX : PIECE_LINK;
+    if (entry->class == CLASS_RELATION && object->relation == object)
+        add_table_pieces(script, step->route, sql_find(step->sql, "CREATE") ?: "");
+    else if (constraint || kind != PIECE_CHECK)
+        script_add_piece(script, kind, step->route, object->name, NULL)->step = step;
+}
+
 void add_entry_steps(Script *script, const GPtrArray *entries, const Objects *objects,
                      const Adjustments *adjustments)
 {
@@ -259,6 +301,8 @@ void add_entry_steps(Script *script, const GPtrArray *entries, const Objects *ob
         Phase phase = entry_phase(&builder, entry, outcome->object);
         if (!is_left_out(entry, outcome->object))
             outcome->step = add_step(&builder, entry, outcome->object, phase);
+        if (outcome->step && outcome->step->route)
+            add_pieces(script, entry, outcome->object, outcome->step);
         g_hash_table_insert(outcomes, GUINT_TO_POINTER(entry->number), outcome);
     }
 }

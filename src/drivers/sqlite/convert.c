@@ -103,7 +103,8 @@ static bool append_column(Conversion *conversion, GString *sql, const Draft *dra
     const Column *source = column->source;
     const char *type = declared_type(conversion, column);
     bool rowid = is_rowid(draft, column, type), foreign = conversion->source != SYNTAX_SQLITE;
-    sqlite_append(sql, "\n    \"%w\" %s%s%s%s", source->name, type, rowid ? " PRIMARY KEY" : "",
+    size_t start = g_string_append(sql, "\n    ")->len;
+    sqlite_append(sql, "\"%w\" %s%s%s%s", source->name, type, rowid ? " PRIMARY KEY" : "",
                   rowid && column->counter && (foreign || source->next_value) ? " AUTOINCREMENT"
                                                                               : "",
                   column->target.not_null ? " NOT NULL" : "");
@@ -116,6 +117,7 @@ static bool append_column(Conversion *conversion, GString *sql, const Draft *dra
     else if (column->value) /* a rowid ignores its default */
         leave_out(conversion, "default of %s.%s", draft->table->label, source->name);
     g_string_append(sql, comment_sql(source->comment));
+    convert_add_column(conversion, draft, column, sql->str + start)->column.type = type;
     return rowid;
 }
 
@@ -139,11 +141,12 @@ static void add_table(Conversion *conversion, const Draft *draft)
                            comment_sql(draft->table->comment), sql->str));
     for (unsigned i = 0; i < draft->indexes->len; i++) {
         const DraftIndex *index = &g_array_index(draft->indexes, DraftIndex, i);
-        convert_add_step(
+        const Step *step = convert_add_step(
             conversion, index->phase, draft, "index", index->name,
             spell("CREATE %sINDEX %s ON %s %s;", index->unique ? "UNIQUE " : "",
                   quote_name(index->name), draft->name,
                   convert_names(dialect, index->source->columns, index->source->descending)));
+        convert_add_index(conversion, draft, index, NULL, step);
     }
 }
 

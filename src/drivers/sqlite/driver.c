@@ -53,6 +53,7 @@ const Driver sqlite_driver = {
     .catalog = &sqlite_catalog_ops,
     .snapshot = &sqlite_snapshot_ops,
     .schema = &schema_ops,
+    .alter = &sqlite_alter_ops,
     .source = &source_ops,
     .target = &target_ops,
     .stage = &sqlite_stage_ops,

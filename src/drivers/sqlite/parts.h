@@ -4,6 +4,7 @@
 #include "drivers/sqlite/connection.h"
 
 extern const SqlOps sqlite_sql_ops;
+extern const AlterOps sqlite_alter_ops;
 extern const CatalogOps sqlite_catalog_ops;
 extern const SnapshotOps sqlite_snapshot_ops;
 

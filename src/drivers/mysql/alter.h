@@ -1,0 +1,11 @@
+/* What alter.c and alter_table.c offer each other, and the driver. */
+#pragma once
+
+#include "drivers/mysql/connection.h"
+
+extern const AlterOps my_alter_ops;
+
+/* Appends a column's definition. `value` is SQL for a default in place of its own, or NULL. */
+void my_append_definition(GString *sql, const Column *column, const char *value);
+/* Appends text as value_append_text writes it, as a literal for that column. */
+void my_append_constant(GString *sql, const Column *column, const char *text);
