@@ -292,8 +292,12 @@ bool session_read_script(Session *session, GError **error)
 {
     if (session->script)
         return true;
-    if (!(session->script =
-              schema_script(session->job, session->source, session->target, false, error)))
+    const Job *job = session->job;
+    session->script = session->native
+                          ? schema_script(job, session->source, session->target, false, error)
+                          : job->target_driver->schema->convert(job->catalog, job->routes,
+                                                                session->target, error);
+    if (!session->script)
         return false;
     for (unsigned i = 0; i < session->script->pieces->len; i++) {
         Piece *piece = session->script->pieces->pdata[i];

@@ -258,10 +258,13 @@ static bool add_column(Rebuild *rebuild, const Alteration *alteration, GError **
         filled.default_text = intern(text->str);
     }
     const char *value = default_sql(column, alteration->value);
+    g_autoptr(GString) type = g_string_new(column->type);
+    if (column->collation)
+        sqlite_append(type, " COLLATE \"%w\"", column->collation);
     bool suits =
         value && column->kind != KIND_FLOAT && !g_strcmp0(value, default_sql(&filled, NULL));
     if (!execute(rebuild, "ALTER TABLE \"%w\" ADD \"%w\" %s", column->name,
-                 suits ? spell("%s DEFAULT %s", column->type, value) : column->type, error) ||
+                 suits ? spell("%s DEFAULT %s", type->str, value) : type->str, error) ||
         (!suits && filled.default_kind && !fill_rows(rebuild, alteration, error)))
         return false;
     if (suits || !value)

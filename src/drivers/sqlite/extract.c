@@ -54,7 +54,9 @@ static void add_step(Extraction *extraction, Phase phase, const Route *route, ch
         g_string_insert(sql, (gssize)(strlen("CREATE  ") + strlen(row[0])), "IF NOT EXISTS ");
     if (!sqlite3_complete(g_string_append_c(sql, ';')->str))
         g_string_insert_c(sql, (gssize)sql->len - 1, '\n');
-    script_add(extraction->script, phase, route, label, sql->str);
+    const Step *step = script_add(extraction->script, phase, route, label, sql->str);
+    if (phase == PHASE_INDEXES)
+        script_add_piece(extraction->script, PIECE_INDEX, route, row[1], NULL)->step = step;
 }
 
 /* A trigger is compiled only when something would fire it. */
@@ -124,29 +126,67 @@ static bool is_kept(const Extraction *extraction, const Route *route)
     return g_hash_table_lookup(extraction->kept, name) == route;
 }
 
+/* What ALTER TABLE can have added to a table that keeps its words. */
+static void add_own_pieces(Script *script, const Route *route)
+{
+    const Table *table = route->whole;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    for (const Column *column = table->columns; column < table->columns + table->column_count;
+         column++) {
+        if (!column->generated_text)
+            continue;
+        sqlite_append(g_string_truncate(sql, 0), "\"%w\" %s AS (%s\n)", column->name, column->type,
+                      column->generated_text);
+        script_add_piece(script, PIECE_COLUMN, route, column->name, sql->str);
+    }
+    for (unsigned i = 0; i < table->checks->len; i++) {
+        const Check *check = table->checks->pdata[i];
+        sqlite_append(g_string_truncate(sql, 0), "CONSTRAINT \"%w\" CHECK (%s\n)", check->name,
+                      check->text);
+        script_add_piece(script, PIECE_CHECK, route, check->name, sql->str);
+    }
+}
+
+/* Only a conversion of all routes knows where foreign keys lead. */
+static void take_converted(Extraction *extraction, const Script *all)
+{
+    g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < all->steps->len; i++) {
+        Step *step = all->steps->pdata[i];
+        if (!step->route || is_kept(extraction, step->route))
+            continue;
+        g_hash_table_insert(
+            copies, step,
+            script_add(extraction->script, step->phase, step->route, step->label, step->sql));
+        sqlite_execute(&extraction->trial, step->sql, NULL);
+    }
+    for (unsigned i = 0; i < all->pieces->len; i++) {
+        const Piece *piece = all->pieces->pdata[i];
+        if (piece->kind == PIECE_FOREIGN_KEY || !is_kept(extraction, piece->route))
+            script_add_piece(extraction->script, piece->kind, piece->route, piece->name,
+                             piece->clause)
+                ->step = g_hash_table_lookup(copies, piece->step);
+    }
+}
+
 static bool add_converted(Extraction *extraction, const Catalog *catalog, const GPtrArray *routes,
                           GError **error)
 {
     g_autoptr(GPtrArray) rest = g_ptr_array_new(), nothing = strings_new();
     for (unsigned i = 0; i < routes->len; i++)
-        if (!is_kept(extraction, routes->pdata[i]))
+        if (is_kept(extraction, routes->pdata[i]))
+            add_own_pieces(extraction->script, routes->pdata[i]);
+        else
             g_ptr_array_add(rest, routes->pdata[i]);
-    if (!rest->len)
-        return true;
     Catalog tables_only = *catalog;
     tables_only.other_objects = nothing;
-    g_autoptr(Script) all = sqlite_convert(&tables_only, routes, NULL, error);
+    g_autoptr(Script) all = sqlite_convert(&tables_only, routes, NULL, rest->len ? error : NULL);
+    if (!all && !rest->len)
+        return true;
     g_autoptr(Script) own = all ? sqlite_convert(&tables_only, rest, NULL, error) : NULL;
     if (!own)
         return false;
-    /* Only a conversion of all routes knows where foreign keys lead. */
-    for (unsigned i = 0; i < all->steps->len; i++) {
-        const Step *step = all->steps->pdata[i];
-        if (!step->route || is_kept(extraction, step->route))
-            continue;
-        script_add(extraction->script, step->phase, step->route, step->label, step->sql);
-        sqlite_execute(&extraction->trial, step->sql, NULL);
-    }
+    take_converted(extraction, all);
     for (unsigned i = 0; i < own->not_carried->len; i++)
         if (g_ptr_array_find_with_equal_func(all->not_carried, own->not_carried->pdata[i],
                                              g_str_equal, NULL))
