@@ -328,20 +328,14 @@ def test_a_file_replaced_while_in_use_is_a_gap(app, sqlite_target, lockstep, tmp
     assert_mentions(sync.finish(1).err, "replaced while in use", "loaded again")
 
 
-@pytest.mark.parametrize("change, cause", [
-    ("ALTER TABLE u ADD x", "its definition changed"),
-    ("CREATE UNIQUE INDEX i ON u (id, n)", "unique indexes"),
-    ("DROP TABLE u", "dropped"),
-    (f"BEGIN; DROP TABLE u; {USERS}; COMMIT", "rebuilt"),
-    ("CREATE TRIGGER r AFTER INSERT ON u BEGIN SELECT RAISE(IGNORE); END", "AFTER trigger"),
-])
-def test_a_schema_change_stops_the_pipeline(change, cause, app, sqlite_target, lockstep):
+def test_a_schema_change_stops_a_pipeline_that_was_told_to(app, sqlite_target, lockstep):
     app.each(USERS)
-    sync = lockstep.follow(app, sqlite_target)
-    app.each("CREATE INDEX harmless ON u (n)", "VACUUM")
+    sync = lockstep.follow(app, sqlite_target, "--on-schema-change", "stop")
+    app.each("VACUUM")
     lockstep.wait()
-    app.each(change)
-    assert_mentions(sync.finish(1).err, "table u changed", cause)
+    app.each("ALTER TABLE u ADD x", "INSERT INTO u (id, x) VALUES (4, 4)")
+    assert_mentions(sync.finish(1).err, "table u", "--on-schema-change once")
+    assert sqlite_target.count("u") == 3
 
 
 def test_copy_changes_nothing_and_lists_what_stays_behind(app, sqlite_target, lockstep):

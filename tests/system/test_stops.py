@@ -6,7 +6,8 @@ from databases import PostgresDatabase, assert_same
 from product import assert_mentions, wait_until
 from workloads import ITEMS
 
-MEND = "teardown|reload"
+MEND = "sync --recover"
+STOP = "--on-schema-change", "stop"
 
 
 def assert_failed(lockstep, *patterns):
@@ -27,8 +28,8 @@ SHAPES = """
     CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1); INSERT INTO events VALUES (1);"""
 SCHEMA_CHANGES = {
     "column_added": ("ALTER TABLE people ADD c int DEFAULT 7", "people"),
-    "column_dropped": ("ALTER TABLE people DROP n", "people"),
-    "column_renamed": ("ALTER TABLE people RENAME n TO m", "people"),
+    "default_changed": ("ALTER TABLE people ALTER n SET DEFAULT 1", "people"),
+    "index_added": ("CREATE INDEX ON people (n)", "people"),
     "last_column_replaced": ("ALTER TABLE people DROP n, ADD n int", "people"),
     "values_rewritten": ("ALTER TABLE people ALTER n TYPE int USING n * 100", "people"),
     "label_renamed": ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "people|mood"),
@@ -51,32 +52,11 @@ SCHEMA_CHANGES = {
 def test_wait_does_not_succeed_after(lockstep, source, sqlite_target, case):
     change, name = SCHEMA_CHANGES[case]
     source.sql(SHAPES)
-    sync = lockstep.follow(source, sqlite_target)
+    sync = lockstep.follow(source, sqlite_target, *STOP)
     source.sql(change)
     assert_mentions(lockstep.fails("wait", "--timeout", 60), name)
-    assert_mentions(sync.finish(1).err, name, MEND)
-    assert_failed(lockstep, name, MEND)
-
-
-def test_a_change_made_while_stopped_does_not_shift_values(lockstep, items, target):
-    lockstep.catch_up(items, target)
-    items.each("ALTER TABLE items DROP name, ADD hue text", "INSERT INTO items VALUES (4, 'red')")
-    assert_failed(lockstep, "items", MEND)
-    assert target.count("items") == 3
-
-
-def test_losing_a_key_does_not_leave_the_application_unable_to_update(
-        lockstep, items, sqlite_target):
-    lockstep.follow(items, sqlite_target)
-    items.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
-    wait_until(lambda: "items f" in items.footprint())
-    assert items.column("UPDATE items SET name = 'x' WHERE id = 1 RETURNING name") == ["x"]
-
-
-def test_a_keyless_table_created_later_does_not_fail_the_application(lockstep, items, pg_target):
-    lockstep.follow(items, pg_target)
-    items.each("CREATE TABLE later (n int)", "INSERT INTO later VALUES (1)")
-    assert items.column("DELETE FROM later RETURNING n") == [1]
+    assert_mentions(sync.finish(1).err, name, "--on-schema-change once")
+    assert_failed(lockstep, name)
 
 
 WRITE = "INSERT INTO items VALUES (4, 'in the gap')"
@@ -92,20 +72,11 @@ GAPS = {
     "publication_dropped": ["publication", "DROP PUBLICATION {name}", WRITE],
     "publication_recreated": ["publication", "DROP PUBLICATION {name}", WRITE,
                               "CREATE PUBLICATION {name} FOR TABLE items"],
-    "table_unpublished_for_a_while": ["publication", "ALTER PUBLICATION {name} DROP TABLE items",
-                                      WRITE, "ALTER PUBLICATION {name} ADD TABLE items"],
-    "inserts_unpublished_for_a_while": [
-        "publication", "ALTER PUBLICATION {name} SET (publish = 'update')", WRITE,
-        "ALTER PUBLICATION {name} SET (publish = 'insert, update, delete, truncate')"],
-    "row_filter_added": ["publication", "ALTER PUBLICATION {name} SET TABLE items WHERE (id > 4)",
-                         WRITE],
 }
 
 
 @pytest.mark.parametrize("case", GAPS)
 def test_no_gap_is_passed_over_after(lockstep, items, sqlite_target, case):
-    if case == "row_filter_added" and items.cluster.version < 15:
-        pytest.skip("row filters came with PostgreSQL 15")
     cause, *statements = GAPS[case]
     items.sql("ALTER DATABASE shop SET client_min_messages = error")
     before = items.footprint()
@@ -122,6 +93,22 @@ def test_no_gap_is_passed_over_after(lockstep, items, sqlite_target, case):
     assert items.footprint() == before
     lockstep.catch_up(items, sqlite_target, "--if-exists", "truncate")
     assert_same(items, sqlite_target)
+
+
+def test_an_edited_publication_is_mended_and_its_tables_loaded_again(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    [name] = items.slots()
+    edits = [("DROP TABLE items", "ADD TABLE items"), ("DROP TABLE items",), ("SET (publish = 'update')",),
+             ("SET (publish = 'update')", "SET (publish = 'insert, update, delete, truncate')"),
+             *[("SET TABLE items WHERE (id < 4)",)] * (items.cluster.version >= 15)]
+    for number, edit in enumerate(edits):
+        for step in edit:
+            items.each(f"ALTER PUBLICATION {name} {step}",
+                       "INSERT INTO items SELECT max(id) + 1 FROM items")
+        assert_mentions(lockstep.catch_up().err, "items will be loaded again.*publication")
+        items.sql(f"INSERT INTO items VALUES (10{number}0)")
+        assert "loaded again" not in lockstep.catch_up().err
+        assert_same(items, sqlite_target)
 
 
 def test_a_publication_dropped_while_following_is_not_ignored(lockstep, items, sqlite_target):
@@ -246,15 +233,16 @@ def test_a_deleted_target_does_not_get_only_the_later_changes(lockstep, items, s
 
 
 def test_a_key_lost_while_stopped_is_made_up_for_at_the_next_start(lockstep, items, sqlite_target):
-    lockstep.catch_up(items, sqlite_target)
+    lockstep.catch_up(items, sqlite_target, *STOP)
     items.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    assert_mentions(lockstep("status", status=None).text, "items has lost its key")
     lockstep.catch_up(status=1)
     assert items.column("UPDATE items SET name = 'x' WHERE id = 1 RETURNING name") == ["x"]
 
 
-def test_the_advised_reload_replaces_a_changed_type(lockstep, source, pg_target):
+def test_a_new_pipeline_replaces_a_changed_type(lockstep, source, pg_target):
     source.sql(SHAPES)
-    lockstep.catch_up(source, pg_target)
+    lockstep.catch_up(source, pg_target, *STOP)
     source.each("ALTER TYPE mood ADD VALUE 'meh'", "INSERT INTO people VALUES (2, 'meh', 0)")
     lockstep.catch_up(status=1)
     lockstep("teardown", "--yes")
