@@ -67,6 +67,7 @@ static bool find_layout(const Layout *layout, const char *trigger, int64_t *id, 
                 break;
         }
         g_autoptr(Table) table = table_project(old.whole, columns, *count);
+        table->needs_old_rows = layout->table->needs_old_rows;
         old.table = table;
         if (sqlite_trigger_writes(trigger, *id = sqlite_layout_id(&old)))
             return true;
