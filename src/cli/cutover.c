@@ -57,6 +57,8 @@ static void print_after(Printer *printer, const char *title, const CutoverRecord
     g_autoptr(GPtrArray) lines = strings_new();
     add_actions(lines, record->handover, WHEN_REFRESH);
     add_actions(lines, record->handover, WHEN_AFTER);
+    if (record->reverse)
+        add_actions(lines, record->handover, WHEN_RETIRE);
     strings_add(lines, "release the old database, which holds no log for lockstep any more");
     print_list(printer, STYLE_BOLD, title, lines);
     print_gaps(printer, record->handover);

@@ -61,9 +61,10 @@ typedef struct {
     bool native_schema;     /* the target has the same driver */
     const Catalog *catalog; /* the source's */
     Connection *source;
-    bool first;    /* the target has not been taken over yet */
-    bool replaces; /* its tables will be dropped and created */
-    bool clears;   /* target tables that exist may be emptied or dropped */
+    bool first;          /* the target has not been taken over yet */
+    bool replaces;       /* its tables will be dropped and created */
+    bool clears;         /* target tables that exist may be emptied or dropped */
+    bool parks_triggers; /* as in JobOptions */
 } Intent;
 
 typedef enum {
@@ -355,6 +356,9 @@ typedef struct {
     bool (*read_grants)(Connection *source, Handover *handover, GArray *grants, GError **error);
     /* Adds what would go on writing there once the application has left. May be NULL. */
     bool (*check_retired)(Connection *source, Report *report, GError **error);
+    /* Adds WHEN_RETIRE and WHEN_RESTORE for the routes' triggers, if apply could not bypass them
+     * there. May be NULL. */
+    bool (*retire)(Connection *source, const Catalog *catalog, Handover *handover, GError **error);
 
     /* On the target. A statement that keeps chores from queueing long for a lock, or NULL. */
     const char *settings;

@@ -27,8 +27,9 @@ typedef struct {
     IfExists if_exists;
     OnSchemaChange on_schema_change;
     bool without_schema, without_data;
-    bool recovers; /* the tables of a new baseline all come late */
-    bool ordered;  /* apply row by row, never folding */
+    bool recovers;       /* the tables of a new baseline all come late */
+    bool parks_triggers; /* the target's will be gone before anything is applied */
+    bool ordered;        /* apply row by row, never folding */
     LoadVia load_via;
     const char *dump_dir;
     /* Set by whoever starts the job. */

@@ -30,6 +30,15 @@ const Table *late_predecessor(const Job *job, const Ledger *ledger, const Route 
                                                  : late_find_table(job, entry->schema, entry->name);
 }
 
+/* Adopted rows never came from the source, which cannot give back the columns that it lacks. */
+static bool is_irreplaceable(const Job *job, const Route *route, const LedgerTable *entry)
+{
+    for (unsigned i = 0; entry->loaded && !entry->cut && i < route->existing->column_count; i++)
+        if (job_find_column(job, route->selected, route->existing->columns[i].name) < 0)
+            return true;
+    return false;
+}
+
 static bool check_kept(const Job *job, Connection *target, const Route *route, bool claimed,
                        Report *report, GError **error)
 {
@@ -67,7 +76,8 @@ static bool decide_route(const Job *job, Connection *target, const Ledger *ledge
     if (route->create && route->source)
         preflight_new_columns(job, report, route);
     return route->create || !route->source ||
-           check_kept(job, target, route, entry != NULL, report, error);
+           check_kept(job, target, route, entry && !is_irreplaceable(job, route, entry), report,
+                      error);
 }
 
 bool late_decide(Job *job, Connection *target, const Ledger *ledger, GError **error)

@@ -241,6 +241,7 @@ bool preflight_run(Job *job, Report *report, GError **error)
         .catalog = job->catalog,
         .source = source,
         .first = !ledger->claimed,
+        .parks_triggers = job->options.parks_triggers,
         .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
         .clears = !ledger->claimed && (job->options.if_exists == IF_EXISTS_TRUNCATE ||
                                        job->options.if_exists == IF_EXISTS_REPLACE),

@@ -11,14 +11,8 @@ enum {
 Script *quiet_read_counters(const Job *job, Connection *source, GError **error)
 {
     g_autoptr(GPtrArray) in_place = routes_new();
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        Route *same = route_new(route->whole);
-        same->selected = table_ref(route->selected);
-        same->target_schema = route->whole->schema;
-        same->target_name = route->whole->name;
-        g_ptr_array_add(in_place, same);
-    }
+    for (unsigned i = 0; i < job->routes->len; i++)
+        g_ptr_array_add(in_place, route_in_place(((const Route *)job->routes->pdata[i])->whole));
     Script *script = source->driver->schema->extract(source, job->catalog, in_place, true, error);
     for (unsigned i = 0; script && i < script->steps->len; i++)
         ((Step *)script->steps->pdata[i])->route = NULL;

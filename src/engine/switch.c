@@ -35,6 +35,23 @@ bool switch_inspect(Job *job, Connection *target, GError **error)
     return true;
 }
 
+/* Materialized views are among the data that no log carries, but are refreshed where they come. */
+static void list_unlogged(const Job *job, Handover *handover)
+{
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        if (route->source && route->whole->unlogged)
+            strings_add(handover->not_carried,
+                        "what was written to unlogged table %s since its load",
+                        route->whole->label);
+    }
+    for (unsigned i = 0; i < job->catalog->unlogged_data->len; i++) {
+        const char *what = job->catalog->unlogged_data->pdata[i];
+        if (!handover->same_engine || !g_str_has_prefix(what, "materialized view "))
+            strings_add(handover->not_carried, "%s", what);
+    }
+}
+
 static bool plan_sequences(Handover *handover, const Job *job, Connection *source, bool trusting,
                            GError **error)
 {
@@ -80,6 +97,7 @@ bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connectio
     if (!plan->script)
         return false;
     strings_extend(handover->not_carried, plan->script->not_carried);
+    list_unlogged(job, handover);
     if (!ops->plan(target, handover, error) ||
         !plan_sequences(handover, job, source, trusting, error) ||
         (ops->grant && !returns && !read_grants(plan, source, error)))

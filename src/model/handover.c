@@ -52,6 +52,15 @@ Chore *handover_add_grant(Handover *handover, const char *account, const char *s
     return chore;
 }
 
+void handover_copy(Handover *to, When into, const Handover *from, When when)
+{
+    for (unsigned i = 0; i < from->chores[when]->len; i++) {
+        Chore chore = g_array_index(from->chores[when], Chore, i);
+        g_ptr_array_ref(chore.extras);
+        g_array_append_val(to->chores[into], chore);
+    }
+}
+
 bool handover_covers(const Handover *handover, const Step *step)
 {
     return !step->route || step->route->create || (handover->returns && handover->same_engine);

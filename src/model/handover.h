@@ -13,6 +13,10 @@ typedef enum {
     WHEN_LOCK,   /* just before that, and then in the same transaction: */
     WHEN_REFRESH,
     WHEN_AFTER, /* the rest of what takes time, or writes rows by itself */
+    /* For a way back, on the old database: what makes it fit for apply, and the opposite. */
+    WHEN_RETIRE,
+    WHEN_RESTORE,
+    WHEN_RETURN, /* an earlier cutover's WHEN_RESTORE, for when the way back ends */
     WHEN_COUNT,
 } When;
 
@@ -61,5 +65,6 @@ Chore *handover_add(Handover *handover, When when, const char *label, const char
 /* The step's statements without its extras. A `verb` lists it among the actions. */
 Chore *handover_add_step(Handover *handover, When when, const Step *step, const char *verb);
 Chore *handover_add_grant(Handover *handover, const char *account, const char *sql);
+void handover_copy(Handover *to, When into, const Handover *from, When when);
 /* False for a step of a table that its owner made, and so will complete. */
 bool handover_covers(const Handover *handover, const Step *step);

@@ -24,6 +24,15 @@ GPtrArray *routes_new(void)
     return g_ptr_array_new_with_free_func((GDestroyNotify)route_free);
 }
 
+Route *route_in_place(const Table *whole)
+{
+    Route *route = route_new(whole);
+    route->selected = table_ref(whole);
+    route->target_schema = whole->schema;
+    route->target_name = whole->name;
+    return route;
+}
+
 bool route_renames(const Route *route)
 {
     return route->target_schema != route->whole->schema || route->target_name != route->whole->name;

@@ -46,6 +46,8 @@ Route *route_new(const Table *whole);
 void route_free(Route *route);
 /* An array that owns its routes. */
 GPtrArray *routes_new(void);
+/* A route for the whole table under its own name. */
+Route *route_in_place(const Table *whole);
 bool route_renames(const Route *route);
 
 /* The columns that the source's reader gives for a route that has a `source`. */

@@ -54,7 +54,8 @@ static bool finish(const Cutover *cutover, GError **error)
         return error_context(error,
                              "cannot release the old database, which may be holding its log");
     return record->reverse
-               ? forget_pipeline(job, error) && save_state(cutover, CUTOVER_CLEARING, error)
+               ? forget_pipeline(job, error) && reverse_retire(job, record->handover, error) &&
+                     save_state(cutover, CUTOVER_CLEARING, error)
                : save_state(cutover, CUTOVER_DONE, error);
 }
 

@@ -87,6 +87,13 @@ static bool plan(const Cutover *cutover, Attempt *attempt, GError **error)
         (cutover->request->reverse &&
          !reverse_select(job, made->routes, &record->way_back, made->handover->not_carried, error)))
         return false;
+    const CutoverOps *old = job->source_driver->cutover;
+    if (cutover->request->reverse && old->retire &&
+        !old->retire(attempt->listener.source, job->catalog, made->handover, error))
+        return false;
+    handover_copy(made->handover, WHEN_RETURN, record->handover, WHEN_RETURN);
+    handover_copy(made->handover, WHEN_SETTLE, record->handover, WHEN_RETURN);
+    made->handover->final |= record->handover->chores[WHEN_RETURN]->len != 0;
     handover_free(record->handover);
     record->handover = g_steal_pointer(&made->handover);
     record->reverse = cutover->request->reverse;

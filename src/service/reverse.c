@@ -6,11 +6,13 @@
 
 #include "base/file.h"
 #include "engine/preflight.h"
+#include "engine/switch.h"
 #include "plan/pattern.h"
 #include "service/pipeline.h"
 #include "service/teardown.h"
 
-static const JobOptions adopting = {.jobs = 1, .if_exists = IF_EXISTS_ADOPT};
+static const JobOptions adopting = {
+    .jobs = 1, .if_exists = IF_EXISTS_ADOPT, .parks_triggers = true};
 
 static char **finish_flag(GPtrArray *values)
 {
@@ -57,6 +59,12 @@ bool reverse_select(const Job *job, const GPtrArray *routes, Selection *selectio
 {
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
+        if (route->selected->filter) {
+            error_set(error, ERROR_FAILED,
+                      "there is no way back for %s, whose rows --where has filtered",
+                      route->whole->label);
+            return error_hint(error, "leave out --reverse");
+        }
         if (route->existing && route->existing->partitioned && !route->whole->partitioned) {
             error_set(error, ERROR_FAILED,
                       "there is no way back for %s, which only the target has in partitions",
@@ -138,6 +146,30 @@ bool reverse_abandon(const Home *home, bool dry_run, GPtrArray *actions, Stop *s
            blame(error);
 }
 
+bool reverse_retire(const Job *job, Handover *handover, GError **error)
+{
+    g_autoptr(Job) back = job_new(job->target, job->source, job->plan, job->stop);
+    back->target_identity = g_strdup(job->source_identity);
+    return switch_run_each(back, handover, WHEN_RETIRE, error);
+}
+
+bool reverse_restore(const Job *job, Handover *handover, bool dry_run, GPtrArray *actions,
+                     GError **error)
+{
+    const GArray *chores = handover->chores[WHEN_RETURN];
+    unsigned known = handover->not_carried->len;
+    if (!dry_run && !switch_run_each(job, handover, WHEN_RETURN, error))
+        return false;
+    if (handover->not_carried->len > known) {
+        error_set(error, ERROR_FAILED, "cannot restore %s",
+                  (const char *)handover->not_carried->pdata[known]);
+        return error_hint(error, "its statement is in the home's " HOME_CUTOVER);
+    }
+    for (unsigned i = 0; i < chores->len; i++)
+        strings_add(actions, "on the target: %s", g_array_index(chores, Chore, i).action);
+    return true;
+}
+
 static bool move_folder(const Home *inner, const Home *home, const char *folder, GError **error)
 {
     g_autofree char *path = home_file(inner, folder);
@@ -174,5 +206,7 @@ bool reverse_turn(Home *home, CutoverRecord *record, GError **error)
             return false;
     record->state = CUTOVER_NONE;
     record->returns = true;
+    g_array_set_size(record->handover->chores[WHEN_RETURN], 0);
+    handover_copy(record->handover, WHEN_RETURN, record->handover, WHEN_RESTORE);
     return home_remove(inner, error) && cutover_record_save(home, record, error);
 }

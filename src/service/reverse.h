@@ -15,5 +15,10 @@ bool reverse_prepare(const Home *home, const Selection *selection, Stop *stop, G
 /* Undoes that, if it was done, and appends as teardown_home does. */
 bool reverse_abandon(const Home *home, bool dry_run, GPtrArray *actions, Stop *stop,
                      GError **error);
+/* Takes from the job's source the triggers that apply could not bypass. */
+bool reverse_retire(const Job *job, Handover *handover, GError **error);
+/* Gives them back, when the job is that of the way back and is torn down. */
+bool reverse_restore(const Job *job, Handover *handover, bool dry_run, GPtrArray *actions,
+                     GError **error);
 /* From CUTOVER_CLEARING on: makes it the pipeline of the home, which is locked. */
 bool reverse_turn(Home *home, CutoverRecord *record, GError **error);

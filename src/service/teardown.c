@@ -64,8 +64,10 @@ bool teardown_home(Home *home, bool dry_run, GPtrArray *actions, Stop *stop, GEr
     g_autoptr(Connection) source = released ? NULL : job_open_source(job, stop, &on_source);
     if (source)
         teardown_source(source, job->pipeline, dry_run, actions, &on_source);
-    if (job->target_identity)
-        clean_target(home->target, job->pipeline, dry_run, actions, stop, &on_target);
+    if (job->target_identity &&
+        clean_target(home->target, job->pipeline, dry_run, actions, stop, &on_target) &&
+        cutover.state < CUTOVER_MOVED)
+        reverse_restore(job, cutover.handover, dry_run, actions, &on_target);
     if (on_source && on_target)
         log_error("%s", on_target->message);
     if (on_source || on_target) {

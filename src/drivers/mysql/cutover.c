@@ -59,6 +59,38 @@ static bool check_retired(Connection *old, Report *report, GError **error)
     return result != NULL;
 }
 
+static const char *drop_trigger(const Step *step)
+{
+    return spell("DROP TRIGGER IF EXISTS %s;", my_quote_name(step->label + strlen("trigger ")));
+}
+
+/* Every table is extracted, or a trigger that names one without a route would be left out. */
+static bool retire(Connection *old, const Catalog *catalog, Handover *handover, GError **error)
+{
+    g_autoptr(GPtrArray) routes = routes_new();
+    g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < catalog->tables->len; i++)
+        g_ptr_array_add(routes, route_in_place(catalog->tables->pdata[i]));
+    for (unsigned i = 0; i < handover->routes->len; i++)
+        g_hash_table_add(followed,
+                         (char *)((const Route *)handover->routes->pdata[i])->whole->name);
+    g_autoptr(Script) script = my_schema_ops.extract(old, catalog, routes, false, error);
+    for (unsigned i = 0; script && i < script->steps->len; i++) {
+        const Step *step = script->steps->pdata[i];
+        if (step->phase != PHASE_CUTOVER || !step->route ||
+            !g_hash_table_contains(followed, step->route->whole->name))
+            continue;
+        handover_add(handover, WHEN_RETIRE,
+                     spell("on the old database, the removal of %s", step->label),
+                     drop_trigger(step))
+            ->action =
+            spell("drop %s on the old database, until `cutover` or `teardown` ends the way back",
+                  step->label);
+        handover_add_step(handover, WHEN_RESTORE, step, "restore")->manual = intern(step->sql);
+    }
+    return script != NULL;
+}
+
 static void add_step(Handover *handover, const Step *step)
 {
     if (step->phase !=
@@ -66,9 +98,7 @@ static void add_step(Handover *handover, const Step *step)
         handover_add_step(handover, WHEN_SWITCH, step, NULL);
     } else if (g_str_has_prefix(step->label, "trigger ")) {
         handover_add_step(handover, WHEN_SWITCH, step, "create");
-        handover_add(
-            handover, WHEN_UNDO, step->label,
-            spell("DROP TRIGGER IF EXISTS %s;", my_quote_name(step->label + strlen("trigger "))));
+        handover_add(handover, WHEN_UNDO, step->label, drop_trigger(step));
     } else {
         handover_add_step(handover, WHEN_AFTER, step, "create")->manual = intern(step->sql);
     }
@@ -102,6 +132,7 @@ const CutoverOps my_cutover_ops = {
     .find_writer = find_writer,
     .read_grants = my_read_grants,
     .check_retired = check_retired,
+    .retire = retire,
     .settings = "SET lock_wait_timeout = " MY_LOCK_SECONDS,
     .plan = plan,
     .grant = my_grant,

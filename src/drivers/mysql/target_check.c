@@ -110,11 +110,12 @@ static const char HAZARDS[] =
     " UNION ALL SELECT event_object_table, NULL, trigger_name FROM information_schema.triggers"
     " WHERE event_object_schema = DATABASE()";
 
-static bool check_hazards(MyConnection *my, GHashTable *kept, Report *report, GError **error)
+static bool check_hazards(MyConnection *my, const Intent *intent, GHashTable *kept, Report *report,
+                          GError **error)
 {
     g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", HAZARDS);
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
-        if (!g_hash_table_contains(kept, row[0]))
+        if (!g_hash_table_contains(kept, row[0]) || (row[2] && intent->parks_triggers))
             continue;
         if (row[1])
             problem_fix(report_problem(report,
@@ -198,7 +199,7 @@ bool my_check_target(Connection *connection, const Intent *intent, Report *repor
     if (intent->with_data)
         note_packet_limit(my, intent, report);
     return check_server(my, intent, report, error) &&
-           (!g_hash_table_size(kept) || check_hazards(my, kept, report, error)) &&
+           (!g_hash_table_size(kept) || check_hazards(my, intent, kept, report, error)) &&
            (!intent->pipeline || my_check_durability(my, report, error)) &&
            my_check_schema_rights(my, intent, report, error);
 }
