@@ -95,10 +95,11 @@ def test_no_gap_is_passed_over_after(lockstep, items, sqlite_target, case):
     assert_same(items, sqlite_target)
 
 
-def test_an_edited_publication_is_mended_and_its_tables_loaded_again(lockstep, items, sqlite_target):
+def test_an_edited_publication_is_mended_by_a_reload(lockstep, items, sqlite_target):
     lockstep.catch_up(items, sqlite_target)
     [name] = items.slots()
-    edits = [("DROP TABLE items", "ADD TABLE items"), ("DROP TABLE items",), ("SET (publish = 'update')",),
+    edits = [("DROP TABLE items", "ADD TABLE items"), ("DROP TABLE items",),
+             ("SET (publish = 'update')",),
              ("SET (publish = 'update')", "SET (publish = 'insert, update, delete, truncate')"),
              *[("SET TABLE items WHERE (id < 4)",)] * (items.cluster.version >= 15)]
     for number, edit in enumerate(edits):

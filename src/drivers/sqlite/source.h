@@ -82,10 +82,12 @@ typedef struct {
 /* Appends the statements that make the layouts' triggers, and room for them in the log. */
 void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts, const LogRoom *room,
                                GPtrArray *statements);
-/* Of the text of a BEFORE INSERT trigger: whether it writes facts of that layout; and whether it
- * looks into all the layout's unique indexes, and with `surplus` into more. */
+/* Of the text of a BEFORE INSERT trigger: whether it writes facts of that layout; whether no column
+ * that it logs has been dropped; and whether it looks into all the layout's unique indexes, though
+ * it may be `outdated` in some harmless way. */
 bool sqlite_trigger_writes(const char *trigger, int64_t layout);
-bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *surplus);
+bool sqlite_trigger_keeps_places(const char *trigger, const Table *whole);
+bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *outdated);
 enum {
     TRIGGERS_A_TABLE = 6
 };

@@ -85,9 +85,10 @@ static bool plan_table(Remake *remake, const Layout *layout, const char *fingerp
     int64_t id = 0;
     unsigned count = 0;
     bool known = trigger && !sqlite_fingerprint_lapse(fingerprint) &&
+                 sqlite_trigger_keeps_places(trigger, layout->whole) &&
                  find_layout(layout, trigger, &id, &count);
-    bool surplus = false, blind = known && !sqlite_trigger_covers(trigger, layout, &surplus);
-    if (known && id == layout->id && !blind && !surplus) {
+    bool outdated = false, blind = known && !sqlite_trigger_covers(trigger, layout, &outdated);
+    if (known && id == layout->id && !blind && !outdated) {
         g_hash_table_add(kept, (char *)layout->whole->name);
         return true;
     }

@@ -110,7 +110,7 @@ static void note_harm(Report *report, bool switches_journal)
                     "writers: every program that opens it must be on this machine, and none can "
                     "change the journal mode while lockstep runs");
     strings_add(report->notes,
-                "triggers will log the source's changes, which slows its writes and makes ALTER "
+                "triggers will log the source's changes, which slows its writes and can make ALTER "
                 "TABLE DROP COLUMN fail; the file grows while the pipeline is stopped");
     strings_add(report->notes,
                 "lockstep writes to the source for a moment every ten seconds or so while there "

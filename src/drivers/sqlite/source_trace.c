@@ -1,6 +1,6 @@
 /* Explains how a table has changed. SQLite has no identity for a table, but lockstep's triggers go
- * with it through a rename. While they last, ALTER TABLE can only rename its columns and append
- * more. Whether the triggers missed anything meanwhile is for source_history.c to say. */
+ * with it through a rename. While they last, ALTER TABLE can only rename, drop and append
+ * columns. Whether the triggers missed anything meanwhile is for source_history.c to say. */
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
 #include "model/misfit.h"
@@ -36,7 +36,7 @@ bool sqlite_read_fill(SqliteConnection *sqlite, const Table *table, const Column
     return true;
 }
 
-/* A column that no trigger names can be dropped, which moves the later ones forward. */
+/* Dropping a column moves the later ones forward. If renames hide that, the triggers show it. */
 static bool keeps_places(const Table *before, const Table *after)
 {
     for (unsigned i = 0; i < before->column_count; i++) {

@@ -14,6 +14,7 @@
 
 /* No column of the application's should have such a name. */
 #define SLOT_VALUE SQLITE_OWN_PREFIX "v"
+#define PIN "  SELECT 'place', "
 #define NOTE "noted = 1"
 
 enum {
@@ -246,10 +247,37 @@ static GString *from_obstacle(const Layout *layout, const UniqueRule *rule)
     return from;
 }
 
-bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *surplus)
+/* SQLite lets a column be dropped that triggers name only in quotes, and then takes that for a
+ * string. If the last ones were dropped and added again, nothing would show it. So the last that is
+ * logged is pinned, with its place, which shows when an earlier one has gone. */
+static GString *pin_of(const Table *whole, unsigned column)
+{
+    GString *sql = g_string_new(NULL);
+    sqlite_append(sql, PIN "%u, NEW.\"%w\" WHERE 0;\n", column, whole->columns[column].name);
+    return sql;
+}
+
+static GString *pin_last(const Layout *layout)
+{
+    unsigned last = layout->whole->column_count - 1;
+    while (last && table_find_column(layout->table, layout->whole->columns[last].name) < 0)
+        last--;
+    return pin_of(layout->whole, last);
+}
+
+bool sqlite_trigger_keeps_places(const char *trigger, const Table *whole)
+{
+    const char *found = strstr(trigger, PIN);
+    guint64 column = found ? g_ascii_strtoull(found + strlen(PIN), NULL, 10) : 0;
+    g_autoptr(GString) pin = column < whole->column_count ? pin_of(whole, column) : NULL;
+    return !found || (pin && g_str_has_prefix(found, pin->str));
+}
+
+bool sqlite_trigger_covers(const char *trigger, const Layout *layout, bool *outdated)
 {
     g_auto(GStrv) notes = g_strsplit(trigger, " SET " NOTE, -1);
-    *surplus = g_strv_length(notes) > layout->rules->len + 1;
+    g_autoptr(GString) pin = pin_last(layout);
+    *outdated = g_strv_length(notes) > layout->rules->len + 1 || !strstr(trigger, pin->str);
     for (unsigned i = 0; i < layout->rules->len; i++) {
         g_autoptr(GString) from = from_obstacle(layout, layout->rules->pdata[i]);
         if (!strstr(trigger, g_string_append(from, ";\n")->str))
@@ -316,6 +344,10 @@ static void write_departure(const Writer *writer, bool updating)
 
 static void write_body(const Writer *writer, bool before, ChangeKind kind)
 {
+    if (before && kind == CHANGE_INSERT) {
+        g_autoptr(GString) pin = pin_last(writer->layout);
+        g_string_append(writer->sql, pin->str);
+    }
     if (before)
         write_renumbering(writer);
     unsigned own_slot = writer->layout->rules->len;
