@@ -312,7 +312,7 @@ static void loosen_indexes(const Session *session, const Subject *subject, GArra
         const Index *old = before->indexes->pdata[i],
                     *made = find_index(subject->table, before, old);
         const Index *new = made ? index_successor(session, subject, old) : NULL;
-        if (!made || (new &&new->name == old->name))
+        if (!made || (new && (new->name == old->name || new->name == made->name)))
             continue;
         if (new && made->name == old->name &&
             session->ops->renames_indexes &&name_is_free(session, subject, new->name, alterations))

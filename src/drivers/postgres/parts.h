@@ -141,8 +141,8 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "AND i.indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute k "                           \
     "WHERE k.attrelid = i.indrelid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) "  \
     "AND (NOT k.attnotnull OR k.attgenerated <> '' OR k.attcollation <> i.indcollation["           \
-    "array_position(i.indkey::int2[], k.attnum)])) AND NOT EXISTS (SELECT FROM pg_opclass "        \
-    "WHERE oid = ANY (i.indclass::oid[]) AND NOT opcdefault)"
+    "array_position(i.indkey::int2[], k.attnum)])) AND NOT i.indclass::oid[] && "                  \
+    "ARRAY(SELECT oid FROM pg_opclass WHERE NOT opcdefault)"
 #define PG_KEY_ORDER "i.indisreplident DESC, i.indisprimary DESC, i.indnkeyatts, i.indkey::text"
 /* An SQL condition on pg_class c: the stream would not say which row an update or delete means. */
 #define PG_NEEDS_FULL_IDENTITY                                                                     \
