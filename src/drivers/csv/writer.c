@@ -63,15 +63,31 @@ static Writer writer_over(GString *out, GString *text, const CsvStyle *style, co
     return (Writer){style, text_of(marker), out, text, table->column_count == 1};
 }
 
+/* Sixteen bytes at a time, since this is most of the writer's work. */
+static bool has_separator(Value text)
+{
+    typedef char Block __attribute__((vector_size(16)));
+    Block block, hits = {0};
+    size_t at = 0;
+    for (; at + sizeof block <= text.size; at += sizeof block) {
+        memcpy(&block, text.data + at, sizeof block);
+        hits |= (block == ',') | (block == '"') | (block == '\n') | (block == '\r');
+    }
+    uint64_t halves[2];
+    memcpy(halves, &hits, sizeof halves);
+    bool found = halves[0] | halves[1];
+    for (; at < text.size; at++) {
+        char byte = text.data[at];
+        found |= (byte == ',') | (byte == '"') | (byte == '\n') | (byte == '\r');
+    }
+    return found;
+}
+
 /* COPY takes a bare \. for the end of the data, and LOAD DATA a bare NULL for NULL. */
 static bool needs_quotes(const Writer *writer, Value text)
 {
-    uint8_t found = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        char byte = text.data[i];
-        found |= (byte == ',') | (byte == '"') | (byte == '\n') | (byte == '\r');
-    }
-    return found || value_equal(text, writer->marker) || starts_with(text, "\xef\xbb\xbf") ||
+    return has_separator(text) || value_equal(text, writer->marker) ||
+           starts_with(text, "\xef\xbb\xbf") ||
            (writer->alone && (!text.size || value_equal(text, text_of("\\.")))) ||
            (writer->style->dialect == CSV_MYSQL && value_equal(text, text_of("NULL")));
 }

@@ -105,7 +105,7 @@ static Value any_value(GRand *random, ValueKind kind, Arena *arena)
         return kind == KIND_FLOAT ? value_of_float(arena, number)
                                   : value_of_integer(arena, (int64_t)bits);
     g_autoptr(GString) text = g_string_new_len("", bits % 16 == 0);
-    for (int count = g_rand_int_range(random, 0, 4); count--;)
+    for (int count = g_rand_int_range(random, 0, bits % 3 ? 4 : 12); count--;)
         g_string_append(text, pieces[g_rand_int(random) % G_N_ELEMENTS(pieces)]);
     return value_copy(arena, value_of(text->str, text->len));
 }
