@@ -66,13 +66,13 @@ static bool sync_trail(Capture *capture, gint64 now, GError **error)
         return false;
     capture->boundary_unsynced = capture->barrier_unsynced = false;
     capture->synced_at = now;
-    if (!large && now - capture->room_at < ROOM_MICROSECONDS)
-        return true;
-    capture->room_at = now;
     Progress *progress = capture->job->progress;
     g_mutex_lock(&progress->lock);
     progress->captured = trail_writer_durable(capture->writer)->csn;
     g_mutex_unlock(&progress->lock);
+    if (!large && now - capture->room_at < ROOM_MICROSECONDS)
+        return true;
+    capture->room_at = now;
     return wait_for_room(capture, error);
 }
 

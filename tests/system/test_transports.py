@@ -152,6 +152,25 @@ def test_a_killed_shared_load_exports_nothing_twice(lockstep, source, pg_target)
     assert_same(source, pg_target)
 
 
+def test_tables_that_cascades_tie_travel_together(lockstep, mysql_source, sqlite_target):
+    mysql_source.each("CREATE TABLE a (id int PRIMARY KEY)", *(
+        f"""CREATE TABLE {child} (id int PRIMARY KEY, up int,
+            FOREIGN KEY (up) REFERENCES {parent} (id) ON DELETE CASCADE)"""
+        for parent, child in ("ab", "bc")), "INSERT INTO a VALUES (1), (2), (3), (4), (5)",
+        "INSERT INTO b SELECT id, id FROM a; INSERT INTO c SELECT id, id FROM a")
+    lockstep.catch_up(mysql_source, sqlite_target, *via("export"))
+    mysql_source.each("DELETE FROM a WHERE id = 1", "ALTER TABLE c ADD n int",
+                      "DELETE FROM a WHERE id = 2")
+    assert_mentions(lockstep.catch_up(*via("import")).err, "since the export: b, c")
+    assert_same(mysql_source, sqlite_target)
+    lockstep("reload", "c")
+    mysql_source.sql("DELETE FROM a WHERE id = 3")
+    assert_mentions(lockstep.catch_up(*via("export")).err, "exported 2 tables")
+    mysql_source.sql("DELETE FROM a WHERE id = 4")
+    without_reads(lockstep, *via("import"))
+    assert_same(mysql_source, sqlite_target)
+
+
 def test_sync_goes_on_from_a_plain_import(lockstep, items, pg_target, tmp_path):
     items.sql("CREATE TABLE log (n int); CREATE TABLE changed (n int); CREATE TABLE rest (n int);"
               "INSERT INTO changed VALUES (1); INSERT INTO rest VALUES (1)")

@@ -9,7 +9,8 @@ typedef enum {
     CSV_STANDARD, /* RFC 4180; bytes as \x00ff, instants with +00 */
     CSV_POSTGRES, /* for COPY ... (FORMAT csv) */
     /* For LOAD DATA ... FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '"' in a UTC session:
-     * backslash escapes, bytes as they are, booleans as 0 and 1. */
+     * backslash escapes, bytes as they are, booleans as 0 and 1. MySQL, unlike MariaDB, takes bytes
+     * that are not UTF-8 only with CHARACTER SET binary. */
     CSV_MYSQL,
 } CsvDialect;
 
