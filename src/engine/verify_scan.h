@@ -41,9 +41,9 @@ typedef struct {
 
 /* For an array of Comparison, read with up to `jobs` connections a side. */
 Scanner *scanner_new(const GPtrArray *comparisons, unsigned jobs, Stop *stop);
-/* Connects to one side and takes its snapshot. With `cut`, that is a pipeline's source, and
- * ERROR_RETRY says that it gave none within `patience` seconds. */
-bool scanner_begin(Scanner *scanner, Side side, const Endpoint *endpoint, const char *pipeline,
+/* Connects to one side and takes its snapshot. With `cut`, that is a pipeline's source, which
+ * `like` is open to, and ERROR_RETRY says that it gave none within `patience` seconds. */
+bool scanner_begin(Scanner *scanner, Side side, const Endpoint *endpoint, const Connection *like,
                    Csn *cut, double patience, GError **error);
 /* Both of those, for databases at rest. With a NULL `target`, a table that cannot be read fails
  * the whole pass. */

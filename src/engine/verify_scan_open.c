@@ -85,7 +85,7 @@ static Connection *add_worker(Scanner *scanner, Side side, GError **error)
     return connection;
 }
 
-bool scanner_begin(Scanner *scanner, Side side, const Endpoint *endpoint, const char *pipeline,
+bool scanner_begin(Scanner *scanner, Side side, const Endpoint *endpoint, const Connection *like,
                    Csn *cut, double patience, GError **error)
 {
     Database *database = &scanner->sides[side];
@@ -110,7 +110,11 @@ bool scanner_begin(Scanner *scanner, Side side, const Endpoint *endpoint, const 
         }
     }
     leader->readers = CLAMP(chunks, 1, scanner->jobs);
-    leader->pipeline = pipeline;
+    if (like && strcmp(like->identity, leader->identity) != 0)
+        return error_set(error, ERROR_RETRY, "a second connection to %s reached another server",
+                         endpoint->url);
+    leader->pipeline = like ? like->pipeline : NULL;
+    leader->epoch = like ? like->epoch : 0;
     StopTimer *timer = stop_timer_start(leader->stop, cut ? patience : -1);
     bool ok = snapshot->begin(leader, tables, cut, error);
     if (stop_timer_cancel(timer)) {

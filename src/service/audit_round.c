@@ -215,7 +215,7 @@ static bool meet_at_cut(Round *round, GError **error)
 {
     Auditor *auditor = round->auditor;
     Job *job = round->job;
-    if (!scanner_begin(round->scanner, SIDE_SOURCE, job->source, job->pipeline, &round->cut,
+    if (!scanner_begin(round->scanner, SIDE_SOURCE, job->source, round->source, &round->cut,
                        auditor->patience, error)) {
         auditor->patience = MIN(auditor->patience * 2, LONGEST_PATIENCE_SECONDS);
         return false;
