@@ -1,7 +1,8 @@
 /* The binlog decoder. The input's first byte picks the server, and the rest is records: a type, a
  * 16-bit size and a body. Headers are made up here, and some types stand for whole valid events, so
- * that the fuzzer soon gets to rows and statements. What comes out must be in a trail's order. */
-#include "drivers/mysql/binlog_decoder.h"
+ * that the fuzzer soon gets to rows and statements. What comes out must be in a trail's order.
+ * The records may be traced first, and are then decoded under the revision that this gives. */
+#include "drivers/mysql/binlog_trace.h"
 #include "fuzz.h"
 
 enum {
@@ -12,11 +13,22 @@ enum {
     RECORD_VALUE,   /* a byte picks a column, and the rest is its value in an inserted row */
     RECORD_PARTIAL, /* a byte's worth of JSON document, and the rest is edits to it */
     RECORD_CHANGE,  /* the rows of an update or a delete of the parent */
+    RECORD_DDL,     /* a statement of its own, with a word for each byte */
     START_FILE = 3,
     JSON_COLUMN = 2,
 };
 
 static const char *const labels[] = {"a", "b", "c", NULL};
+
+static const char VOCABULARY[] =
+    "ALTER TABLE "
+    "t|ALTER|CREATE|DROP|RENAME|TRUNCATE|TABLE|DATABASE|IGNORE|ADD|MODIFY|CHANGE|COLUMN|"
+    "CONVERT|TO|IF|EXISTS|FIRST|AFTER|DEFAULT|SET|NOT|NULL|CHARSET|UNSIGNED|AUTO_INCREMENT|AS|"
+    "INDEX|"
+    "PRIMARY|FOREIGN KEY|REFERENCES|ON|DELETE "
+    "CASCADE|PARTITION|REORGANIZE|ENGINE|t|u|d|c0|c1|c3|c13|"
+    "c21|z|int|tinyint|decimal|float|bit|varchar|char|text|blob|enum|date|(|)|,|.|-|0|9|'a'|''|"
+    "\xff";
 
 static const struct {
     const char *base, *charset;
@@ -52,6 +64,7 @@ static const struct {
 #define COLUMN_COUNT G_N_ELEMENTS(columns)
 #define BITMAP_SIZE ((COLUMN_COUNT + 7) / 8)
 
+static GStrv words;
 static Catalog *catalog;
 static GPtrArray *routes;
 static BinlogSchema *schema;
@@ -61,6 +74,7 @@ static void add_key(Table *table, const char *column, const char *on_delete)
     ForeignKey *key = table_add_foreign_key(table, column);
     g_ptr_array_add(key->columns, (gpointer)column);
     g_ptr_array_add(key->parent_columns, (gpointer)column);
+    g_array_append_vals(key->parent_positions, &(int){table_find_column(table, column)}, 1);
     key->parent_name = table->name;
     key->on_delete = on_delete;
     key->on_update = "CASCADE";
@@ -69,6 +83,7 @@ static void add_key(Table *table, const char *column, const char *on_delete)
 /* One table, d.t, which is its own parent. */
 static void make_schema(void)
 {
+    words = g_strsplit(VOCABULARY, "|", -1);
     Table *table = table_new(NULL, "t", COLUMN_COUNT);
     for (unsigned i = 0; i < COLUMN_COUNT; i++) {
         g_autofree char *name = g_strdup_printf("c%u", i);
@@ -76,13 +91,14 @@ static void make_schema(void)
                         (uint8_t)*columns[i].metadata == FIELD_SET;
         table->columns[i] =
             (Column){.name = intern(name),
+                     .type = intern(columns[i].base),
                      .kind = columns[i].kind,
                      .size = columns[i].size,
                      .scale = columns[i].scale,
                      .charset = columns[i].charset,
                      .collation = "utf8mb4_general_ci",
                      .labels = labelled ? labels : NULL,
-                     .native = {.base = columns[i].base, .modifier = columns[i].size}};
+                     .native = {.base = intern(columns[i].base), .modifier = columns[i].size}};
     }
     table->key_count = 1;
     add_key(table, "c0", "CASCADE");
@@ -221,31 +237,30 @@ static bool feed_rows(Run *run, unsigned type, Cursor body)
 
 static bool feed_record(Run *run, unsigned type, Cursor body)
 {
-    static const char gtid[13] = {1}, session[15] = {[13] = 'd'};
+    static const char gtid[13] = {1}, standalone[13] = {1, [12] = 1}, session[15] = {[13] = 'd'};
     if (type == RECORD_RAW)
         return feed_raw(run, body.next, cursor_left(&body));
     if (type == RECORD_BEGIN)
         return feed(run, BINLOG_MARIADB_GTID, gtid, sizeof gtid);
     if (type >= RECORD_VALUE && type <= RECORD_CHANGE)
         return feed_rows(run, type, body);
-    g_autoptr(GString) event = g_string_new_len(session, type == RECORD_SQL ? sizeof session : 0);
+    bool sql = type == RECORD_SQL || type == RECORD_DDL;
+    g_autoptr(GString) event = g_string_new_len(session, sql ? sizeof session : 0);
+    while (type == RECORD_DDL && cursor_left(&body))
+        g_string_append_printf(event, "%s ", words[cursor_le(&body, 1) % g_strv_length(words)]);
     bytes_put(event, body.next, cursor_left(&body));
-    return feed(run, type == RECORD_SQL ? BINLOG_QUERY : type, event->str, event->len);
+    return (type != RECORD_DDL || feed(run, BINLOG_MARIADB_GTID, standalone, sizeof standalone)) &&
+           feed(run, sql ? BINLOG_QUERY : type, event->str, event->len);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void decode(unsigned options, Cursor input, BinlogObserver *observer)
 {
-    if (!schema)
-        make_schema();
-    Cursor input = cursor_over(data, size);
-    unsigned options = cursor_le(&input, 1);
-    schema->mariadb = options & 1;
-    for (unsigned i = 0; i < schema->spellings->len; i++)
-        schema->spelt->str[((Spelling *)schema->spellings->pdata[i])->index] = 0;
     g_auto(BinlogPlace) start = {START_FILE, BINLOG_FIRST_OFFSET, .gtids = gtids_new()};
     gtids_add(start.gtids, &(GtidRange){.first = 1, .last = 5}, schema->mariadb);
     Run run = {.boundary = binlog_csn(start.file, start.offset)};
     run.decoder = binlog_decoder_new(schema, &start, options & 2, run.boundary, g_get_tmp_dir());
+    if (observer)
+        binlog_decoder_observe(run.decoder, observer);
 
     bool ok = feed(&run, BINLOG_FORMAT, "\0\0\0\0", 5) &&
               (options & 4 || feed_record(&run, RECORD_BEGIN, input));
@@ -256,5 +271,43 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     binlog_decoder_free(run.decoder);
     arena_clear(&run.arena);
+}
+
+/* The table ends as the catalog has it, and may begin without its last column. */
+static void trace(unsigned options, Cursor input, Route *route)
+{
+    unsigned all[COLUMN_COUNT];
+    for (unsigned i = 0; i < COLUMN_COUNT; i++)
+        all[i] = i;
+    g_autoptr(Table) before = table_project(route->whole, all, COLUMN_COUNT - !!(options & 16));
+    Trace trace = {.before = before};
+    g_autoptr(Tracer) tracer = tracer_new(schema, &trace, 1);
+    decode(options, input, tracer_observer(tracer));
+    tracer_finish(tracer, catalog, schema->known_at = binlog_csn(START_FILE + 1, 0));
+    if (trace.revision && trace.revision->after && !trace.reload)
+        g_ptr_array_add(route->revisions, revision_ref(trace.revision));
+    route->valid_from = trace.reload ? schema->known_at : 0;
+    revision_unref(trace.revision);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!schema)
+        make_schema();
+    Cursor input = cursor_over(data, size);
+    unsigned options = cursor_le(&input, 1);
+    Route *route = routes->pdata[0];
+    route->valid_from = schema->known_at = schema->until = 0;
+    g_ptr_array_set_size(route->revisions, 0);
+    g_hash_table_remove_all(schema->projections);
+    g_string_truncate(schema->spelt, 0);
+    binlog_schema_seek(schema, CSN_NEVER);
+    for (unsigned i = 0; i < schema->spellings->len; i++)
+        schema->spelt->str[((Spelling *)schema->spellings->pdata[i])->index] = 0;
+    schema->mariadb = options & 1;
+    if (options & 8)
+        trace(options, input, route);
+    schema->until = 0;
+    decode(options, input, NULL);
     return 0;
 }
