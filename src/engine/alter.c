@@ -42,7 +42,7 @@ static bool find_work(const Session *session, bool *found, GError **error)
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_numbered(session->ledger, route->number);
         g_autoptr(Revision) pending =
-            entry && !route->late ? revisions_join(route, entry->revised) : NULL;
+            entry ? revisions_join(route, revised_until(route, entry)) : NULL;
         *found = pending || is_misnamed(route, entry);
     }
     return true;

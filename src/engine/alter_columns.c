@@ -5,19 +5,20 @@
 
 Revision *revisions_join(const Route *route, Csn since)
 {
-    const GPtrArray *all = route->revisions;
-    unsigned first = 0;
-    while (first < all->len && ((const Revision *)all->pdata[first])->until <= since)
-        first++;
-    if (first == all->len)
+    g_autoptr(GPtrArray) all = revisions_new();
+    if (route->late && route->create)
         return NULL;
-    const Revision *oldest = all->pdata[first], *newest = all->pdata[all->len - 1];
+    revisions_append(all, route->late ? route->voided : NULL, since + 1);
+    revisions_append(all, route->revisions, since + 1);
+    if (!all->len)
+        return NULL;
+    const Revision *oldest = all->pdata[0], *newest = all->pdata[all->len - 1];
     Revision *joined = revision_new(oldest->before, newest->after, oldest->from, newest->until);
     for (unsigned i = 0; i < newest->after->column_count; i++) {
         Origin origin = {(int)i, NULL_VALUE};
-        for (unsigned j = all->len; j-- > first && origin.position >= 0;)
+        for (unsigned j = all->len; j-- > 0 && origin.position >= 0;)
             origin = ((const Revision *)all->pdata[j])->origins[origin.position];
-        joined->origins[i] = origin;
+        joined->origins[i] = (Origin){origin.position, route->late ? NULL_VALUE : origin.fill};
     }
     return joined;
 }
@@ -259,7 +260,7 @@ static bool plan_addition(const Planner *planner, unsigned position, Alteration 
     }
     wanted.kind = ALTER_FILL;
     if (!subject->route->whole->partitioned &&
-        (own || !value_equal(fill, fill_of(session, parent, name))))
+        (own ? !subject->route->late : !value_equal(fill, fill_of(session, parent, name))))
         g_array_append_val(planner->alterations, wanted);
     if (!own)
         alterations_add(planner->alterations, ALTER_CHANGE_COLUMN, subject->table, name,

@@ -161,7 +161,7 @@ static void spread_in_families(const Session *session)
         for (; end < session->subjects->len && subjects[end]->root == subjects[first]->root;
              end++) {
             unsettled |= subjects[end]->unsettled;
-            late |= subjects[end]->route->late;
+            late |= subjects[end]->route->late && subjects[end]->entry;
         }
         for (unsigned i = first; session->native && i < end; i++)
             subjects[i]->unsettled = unsettled && !late;

@@ -69,6 +69,8 @@ GArray *alterations_new(void);
 #define alteration_at(array, i) (&g_array_index(array, Alteration, i))
 /* What a table's `settled` is once alter_finish has seen to it, and what it never is. */
 #define settled_mark(entry) ((entry)->revised + (entry)->edition)
+/* The revisions up to here have been made on the table. */
+#define revised_until(route, entry) MAX((entry)->revised, (route)->late ? (entry)->cut : 0)
 #define UNSETTLED CSN_NEVER
 
 /* alter_obstacle.c. The types are of one engine. */
@@ -81,7 +83,8 @@ bool convert_fill(const Job *job, const Route *route, unsigned column, Column *t
                   Arena *arena);
 
 /* alter_columns.c */
-/* The route's revisions past `since` as one, which borrows their fills; or NULL. */
+/* The route's revisions past `since` as one, which borrows their fills; or NULL. A late table has
+ * them only if the user made it, since it is not made anew then. */
 Revision *revisions_join(const Route *route, Csn since);
 /* The position in `after` of the column that `before` has by that name, or -1. */
 int revision_follow(const Revision *revision, const char *name);

@@ -82,15 +82,19 @@ static unsigned depth_of(const Table *table)
 static void add_subject(Session *session, Route *route)
 {
     const LedgerTable *entry = ledger_numbered(session->ledger, route->number);
-    if (!entry && (route->late || !route->structure_only))
+    if (!entry && !route->structure_only)
         return;
     Subject *subject = g_new(Subject, 1);
     *subject = (Subject){route, entry, .depth = depth_of(route->whole), .root = subject};
     subject->table = entry ? session_table(session, entry->schema, entry->name)
                            : session_table(session, route->target_schema, route->target_name);
-    if (entry && !route->late) {
-        subject->revision = revisions_join(route, entry->revised);
-        subject->unsettled = entry->settled != settled_mark(entry);
+    if (!entry && !subject->table) {
+        g_free(subject);
+        return;
+    }
+    if (entry) {
+        subject->revision = revisions_join(route, revised_until(route, entry));
+        subject->unsettled = !route->late && entry->settled != settled_mark(entry);
     }
     g_ptr_array_add(session->subjects, subject);
     g_hash_table_insert(session->by_label, (char *)route->whole->label, subject);
@@ -137,7 +141,8 @@ static void sort_families(Session *session)
             table = table->parents->pdata[0];
             Subject *parent = g_hash_table_lookup(session->by_table, table);
             if (parent && !parent->entry && !parent->revision)
-                parent->revision = revisions_join(parent->route, subject->entry->revised);
+                parent->revision =
+                    revisions_join(parent->route, revised_until(subject->route, subject->entry));
         }
     }
 }

@@ -5,6 +5,7 @@ static void followed_free(gpointer data)
     Followed *followed = data;
     g_free(followed->fingerprint);
     g_ptr_array_unref(followed->revisions);
+    g_ptr_array_unref(followed->voided);
     g_free(followed);
 }
 
@@ -18,8 +19,9 @@ Followed *baseline_add(GHashTable *baseline, const Followed *followed)
     Followed *copy = g_memdup2(followed, sizeof *followed);
     copy->fingerprint = g_strdup(followed->fingerprint ?: "");
     copy->revisions = revisions_new();
-    for (unsigned i = 0; followed->revisions && i < followed->revisions->len; i++)
-        g_ptr_array_add(copy->revisions, revision_ref(followed->revisions->pdata[i]));
+    copy->voided = revisions_new();
+    revisions_append(copy->revisions, followed->revisions, 0);
+    revisions_append(copy->voided, followed->voided, 0);
     g_hash_table_replace(baseline, &copy->id, copy);
     return copy;
 }

@@ -14,7 +14,7 @@ typedef struct {
     Csn valid_from;
     IfExists if_exists;
     unsigned edition;
-    GPtrArray *revisions;
+    GPtrArray *revisions, *voided;
 } Followed;
 
 /* It owns its entries. */

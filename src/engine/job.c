@@ -137,8 +137,8 @@ static bool take_routes(Job *job, Catalog *catalog, GPtrArray *routes, GError **
         route->valid_from = followed->valid_from;
         route->edition = followed->edition;
         route->if_exists = followed->if_exists;
-        for (unsigned j = 0; j < followed->revisions->len; j++)
-            g_ptr_array_add(route->revisions, revision_ref(followed->revisions->pdata[j]));
+        revisions_append(route->revisions, followed->revisions, 0);
+        revisions_append(route->voided, followed->voided, 0);
     }
     if (kept->len != g_hash_table_size(job->baseline))
         return error_set(error, ERROR_SCHEMA,

@@ -79,6 +79,7 @@ static bool claim(Late *late, const Route *route, bool created, GError **error)
                          .schema = route->target_schema,
                          .name = route->target_name,
                          .number = route->number,
+                         .revised = own && own == occupant ? own->revised : 0,
                          .created = created};
     return (!own || own == occupant ||
             (created ? ledger_release(late->target, own, error)

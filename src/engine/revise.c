@@ -246,7 +246,23 @@ static void void_rows(const Reviser *reviser, const Route *route, Followed *foll
     followed->valid_from =
         reviser->job->source_driver->source->publish ? CSN_NEVER : reviser->barrier;
     followed->edition++;
+    revisions_append(followed->voided, followed->revisions, 0);
     g_ptr_array_set_size(followed->revisions, 0);
+}
+
+/* Only where its columns come from still matters. A table that has taken another's place has them
+ * by name. */
+static void add_voided(const Reviser *reviser, const Former *former, Followed *followed)
+{
+    const Revision *traced = former->trace->revision;
+    bool same = is_same_table(former);
+    if (same && !traced)
+        return;
+    Revision *revision = revision_new(former->trace->before, former->successor,
+                                      reviser->job->known_at, reviser->barrier);
+    for (unsigned i = 0; same && i < revision->after->column_count; i++)
+        revision->origins[i].position = traced->origins[i].position;
+    g_ptr_array_add(followed->voided, revision);
 }
 
 static void carry_over(Reviser *reviser, Former *former, const Route *route, Followed *followed)
@@ -256,18 +272,19 @@ static void carry_over(Reviser *reviser, Former *former, const Route *route, Fol
     followed->valid_from = old->valid_from;
     followed->if_exists = old->if_exists;
     followed->edition = old->edition;
+    revisions_append(followed->voided, old->voided, reviser->request->passed);
     if (old->valid_from == CSN_NEVER) {
+        add_voided(reviser, former, followed);
         if (is_published(reviser, former, followed))
             followed->valid_from = reviser->barrier;
         return;
     }
-    for (unsigned i = 0; i < old->revisions->len; i++)
-        if (((Revision *)old->revisions->pdata[i])->until >= reviser->request->passed)
-            g_ptr_array_add(followed->revisions, revision_ref(old->revisions->pdata[i]));
+    revisions_append(followed->revisions, old->revisions, reviser->request->passed);
 
     const char *reason = why_reload(reviser, former, route);
     if (reason || (edit_names(reviser, route->whole, EDIT_RELOAD) && !route->structure_only)) {
         void_rows(reviser, route, followed);
+        add_voided(reviser, former, followed);
         tell(reviser, route->whole, "will be loaded again", reason);
     } else if (former->trace->revision) {
         g_ptr_array_add(followed->revisions, revision_ref(former->trace->revision));
@@ -325,8 +342,22 @@ static bool check_again(Reviser *reviser, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     Job *job = reviser->revised->job;
-    return watch_check(job, reviser->source, &cause) ||
-           (error_is(cause, ERROR_SCHEMA) ? fail_moving(error) : error_pass(error, &cause));
+    if (!watch_check(job, reviser->source, &cause))
+        return error_is(cause, ERROR_SCHEMA) ? fail_moving(error) : error_pass(error, &cause);
+    if (!g_hash_table_size(reviser->revised->voided))
+        return true;
+    /* That check passes over the tables that are yet to be published. */
+    const SourceOps *ops = reviser->source->driver->source;
+    g_autoptr(GPtrArray) prints = fingerprints_new();
+    if (!ops->fingerprints(reviser->source, job->pipeline, prints, error))
+        return false;
+    for (unsigned i = 0; i < prints->len; i++) {
+        const Fingerprint *now = prints->pdata[i];
+        const Followed *followed = baseline_find(job->baseline, now->id);
+        if (followed && followed_change(followed, now, ops))
+            return fail_moving(error);
+    }
+    return true;
 }
 
 static bool fail_unasked(const Reviser *reviser, GError **error)

@@ -49,3 +49,10 @@ GPtrArray *revisions_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)revision_unref);
 }
+
+void revisions_append(GPtrArray *to, const GPtrArray *from, Csn least)
+{
+    for (unsigned i = 0; from && i < from->len; i++)
+        if (((const Revision *)from->pdata[i])->until >= least)
+            g_ptr_array_add(to, revision_ref(from->pdata[i]));
+}

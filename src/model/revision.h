@@ -39,3 +39,5 @@ void revision_unref(Revision *revision);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Revision, revision_unref)
 /* An array that owns its references. */
 GPtrArray *revisions_new(void);
+/* Appends those of `from`, which may be NULL, whose `until` is at least `least`. */
+void revisions_append(GPtrArray *to, const GPtrArray *from, Csn least);

@@ -5,6 +5,7 @@ Route *route_new(const Table *whole)
     Route *route = g_new0(Route, 1);
     route->whole = table_ref(whole);
     route->revisions = revisions_new();
+    route->voided = revisions_new();
     return route;
 }
 
@@ -16,6 +17,7 @@ void route_free(Route *route)
     table_unref(route->target);
     table_unref(route->existing);
     g_ptr_array_unref(route->revisions);
+    g_ptr_array_unref(route->voided);
     g_free(route);
 }
 

@@ -32,6 +32,9 @@ typedef struct {
     /* It loads a late route's rows: into a staged table with `create`, and else in place of the
      * live table's, in one transaction. */
     bool beside;
+    /* Those that made its rows void, with the ones before them. No reader needs them, but a table
+     * that the user made must get its columns before it is loaded again. */
+    GPtrArray *voided;
     bool late; /* it is loaded beside the others, and apply passes over it till it joins */
 
     /* Set when the target is inspected. `source` and `target` are what is loaded and followed: the

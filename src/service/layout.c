@@ -3,6 +3,15 @@
 #include "engine/baseline.h"
 #include "model/table_json.h"
 
+static void append_revisions(json_t *array, const Route *route, bool voided)
+{
+    const GPtrArray *revisions = voided ? route->voided : route->revisions;
+    for (unsigned i = 0; i < revisions->len; i++)
+        json_array_append_new(array, json_pack("{sI sb so}", "table", (json_int_t)route->whole->id,
+                                               "voided", voided, "revision",
+                                               revision_to_json(revisions->pdata[i])));
+}
+
 char *layout_format(const Job *job)
 {
     g_autoptr(Catalog) routed = catalog_new();
@@ -11,10 +20,8 @@ char *layout_format(const Job *job)
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         g_ptr_array_add(routed->tables, table_ref(route->whole));
-        for (unsigned j = 0; j < route->revisions->len; j++)
-            json_array_append_new(
-                revisions, json_pack("{sI so}", "table", (json_int_t)route->whole->id, "revision",
-                                     revision_to_json(route->revisions->pdata[j])));
+        append_revisions(revisions, route, true);
+        append_revisions(revisions, route, false);
     }
     g_autoptr(json_t) json =
         json_pack("{so so}", "catalog", catalog_to_json(routed), "revisions", revisions);
@@ -40,7 +47,8 @@ bool layout_parse(const char *text, Job *job, GError **error)
         Revision *revision = revision_from_json(json_object_get(entry, "revision"), error);
         if (!revision)
             return false;
-        g_ptr_array_add(followed->revisions, revision);
+        bool voided = json_is_true(json_object_get(entry, "voided"));
+        g_ptr_array_add(voided ? followed->voided : followed->revisions, revision);
     }
     return true;
 }

@@ -1,4 +1,5 @@
-/* Keeps the target's enums and domains from refusing what the source's take. */
+/* Keeps the target's enums, domains and composite types from refusing what the source's take. */
+#include "base/log.h"
 #include "drivers/postgres/alter.h"
 #include "drivers/postgres/parts.h"
 
@@ -24,6 +25,33 @@ static const char LOOSEN_DOMAINS[] =
     " UNION ALL SELECT format('ALTER DOMAIN %s DROP NOT NULL', key)"
     " FROM jsonb_each($1) JOIN pg_type ON oid = to_regtype(key) WHERE typnotnull AND value ? "
     "'false'";
+
+#define ATTRIBUTES_OF(relation)                                                                    \
+    "(SELECT attname, format_type(atttypid, atttypmod), row_number() OVER (ORDER BY attnum)"       \
+    " FROM pg_attribute WHERE attrelid = " relation " AND NOT attisdropped)"
+
+static const char COMPOSITES[] =
+    "SELECT coalesce(jsonb_agg(to_jsonb(a) || jsonb_build_object('owner', t.oid::regtype::text)),"
+    " '[]') FROM (SELECT t.*" OWN_TYPES ") t JOIN pg_class c ON c.oid = typrelid AND relkind = 'c',"
+    " LATERAL " ATTRIBUTES_OF("c.oid") " a(name, type, place)";
+
+/* The statements that give composite types the attributes in $1. An attribute counts as renamed if
+ * each list has a name of its own, in the same place and with the same type. */
+static const char MATCH_COMPOSITES[] =
+    "WITH wanted AS (SELECT w.*, typrelid FROM jsonb_to_recordset($1)"
+    "  w(owner text, name name, type text, place int) JOIN pg_type ON oid = to_regtype(owner)),"
+    " had AS (SELECT * FROM (SELECT DISTINCT owner, typrelid FROM wanted) o,"
+    "  LATERAL " ATTRIBUTES_OF(
+        "typrelid") " a(name, type, place))"
+                    "SELECT 'ALTER TYPE ' || owner || CASE"
+                    " WHEN w.name IS NULL THEN format(' DROP ATTRIBUTE %I', h.name)"
+                    " WHEN h.name IS NULL THEN format(' ADD ATTRIBUTE %I %s', w.name, type)"
+                    " ELSE format(' RENAME ATTRIBUTE %I TO %I', h.name, w.name) END || ' CASCADE'"
+                    " FROM (SELECT * FROM wanted WHERE (owner, name) NOT IN (SELECT owner, name "
+                    "FROM had)) w"
+                    " FULL JOIN (SELECT * FROM had WHERE (owner, name) NOT IN (SELECT owner, name "
+                    "FROM wanted)) h"
+                    " USING (owner, place, type) ORDER BY place";
 
 bool pg_add_labels(PgConnection *pg, const char *type, const char *const *labels, GError **error)
 {
@@ -60,21 +88,26 @@ static bool widen_enums(PgConnection *source, PgConnection *target, GError **err
     return found != NULL;
 }
 
-static bool loosen_domains(PgConnection *source, PgConnection *target, GError **error)
+/* Runs on the target the statements that `plan` makes of what `survey` finds on the source. */
+static bool follow(PgConnection *source, PgConnection *target, const char *survey, const char *plan,
+                   GError **error)
 {
-    g_autoptr(PGresult) domains = pg_query(source, DOMAINS, NULL, error);
+    g_autoptr(PGresult) found = pg_query(source, survey, NULL, error);
     g_autoptr(PGresult) statements =
-        domains ? pg_query(target, LOOSEN_DOMAINS, PG_PARAMETERS(PQgetvalue(domains, 0, 0)), error)
-                : NULL;
-    for (int row = 0; row < PQntuples(statements); row++)
-        if (!pg_run(target, error, "%s", PQgetvalue(statements, row, 0)))
+        found ? pg_query(target, plan, PG_PARAMETERS(PQgetvalue(found, 0, 0)), error) : NULL;
+    for (int row = 0; row < PQntuples(statements); row++) {
+        const char *sql = PQgetvalue(statements, row, 0);
+        if (!pg_run(target, error, "%s", sql))
             return false;
+        log_info("ran %s", sql);
+    }
     return statements != NULL;
 }
 
 bool pg_widen_types(Connection *source, Connection *target, GError **error)
 {
-    return (widen_enums(pg_of(source), pg_of(target), error) &&
-            loosen_domains(pg_of(source), pg_of(target), error)) ||
+    PgConnection *from = pg_of(source), *to = pg_of(target);
+    return (widen_enums(from, to, error) && follow(from, to, DOMAINS, LOOSEN_DOMAINS, error) &&
+            follow(from, to, COMPOSITES, MATCH_COMPOSITES, error)) ||
            error_context(error, "cannot alter the target's types");
 }
