@@ -86,6 +86,7 @@ void job_free(Job *job)
     g_clear_pointer(&job->replacing, g_ptr_array_unref);
     g_clear_pointer(&job->own_plan, plan_free);
     catalog_free(job->target_catalog);
+    catalog_free(job->excluded);
     if (!job->root) {
         progress_free(job->progress);
         g_hash_table_unref(job->not_carried);

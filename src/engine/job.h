@@ -62,6 +62,7 @@ typedef struct Job {
     /* From job_resolve. */
     const Driver *source_driver, *target_driver;
     Catalog *catalog;
+    Catalog *excluded; /* of a pipeline: the tables that its plan excluded at `known_at` */
     GPtrArray *routes;
     /* From preflight. */
     char *source_identity, *target_identity;

@@ -1,6 +1,7 @@
 #include "engine/newcomers.h"
 
 #include "engine/baseline.h"
+#include "plan/edit.h"
 
 /* Of gh-ost and pt-online-schema-change, after the name of the table that they work on. */
 static const char scratch_name[] = "^_+(.+?)_(\\d{14}_)?(gho|ghc|ghk|del|new|old)$";
@@ -61,6 +62,27 @@ bool newcomers_check(const Job *job, Connection *source, const GPtrArray *finger
     for (unsigned i = 0; i < fingerprints->len; i++)
         g_hash_table_add(known, known_key(fingerprints->pdata[i]));
     return true;
+}
+
+void newcomers_note_excluded(Job *job)
+{
+    catalog_free(job->excluded);
+    job->excluded = catalog_new();
+    for (unsigned i = 0; i < job->catalog->tables->len; i++)
+        if (plan_excludes(job->plan, job->catalog->tables->pdata[i]))
+            g_ptr_array_add(job->excluded->tables, table_ref(job->catalog->tables->pdata[i]));
+}
+
+const Table *newcomers_once_excluded(const Job *job, const Table *table, GHashTable *by_name)
+{
+    for (unsigned i = 0; job->excluded && i < job->excluded->tables->len; i++) {
+        const Table *old = job->excluded->tables->pdata[i];
+        if (old->id == table_name_id(old->name)
+                ? !g_hash_table_contains(by_name, old) && table_same_layout(old, table)
+                : old->id == table->id && old->label != table->label)
+            return old;
+    }
+    return NULL;
 }
 
 bool newcomers_await_publishing(const Job *job)

@@ -11,6 +11,12 @@ GHashTable *newcomers_scratch(const Catalog *catalog);
 bool newcomers_check(const Job *job, Connection *source, const GPtrArray *fingerprints,
                      GHashTable *known, GError **error);
 
+/* Sets the job's `excluded`, from its catalog. */
+void newcomers_note_excluded(Job *job);
+/* The excluded table that this one was before a rename, or NULL. `by_name` has all that there are
+ * now. Where ids are only names, a table is known again by its columns. */
+const Table *newcomers_once_excluded(const Job *job, const Table *table, GHashTable *by_name);
+
 bool newcomers_await_publishing(const Job *job);
 /* Makes the source log exactly the routes' tables. Returns a baseline of those that awaited it, as
  * they stood when that was so. */

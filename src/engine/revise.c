@@ -102,6 +102,24 @@ static bool trace_tables(Reviser *reviser, GError **error)
                                              error);
 }
 
+static void keep_out_renamed(Reviser *reviser, GHashTable *by_name)
+{
+    Plan *plan = reviser->revised->job->own_plan;
+    for (unsigned i = 0; i < reviser->catalog->tables->len; i++) {
+        const Table *table = reviser->catalog->tables->pdata[i];
+        const Table *old = g_hash_table_contains(reviser->by_successor, table)
+                               ? NULL
+                               : newcomers_once_excluded(reviser->job, table, by_name);
+        if (!old || plan_excludes(plan, table))
+            continue;
+        plan_exclude(plan, table);
+        strings_add(reviser->revised->news,
+                    "table %s stays excluded, as it was under the name %s; `lockstep add-table` "
+                    "would add it",
+                    table->label, old->label);
+    }
+}
+
 static bool find_successors(Reviser *reviser, GError **error)
 {
     const Job *job = reviser->job;
@@ -131,6 +149,7 @@ static bool find_successors(Reviser *reviser, GError **error)
             }
         }
     }
+    keep_out_renamed(reviser, by_name);
     return true;
 }
 
@@ -421,6 +440,7 @@ void revise_adopt(Job *job, Revised *revised)
     EXCHANGE(job->baseline, next->baseline);
     EXCHANGE(job->routes, next->routes);
     job->known_at = next->known_at;
+    newcomers_note_excluded(job);
     job->generation++;
     job_list_tables(job);
 }

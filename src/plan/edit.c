@@ -172,3 +172,16 @@ bool plan_remove_tables(Plan *plan, char **patterns, const Catalog *catalog, con
         plan_swap(plan, edited);
     return routes;
 }
+
+bool plan_excludes(const Plan *plan, const Table *table)
+{
+    return group_find_exclusion(plan->extract, table) ||
+           group_find_exclusion(plan->replicat, table);
+}
+
+void plan_exclude(Plan *plan, const Table *table)
+{
+    if (!plan_excludes(plan, table))
+        g_ptr_array_add(plan->extract->exclusions,
+                        group_amend(plan->extract, pattern_new_exact(table->schema, table->name)));
+}

@@ -17,3 +17,7 @@ bool plan_remove_tables(Plan *plan, char **patterns, const Catalog *catalog, con
  * whose column was dropped stays as it is, and fails when it is used. */
 bool plan_follow_revision(Plan *plan, const Revision *revision, const Naming *naming,
                           GError **error);
+
+/* True if an exclusion names the table, as against the selection's merely passing it by. */
+bool plan_excludes(const Plan *plan, const Table *table);
+void plan_exclude(Plan *plan, const Table *table);

@@ -24,7 +24,8 @@ char *layout_format(const Job *job)
         append_revisions(revisions, route, false);
     }
     g_autoptr(json_t) json =
-        json_pack("{so so}", "catalog", catalog_to_json(routed), "revisions", revisions);
+        json_pack("{so so* so}", "catalog", catalog_to_json(routed), "excluded",
+                  job->excluded ? catalog_to_json(job->excluded) : NULL, "revisions", revisions);
     return json_dumps(json, JSON_COMPACT);
 }
 
@@ -35,7 +36,8 @@ bool layout_parse(const char *text, Job *job, GError **error)
     if (!json)
         return error_set(error, ERROR_FAILED, "the tables' definitions are damaged: %s",
                          fault.text);
-    if (!(job->catalog = catalog_from_json(json_object_get(json, "catalog"), error)))
+    if (!(job->catalog = catalog_from_json(json_object_get(json, "catalog"), error)) ||
+        !(job->excluded = catalog_from_json(json_object_get(json, "excluded"), error)))
         return false;
     size_t index;
     const json_t *entry;

@@ -51,6 +51,7 @@ static bool prepare(Run *run, GError **error)
     record->recovering = job->options.recovers = false;
     record->known_at = job->known_at = start.csn;
     record->last_number = job->routes->len;
+    newcomers_note_excluded(job);
     state_set_layout(run->pipeline->state, job);
     return true;
 }

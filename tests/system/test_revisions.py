@@ -105,3 +105,16 @@ def test_a_refused_request_changes_nothing(lockstep, items, pg_target, running):
     lockstep("add-table", "people", "--if-exists", "truncate")
     lockstep.wait() if running else lockstep.catch_up()
     assert pg_target.sql("SELECT * FROM people") == [(1, "a", "hush-1")]
+
+
+@pytest.mark.parametrize("engine", ["source", "mysql_source"])
+def test_an_excluded_table_stays_out_under_a_new_name(request, lockstep, engine, sqlite_target):
+    source = request.getfixturevalue(engine)
+    source.each("CREATE TABLE shown (id int PRIMARY KEY)",
+                "CREATE TABLE secrets (id int PRIMARY KEY, word text)")
+    lockstep.catch_up(source, sqlite_target, "--exclude-table", "secrets")
+    source.each("ALTER TABLE secrets RENAME TO vault", "CREATE TABLE fresh (id int PRIMARY KEY)")
+    assert_mentions(lockstep.follow().err, "vault stays excluded")
+    source.sql("ALTER TABLE vault RENAME TO safe")
+    lockstep.wait()
+    assert sqlite_target.tables() == ["fresh", "shown"]
