@@ -128,16 +128,16 @@ def test_truncation_and_schema_changes_are_not_differences(lockstep, any_source,
     source = any_source
     source.each("CREATE TABLE t (id int PRIMARY KEY, n int)")
     lockstep.follow(source, any_target)
-    changes = iter(f"ALTER TABLE t {'DROP c' if n % 2 else 'ADD c int DEFAULT 5'}" if n % 3 == 0
-                   else "TRUNCATE TABLE t" for n in range(10 ** 6))
+    changes = ["TRUNCATE t", "ALTER TABLE t ADD c int DEFAULT 5", "TRUNCATE t",
+               "ALTER TABLE t MODIFY n bigint" if source.engine == "mysql"
+               else "ALTER TABLE t ALTER n TYPE bigint", "ALTER TABLE t DROP c", "TRUNCATE t"]
 
     def churn():
-        source.each(change := next(changes), "DELETE FROM t", "INSERT INTO t (id) VALUES (1), (2)")
-        done.append(change)
+        if changes:
+            source.each(changes.pop(0), "DELETE FROM t", "INSERT INTO t (id, n) VALUES (1, 1)")
 
-    done = []
     with repeating(churn, pause=0.25):
-        wait_until(lambda: lockstep("verify") and len(done) >= 7)
+        wait_until(lambda: lockstep("verify") and not changes)
 
 
 def test_verify_gives_way_and_compares_a_rewritten_table_again(lockstep, items, pg_target):
