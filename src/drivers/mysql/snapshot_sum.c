@@ -12,13 +12,16 @@ static bool has_no_comma(const Column *column)
            (kind >= KIND_DECIMAL && kind <= KIND_INTERVAL);
 }
 
-/* Both sides have one character set, so text is taken as it is stored. */
+/* Both sides have one character set, so text is taken as it is stored. MySQL cuts a float
+ * off at 22 characters when it makes a text of it, except in JSON. */
 static void append_column(GString *sql, const Column *column)
 {
     const char *name = my_quote_name(column->name);
     g_autoptr(GString) bytes = g_string_new("CAST(");
     if (column->charset)
         g_string_append(bytes, name);
+    else if (column->kind == KIND_FLOAT)
+        g_string_append_printf(bytes, "JSON_ARRAY(%s * 1e0)", name);
     else
         my_append_reading(bytes, column);
     g_string_append(bytes, " AS BINARY)");
