@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Optional
 
+import cutover_trial
 import engine_trials
 import file_trials
 import trials
@@ -76,6 +77,8 @@ ROWS = [
     Row("sqlite-pgbench", "Catch up 200k pgbench transactions into SQLite",
         partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB, [Goal(SQLITE)]),
     Row("verify", "Verify 5M rows", trials.verify, LOADING_MB, [Goal(VERIFY, MD5, 2)]),
+    Row("cutover", "Cut over 5M rows, until the application may move", cutover_trial.cut_over,
+        FOLLOWING_MB, [Goal(cutover_trial.LARGE, cutover_trial.SMALL, 0.7, "pause")]),
     Row("maria-pg-load", "Load 2M rows, MariaDB to PostgreSQL",
         partial(engine_trials.load, MARIADB, POSTGRES), LOADING_MB,
         [Goal(ours, PGLOADER, 3.5) for ours in (SYNC, COPY)]),

@@ -17,7 +17,7 @@ from trials import Outcome
 Results = dict[Row, list[Outcome]]
 
 FORMATS = {"seconds": "{:.2f} s", "p50": "p50 {:.2f} ms", "p99": "p99 {:.2f} ms",
-           "busy": "{:.2f}% of a core", "rss": "{:.0f} MB",
+           "busy": "{:.2f}% of a core", "rss": "{:.0f} MB", "pause": "{:.2f} s",
            "cpu": "{:.2f} s", "source": "{:.2f} s", "target": "{:.2f} s"}
 
 

@@ -285,7 +285,9 @@ static void note_deferred(Load *load, Phase phase)
     g_autoptr(GPtrArray) labels = strings_new();
     for (unsigned i = 0; i < steps->len; i++)
         strings_add(labels,
-                    phase == PHASE_REFRESH ? "the rows of %s" : "%s (it would disturb apply)",
+                    phase == PHASE_REFRESH
+                        ? "%s, until `lockstep cutover`"
+                        : "%s, until `lockstep cutover` (it would disturb apply)",
                     ((const Step *)steps->pdata[i])->label);
     job_note_not_carried(load->job, labels);
 }
