@@ -19,10 +19,14 @@ def replicate(primary, server):
     """Gives `server` all that `primary` has by now, and returns its copy of the database."""
     replica, address = MysqlDatabase(server, "mysql", "root"), primary.cluster.port
     position = "SELECT @@gtid_binlog_pos" if server.is_mariadb else "SELECT @@gtid_executed"
-    run(replica, "SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos; CHANGE MASTER TO MASTER_USER = 'root',"
-        f" MASTER_HOST = '127.0.0.1', MASTER_PORT = {address}, MASTER_USE_GTID = slave_pos"
-        if server.is_mariadb else "CHANGE REPLICATION SOURCE TO SOURCE_USER = 'root',"
-        f" SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {address}, SOURCE_AUTO_POSITION = 1", "START REPLICA")
+    if server.is_mariadb:
+        run(replica, "SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos",
+            "CHANGE MASTER TO MASTER_USER = 'root', MASTER_HOST = '127.0.0.1',"
+            f" MASTER_PORT = {address}, MASTER_USE_GTID = slave_pos")
+    else:
+        run(replica, "CHANGE REPLICATION SOURCE TO SOURCE_USER = 'root', SOURCE_HOST = '127.0.0.1',"
+            f" SOURCE_PORT = {address}, SOURCE_AUTO_POSITION = 1")
+    run(replica, "START REPLICA")
     wait_until(lambda: replica.value(position) == primary.value(position))
     run(replica, "STOP REPLICA", "RESET REPLICA ALL")
     return MysqlDatabase(server, primary.name)

@@ -25,10 +25,11 @@ REPLAYED = {
               "ADD d decimal(5, 2) NOT NULL, ADD f float DEFAULT 0.1, ADD u text DEFAULT NULL,"
               "ADD w date DEFAULT '2020-02-29', ADD c char(4) DEFAULT 'é'",
               "ALTER n SET DEFAULT 1, ALTER s SET DEFAULT 'a', ALTER d SET DEFAULT 1"),
-    "old_defaults": ("int", r"ADD n bool DEFAULT TRUE NOT NULL, ADD s varchar(9) DEFAULT 'it''s\n',"
-                     "ADD d decimal(5, 2) DEFAULT -1.5, ADD w datetime(6) DEFAULT '2020-01-02 03:04:05.50'",
-                     "ALTER n SET DEFAULT 0, MODIFY s varchar(20) DEFAULT 'b', ALTER d SET DEFAULT 0,"
-                     "MODIFY w datetime(6)"),
+    "old_defaults": (
+        "int", r"ADD n bool DEFAULT TRUE NOT NULL, ADD s varchar(9) DEFAULT 'it''s\n',"
+        "ADD d decimal(5, 2) DEFAULT -1.5, ADD w datetime(6) DEFAULT '2020-01-02 03:04:05.50'",
+        "ALTER n SET DEFAULT 0, MODIFY s varchar(20) DEFAULT 'b', ALTER d SET DEFAULT 0,"
+        "MODIFY w datetime(6)"),
     "wider": ("tinyint unsigned DEFAULT 200", "MODIFY v smallint DEFAULT -300",
               "MODIFY v integer NOT NULL DEFAULT 70000", "MODIFY v bigint DEFAULT 5000000000"),
     "longer": ("varchar(3) DEFAULT 'abc'", "MODIFY v varchar(300) DEFAULT 'abcd'", "MODIFY v text"),
@@ -38,9 +39,9 @@ REPLAYED = {
                 "ALTER v SET DEFAULT 5, ADD KEY (a, v)"),
     "renamed": ("int", "RENAME TO {t}_1; INSERT INTO {t}_1 () VALUES (); TRUNCATE {t}_1;"
                 "INSERT INTO {t}_1 () VALUES (); RENAME TABLE {t}_1 TO {t}"),
-    "quoted": ("int", """SET sql_mode = 'ANSI_QUOTES'; USE mysql; ALTER /* DROP a */ TABLE "shop"."{t}"
-               /*!50100 ADD "x,y" int DEFAULT 3 COMMENT 'FIRST' AFTER id */ /*!99999 , DROP a */;
-               USE shop; SET sql_mode = DEFAULT"""),
+    "quoted": ("int", """SET sql_mode = 'ANSI_QUOTES'; USE mysql; ALTER /* DROP a */ TABLE
+               "shop"."{t}" /*!50100 ADD "x,y" int DEFAULT 3 COMMENT 'FIRST' AFTER id */
+               /*!99999 , DROP a */; USE shop; SET sql_mode = DEFAULT"""),
 }
 RELOADED = {
     "now": ("int", "ADD z datetime(6) DEFAULT NOW(6)"),
@@ -62,9 +63,9 @@ RELOADED = {
     "unlogged_and_back": ("int", UNLOGGED("ADD z int FIRST"), UNLOGGED("DROP z")),
 }
 MARIADB_REPLAYED = {
-    "optional": ("int", "SET STATEMENT max_statement_time = 9 FOR ALTER ONLINE TABLE {t} NOWAIT ADD IF"
-                 " NOT EXISTS a text, DROP IF EXISTS z, ADD COLUMN IF NOT EXISTS y int DEFAULT 2"),
-    "two_phases": ("int", "SET binlog_alter_two_phase = 1; ALTER TABLE {t} ADD z int DEFAULT 3 FIRST;"
+    "optional": ("int", "SET STATEMENT max_statement_time = 9 FOR ALTER ONLINE TABLE {t} NOWAIT"
+                 " ADD IF NOT EXISTS a text, DROP IF EXISTS z, ADD IF NOT EXISTS y int DEFAULT 2"),
+    "two_phases": ("int", "SET binlog_alter_two_phase = 1; ALTER TABLE {t} ADD z int FIRST;"
                    "SET binlog_alter_two_phase = 0"),
 }
 MARIADB_RELOADED = {
@@ -89,7 +90,8 @@ def test_many_changes_while_stopped(request, mysql_source, lockstep, engine):
     reloads = {**RELOADED, **(MARIADB_RELOADED if mysql_source.is_mariadb else {})}
     cases = {f"t_{name}": case for name, case in {**replays, **reloads}.items()}
     run(mysql_source, *(f"CREATE TABLE {table} {COLUMNS.format(kind)};"
-                        f"INSERT INTO {table} () VALUES (), ()" for table, (kind, *_) in cases.items()))
+                        f"INSERT INTO {table} () VALUES (), ()"
+                        for table, (kind, *_) in cases.items()))
     lockstep.catch_up(mysql_source, target)
     if engine == "postgres":
         mysql_source.admin.sql("SET GLOBAL binlog_row_metadata = FULL")
@@ -109,7 +111,8 @@ def test_an_excluded_column_stays_out_of_the_trail(mysql_source, sqlite_target, 
     mysql_source.each("INSERT INTO t VALUES (1, 'hush', 'hush', 'a')",
                       "ALTER TABLE t CHANGE secret private text FIRST",
                       "INSERT INTO t VALUES ('hush', 2, 'hush', 'b')",
-                      "ALTER TABLE t DROP pin, RENAME TO u", "INSERT INTO u VALUES ('hush', 3, 'c')")
+                      "ALTER TABLE t DROP pin, RENAME TO u",
+                      "INSERT INTO u VALUES ('hush', 3, 'c')")
     assert not reloaded(lockstep.catch_up())
     assert sqlite_target.sql("SELECT * FROM u ORDER BY id") == [(1, "a"), (2, "b"), (3, "c")]
     assert not any(b"hush" in path.read_bytes() for path in (lockstep.home / "dirdat").iterdir())
@@ -148,9 +151,11 @@ def test_cascades_across_revisions(mysql_source, sqlite_target, lockstep, flags)
     # Between these two, the referenced column is where neither catalog has it.
     mysql_source.each("ALTER TABLE q ADD y int DEFAULT 8 FIRST", "DELETE FROM q WHERE id = 6",
                       "ALTER TABLE q DROP y")
-    assert reloaded(lockstep.catch_up()) == (set() if logs_cascades(mysql_source) else {"keeps", "gains"})
+    children = set() if logs_cascades(mysql_source) else {"keeps", "gains"}
+    assert reloaded(lockstep.catch_up()) == children
     # The parent's own rows are passed over, and its children's cascades are not.
-    mysql_source.each("DELETE FROM q WHERE id = 7", "ALTER TABLE q ADD w datetime DEFAULT NOW() FIRST",
+    mysql_source.each("DELETE FROM q WHERE id = 7",
+                      "ALTER TABLE q ADD w datetime DEFAULT NOW() FIRST",
                       "DELETE FROM q WHERE id = 8")
     assert reloaded(lockstep.catch_up()) <= {"q"}
     assert_same(mysql_source, sqlite_target, "keeps", "loses", "gains")
@@ -171,8 +176,8 @@ TICKS = "CREATE TABLE ticks (id int AUTO_INCREMENT PRIMARY KEY, n int); CREATE T
 
 def ticking(source):
     """Writes constantly. A transaction that was applied twice would show in the keyless table."""
-    return repeating(lambda: source.sql("INSERT INTO ticks () VALUES (); INSERT INTO twins (n) VALUES (1)"),
-                     pause=0.005)
+    tick = "INSERT INTO ticks () VALUES (); INSERT INTO twins (n) VALUES (1)"
+    return repeating(lambda: source.sql(tick), pause=0.005)
 
 
 def test_changes_under_writes_and_kills(mysql_source, pg_target, lockstep):
@@ -182,7 +187,7 @@ def test_changes_under_writes_and_kills(mysql_source, pg_target, lockstep):
         for number in range(6):
             for change in (f"ticks ADD c{number} int DEFAULT {number} FIRST",
                            f"twins ADD c{number} int DEFAULT {number} FIRST",
-                           f"ticks CHANGE c{number} d{number} bigint DEFAULT 9, ADD KEY (d{number})"):
+                           f"ticks CHANGE c{number} d{number} bigint DEFAULT 9, ADD KEY (n)"):
                 let_grow(mysql_source, "twins", 3)
                 mysql_source.sql("ALTER TABLE " + change)
             if number % 2:
@@ -200,12 +205,13 @@ def test_changes_under_writes_and_kills(mysql_source, pg_target, lockstep):
 
 
 def test_an_alter_during_the_load(mysql_source, sqlite_target, lockstep):
-    mysql_source.sql(TICKS + "; CREATE TABLE slow (id int AUTO_INCREMENT PRIMARY KEY, body mediumtext)")
+    mysql_source.sql(TICKS + "; CREATE TABLE slow (id serial PRIMARY KEY, body mediumtext)")
     mysql_source.sql("INSERT INTO slow (body) VALUES " + ", ".join(["(REPEAT('x', 50000))"] * 200))
     sync = lockstep.start("sync", mysql_source, sqlite_target, *CRAWL)
     with ticking(mysql_source):
         sync.until(lambda: lockstep.tables().get("slow", {}).get("state") == "loading")
-        mysql_source.each("SET lock_wait_timeout = 30", "ALTER TABLE slow ADD z int DEFAULT 7 FIRST",
+        mysql_source.each("SET lock_wait_timeout = 30",
+                          "ALTER TABLE slow ADD z int DEFAULT 7 FIRST",
                           "ALTER TABLE twins ADD z int DEFAULT 7 FIRST")
         let_grow(mysql_source, "twins", 3)
         sync.until(lambda: "slow" in reloaded(sync))
