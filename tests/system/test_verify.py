@@ -153,6 +153,16 @@ def test_two_databases_at_rest_are_mended(lockstep, any_source, any_target):
     assert target.own_tables() == []
 
 
+def test_keyless_rows_that_differ_in_a_last_digit_are_not_twins(lockstep, source, mysql_target):
+    kept, gone = (", ".join(f"({n}, -1.234567890123456{digit}e-100)" for n in range(20))
+                  for digit in (7, 9))
+    source.sql(f"CREATE TABLE t (n int, x float8); INSERT INTO t VALUES {kept}")
+    mysql_target.sql(f"CREATE TABLE t (n int, x double); INSERT INTO t VALUES {kept}, {gone}")
+    [table] = lockstep("verify", source, mysql_target, "--repair", "--json").json["tables"]
+    assert list(table["repair"].values()) == [0, 20, 0, None]
+    assert_same(source, mysql_target)
+
+
 def test_a_repair_follows_the_rules_for_bad_values(lockstep, sqlite_source, pg_target):
     sqlite_source.each("CREATE TABLE t (id INTEGER PRIMARY KEY, n INT)",
                        "INSERT INTO t VALUES (1, 'one'), (2, 2)")

@@ -33,7 +33,7 @@ static char *field_expression(const Field *field)
     static const char *const forms[] = {
         [FORM_NUMBER] = "%s + 0",
         [FORM_BITS] = "%s + 0",
-        [FORM_FLOAT] = "%s * 1e0",
+        [FORM_FLOAT] = "JSON_ARRAY(%s * 1e0)", /* elsewhere MySQL prints only 22 characters */
         [FORM_BYTES] = "CAST(%s AS BINARY)",
         [FORM_TEXT] = "CAST(CONVERT(%s USING utf8mb4) AS BINARY)",
         [FORM_OTHER] = "CAST(%s AS CHAR)",
@@ -92,8 +92,8 @@ static GStrv print_floats(MyTarget *target, const Layout *layout, ChangeSet set,
             Value value = set.changes[row]->before[i];
             if (layout->fields[i].form != FORM_FLOAT || value.state != VALUE_SET)
                 continue;
-            my_append_value(g_string_append_c(list, ','), &layout->fields[i], value);
-            g_string_append(list, "*1e0");
+            my_append_value(g_string_append(list, ",JSON_ARRAY("), &layout->fields[i], value);
+            g_string_append(list, "*1e0)");
         }
     }
     if (!list->len)
@@ -237,7 +237,7 @@ static size_t slice_length(const MyTarget *target, const Layout *layout, ChangeS
 {
     enum {
         HASH_COST = 68,
-        FIELD_COST = 40 /* a float's digits, or a decimal's padding */
+        FIELD_COST = 48 /* a float's digits, or a decimal's padding */
     };
     size_t count = 0, budget = MIN(SCAN_BYTES, target->my->max_packet / 2);
     for (size_t cost = 0; count < set.count && cost < budget; count++) {
