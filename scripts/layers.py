@@ -10,7 +10,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
 # What each layer may include beside its own folder: folders, or single headers.
 MODEL = ["base", "model"]
-DRIVERS = ["drivers/driver.h", "drivers/csv", "drivers/export"]  # the file formats serve all
+DRIVERS = ["drivers/driver.h", "drivers/stage.h", "drivers/csv", "drivers/export"]
 ENGINE = [*MODEL, "trail", "plan", *DRIVERS]
 MAY_USE: dict[str, list[str]] = {
     "base": [],

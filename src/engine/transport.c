@@ -42,7 +42,7 @@ static Export *read_remembered(const Job *origin)
 /* Adds to the set of routes those that cascades tie to them, which must share their cut. */
 static void add_tied(Job *job, GHashTable *routes)
 {
-    g_autofree bool *late = g_new(bool, job->routes->len + 1);
+    g_autofree bool *late = g_new0(bool, job->routes->len + 1);
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
         late[i] = route->late;

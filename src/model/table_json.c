@@ -1,5 +1,7 @@
 #include "model/table_json.h"
 
+#include "model/text_json.h"
+
 typedef enum {
     AS_TEXT,
     AS_FLAG,
@@ -101,41 +103,6 @@ static const Member table_members[] = {
     MEMBER(Table, partial, AS_FLAG),   {0},
 };
 
-/* A name that is not UTF-8, as SQLite allows, goes as {"base64": ...}. So do values. */
-static json_t *bytes_to_json(const char *data, size_t size)
-{
-    if (g_utf8_validate_len(data, size, NULL))
-        return json_stringn(data ?: "", size);
-    g_autofree char *encoded = g_base64_encode((const guchar *)data, size);
-    return json_pack("{ss}", "base64", encoded);
-}
-
-/* NUL-terminated; NULL if `json` is neither form. */
-static char *bytes_from_json(const json_t *json, size_t *size)
-{
-    const char *encoded = json_string_value(json_object_get(json, "base64"));
-    char *data = g_strdup(encoded ?: json_string_value(json));
-    *size = json_string_length(json);
-    if (encoded && strlen(encoded) > 1)
-        g_base64_decode_inplace(data, size)[*size] = '\0';
-    return data;
-}
-
-static const char *text_from_json(const json_t *json)
-{
-    size_t size;
-    g_autofree char *text = bytes_from_json(json, &size);
-    return intern(text);
-}
-
-static json_t *texts_to_json(const char *const *texts, size_t count)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, bytes_to_json(texts[i], strlen(texts[i])));
-    return array;
-}
-
 static json_t *ints_to_json(const int *numbers, size_t count)
 {
     json_t *array = count ? json_array() : NULL;
@@ -151,7 +118,7 @@ static json_t *member_to_json(const void *field, Form form)
     const GArray *numbers = pointer;
     switch (form) {
     case AS_TEXT:
-        return pointer ? bytes_to_json(pointer, strlen(pointer)) : NULL;
+        return pointer ? text_to_json(pointer) : NULL;
     case AS_FLAG:
         return *(const bool *)field ? json_true() : NULL;
     case AS_INT32:

@@ -252,8 +252,8 @@ static bool read_as(ValueKind kind, bool single, Value text, Arena *arena, Value
     case KIND_INSTANT:
         if (ends_with(text, ZONE ERA)) {
             char *copy = arena_copy(arena, text.data, text.size);
-            memmove(copy + text.size - strlen(ZONE ERA), copy + text.size - strlen(ERA),
-                    strlen(ERA));
+            size_t era = sizeof ERA - 1;
+            memcpy(copy + text.size - strlen(ZONE ERA), text.data + text.size - era, era);
             *value = value_of(copy, text.size - strlen(ZONE));
         } else if (ends_with(text, ZONE)) {
             value->size -= strlen(ZONE);
