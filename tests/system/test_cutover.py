@@ -145,6 +145,9 @@ def test_every_sequence_is_set_and_one_that_moves_is_a_write(items, pg_target, l
     items.sql("""CREATE SEQUENCE loose; CREATE SEQUENCE down INCREMENT -5; CREATE SEQUENCE unused;
         CREATE SEQUENCE ring MAXVALUE 3 CYCLE; SELECT setval('ring', 3);
         CREATE SCHEMA sales; CREATE TABLE sales.t (id int PRIMARY KEY DEFAULT nextval('loose'))""")
+    items.admin.sql("""CREATE ROLE keeper ROLE app; CREATE TABLE kept (id serial);
+                       ALTER TABLE kept OWNER TO keeper""")
+    pg_target.admin.sql("CREATE ROLE keeper")  # lockstep may not make it an owner.
     lockstep.follow(items, pg_target)
     clerk = hire_clerk(pg_target)
     hire_clerk(items)

@@ -11,10 +11,11 @@
 #define CANNOT_BE_CARRIED                                                                          \
     "insufficient_privilege OR undefined_object OR undefined_function OR undefined_table"          \
     " OR undefined_column OR invalid_schema_name OR object_not_in_prerequisite_state"
-/* Also a privilege or a label provider that the target does not know. */
+/* Also a privilege or a label provider that the target does not know, or the owner of a sequence
+ * whose table has kept another. */
 #define EXTRA_CANNOT_BE_CARRIED                                                                    \
     "syntax_error_or_access_rule_violation OR invalid_grantor OR invalid_parameter_value"          \
-    " OR invalid_schema_name"
+    " OR invalid_schema_name OR feature_not_supported"
 
 void pg_append_literal(GString *sql, const char *text)
 {
