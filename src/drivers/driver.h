@@ -299,9 +299,11 @@ typedef struct {
                  GPtrArray *statements, GPtrArray *not_carried, GError **error);
     /* With `again`, the statement may have run already, though no later one has. */
     bool (*run)(Connection *target, const char *statement, bool again, GError **error);
-    /* Lets the target's types hold what their namesakes do on a source with the same driver. May
-     * be NULL. */
-    bool (*widen_types)(Connection *source, Connection *target, GError **error);
+    /* Lets the target's types hold what their namesakes do on a source with the same driver. `own`
+     * is an array of the Tables that lockstep made and follows; a type that only others use is left
+     * alone. May be NULL. */
+    bool (*widen_types)(Connection *source, Connection *target, const GPtrArray *own,
+                        GError **error);
 } AlterOps;
 
 /* Changes of one kind to one table, which may be applied in any order. When there are several,

@@ -174,7 +174,7 @@ static bool rename_or_make_way(Session *session, const Subject *subject, GError 
     const char *stem =
         holder->retired && strlen(name) <= SHORT_NAME ? name : session->job->pipeline;
     const char *aside =
-        spell("%s_%s_%u", stem, holder->retired ? "retired" : "renaming", holder->number);
+        spell("%s_%s_%u", stem, holder->retired ? "dropped" : "renaming", holder->number);
     return rename_table(session, holder, schema, aside, error);
 }
 
@@ -329,13 +329,18 @@ static bool check_columns(Session *session, GError **error)
 bool alter_types(const Job *job, Connection *target, GError **error)
 {
     const AlterOps *ops = job->target_driver->alter;
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
     bool creates = false;
-    for (unsigned i = 0; i < job->routes->len; i++)
-        creates |= ((const Route *)job->routes->pdata[i])->create;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        creates |= route->create;
+        if (route->create && route->existing)
+            g_ptr_array_add(own, route->existing);
+    }
     if (!creates || job->source_driver != job->target_driver || !ops->widen_types)
         return true;
     g_autoptr(Connection) source = job_open_source(job, target->stop, error);
-    return source && ops->widen_types(source, target, error);
+    return source && ops->widen_types(source, target, own, error);
 }
 
 bool alter_begin(Job *job, Connection *target, GError **error)

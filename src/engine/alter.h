@@ -20,5 +20,6 @@ bool alter_begin(Job *job, Connection *target, GError **error);
  * the source has changed again. */
 bool alter_finish(Job *job, Stop *stop, GError **error);
 /* Lets the target's types take the labels and values that the source's now do. alter_begin does so
- * for the tables that it alters; it must also come before late tables are loaded. */
+ * for the tables that it alters; it must also come before late tables are loaded. The routes'
+ * `existing` must be set. */
 bool alter_types(const Job *job, Connection *target, GError **error);

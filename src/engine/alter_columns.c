@@ -64,9 +64,8 @@ bool column_changes_type(const Subject *subject, const char *name)
     return new &&type_differs(old, new) && !(old->enum_name && new->enum_name);
 }
 
-/* Whether the target can keep an expression, as renames there make it the new one. */
-static bool keeps_expression(const Session *session, const Subject *subject, const char *old,
-                             const char *new)
+bool keeps_expression(const Session *session, const Subject *subject, const char *old,
+                      const char *new)
 {
     Lexeme a = lexeme_first(old ?: "", session->syntax),
            b = lexeme_first(new ?: "", session->syntax);

@@ -112,7 +112,8 @@ static void list_parents(const Session *session, const Subject *subject, GArray 
             !g_ptr_array_find(subject->table->parents, parent->table, NULL))
             lacks_add(lacks, subject, PIECE_LINK, NULL,
                       spell("its place under %s", parent->table->label),
-                      {ALTER_ATTACH, subject->table, .parent = parent->table, .sql = whole->bound});
+                      {ALTER_ATTACH, subject->table, .parent = parent->table, .sql = whole->bound,
+                       .said = spell("attached to %s", parent->table->label)});
     }
 }
 
@@ -168,6 +169,23 @@ static void spread_in_families(const Session *session)
     }
 }
 
+/* Warns of each thing once in a run. */
+static void note_lost(const Session *session, const char *description)
+{
+    Job *job = session->job->root ?: session->job;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+    if (g_hash_table_add(job->not_carried, g_strdup(description)))
+        log_warning("not carried: %s", description);
+}
+
+static bool tells_of(const char *description, const Table *table)
+{
+    for (const char *at = description; (at = strstr(at, table->label)); at++)
+        if (at > description && at[-1] == ' ' && strchr(" .,:", at[strlen(table->label)]))
+            return true;
+    return false;
+}
+
 /* The script is of the source as it is now, so that must be what the routes describe. */
 static bool read_script(Session *session, GError **error)
 {
@@ -178,18 +196,12 @@ static bool read_script(Session *session, GError **error)
     if (session->native && !watch_check(session->job, session->source, error))
         return false;
     const GPtrArray *all = session->script->not_carried;
-    g_autoptr(GPtrArray) relevant = g_ptr_array_new();
-    for (unsigned i = 0; i < all->len; i++) {
-        for (unsigned j = 0; j < session->subjects->len; j++) {
-            const Subject *subject = session->subjects->pdata[j];
-            if (subject->unsettled && strstr(all->pdata[i], subject->route->whole->label)) {
-                log_warning("not carried: %s", (char *)all->pdata[i]);
-                g_ptr_array_add(relevant, all->pdata[i]);
-                break;
-            }
-        }
+    for (unsigned i = 0; i < session->subjects->len; i++) {
+        const Subject *subject = session->subjects->pdata[i];
+        for (unsigned j = 0; subject->unsettled && j < all->len; j++)
+            if (tells_of(all->pdata[j], subject->route->whole))
+                note_lost(session, all->pdata[j]);
     }
-    job_note_not_carried(session->job, relevant);
     return true;
 }
 
@@ -241,10 +253,10 @@ static bool make(Session *session, const Lack *lacks, unsigned count, bool links
     if (!target->driver->sql->commit(target, COMMIT_DURABLE, error))
         return false;
     for (unsigned i = 0; i < not_carried->len; i++)
-        log_warning("not carried: %s", (char *)not_carried->pdata[i]);
-    job_note_not_carried(session->job, not_carried);
+        note_lost(session, not_carried->pdata[i]);
     for (const Lack *lack = lacks; lack < lacks + count; lack++)
-        log_info("%s: added %s", lack->subject->table->label, lack->what);
+        log_info("%s: %s", lack->subject->table->label,
+                 lack->alteration.said ?: spell("added %s", lack->what));
     return true;
 }
 
@@ -268,11 +280,8 @@ static bool make_or_list(Session *session, const Lack *lacks, unsigned count, bo
     g_autoptr(Connection) source = job_open_source(session->job, session->target->stop, error);
     if (!source || !watch_check(session->job, source, error))
         return false;
-    g_autoptr(GPtrArray) one = strings_new();
-    strings_add(one, "%s on %s (%.*s)", lacks->what, lacks->subject->table->label,
-                (int)strcspn(cause->message, "\n"), cause->message);
-    log_warning("not carried: %s", (char *)one->pdata[0]);
-    job_note_not_carried(session->job, one);
+    note_lost(session, spell("%s on %s (%.*s)", lacks->what, lacks->subject->table->label,
+                             (int)strcspn(cause->message, "\n"), cause->message));
     return true;
 }
 
@@ -283,11 +292,15 @@ static bool run_round(Session *session, Round round, GError **error)
         list_lacks(session, session->subjects->pdata[i], round, lacks);
     for (unsigned i = lacks->len; i-- > 0;) {
         const Lack *lack = &g_array_index(lacks, Lack, i);
-        if (!lack->alteration.table && !read_script(session, error))
+        if (lack->alteration.table)
+            continue;
+        if (!read_script(session, error))
             return false;
-        if (!lack->alteration.table &&
-            !session_piece(session, lack->kind, lack->subject->route, lack->name))
-            g_array_remove_index(lacks, i); /* the script lists it as not carried */
+        if (session_piece(session, lack->kind, lack->subject->route, lack->name))
+            continue;
+        if (!lack->subject->unsettled) /* or else read_script has told of it */
+            note_lost(session, spell("%s on %s", lack->what, lack->subject->route->whole->label));
+        g_array_remove_index(lacks, i);
     }
     const Lack *all = (const Lack *)(void *)lacks->data;
     bool links = round == ROUND_PARENT_INDEXES;

@@ -198,17 +198,16 @@ static bool is_touched(const Session *session, const Subject *subject, const cha
            revision->after->columns[revision_follow(revision, name)].name != name;
 }
 
+/* MariaDB names a column's own check after it. */
 static bool keeps_check(const Session *session, const Subject *subject, const Check *old)
 {
-    const Table *before = subject->revision->before;
-    const Check *new = find_named(subject->revision->after->checks, old->name);
-    if (!new || new->text != old->text || (new->unenforced && !old->unenforced))
-        return false;
-    for (unsigned i = 0; i < before->column_count; i++)
-        if (sql_mentions(old->text, session->syntax, before->columns[i].name) &&
-            is_touched(session, subject, before->columns[i].name))
-            return false;
-    return true;
+    const Table *after = subject->revision->after;
+    int column = session->native ? revision_follow(subject->revision, old->name) : -1;
+    const Check *new = find_named(after->checks, old->name);
+    if (!new &&column >= 0 && session->ops->rigid)
+        new = find_named(after->checks, after->columns[column].name);
+    return new && (!new->unenforced || old->unenforced) &&
+           keeps_expression(session, subject, old->text, new->text);
 }
 
 static void drop_check(const Subject *subject, const Check *made, GArray *alterations)

@@ -93,7 +93,10 @@ bool revision_keeps_names(const Revision *revision, const GPtrArray *before,
                           const GPtrArray *after);
 /* Whether the target's column with that old name is dropped, if only to be made again. */
 bool column_goes(const Session *session, const Subject *subject, const char *name);
-/* Whether it stays, with another type. */
+/* Whether the target can keep an expression, as renames there make it the new one. */
+bool keeps_expression(const Session *session, const Subject *subject, const char *old,
+                      const char *new);
+/* Whether a column stays, with another type. */
 bool column_changes_type(const Subject *subject, const char *name);
 /* ERROR_FAILED if the table is not what its revision starts from. */
 bool plan_columns(Session *session, const Subject *subject, GArray *alterations, GError **error);

@@ -172,6 +172,19 @@ static bool append_action(MyConnection *my, GString *sql, const Alteration *alte
     return true;
 }
 
+/* On MariaDB a column's own check goes only when the column is defined again without it. */
+static void drop_own_check(const MyConnection *my, const Alteration *alteration,
+                           GPtrArray *statements)
+{
+    const Table *table = alteration->table;
+    int position = my->mariadb ? table_find_column(table, alteration->name) : -1;
+    if (position < 0 || table->columns[position].generated)
+        return;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    my_append_definition(sql, &table->columns[position], NULL);
+    strings_add(statements, "ALTER TABLE %s MODIFY %s", my_quote_name(table->name), sql->str);
+}
+
 static bool shares_statement(const Alteration *alteration)
 {
     return alteration->kind == alteration[-1].kind &&
@@ -183,6 +196,8 @@ static bool make(Connection *target, const Alteration *alterations, size_t count
 {
     for (size_t i = 0; i < count; i++) {
         const Alteration *alteration = &alterations[i];
+        if (alteration->kind == ALTER_DROP_CHECK)
+            drop_own_check(my_of(target), alteration, statements);
         if (alteration->kind == ALTER_DROP_VIEW) {
             strings_add(statements, "DROP VIEW IF EXISTS %s", my_quote_name(alteration->name));
         } else if (alteration->kind == ALTER_ADD_COLUMN) {

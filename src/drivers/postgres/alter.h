@@ -12,4 +12,4 @@ bool pg_run_without_views(PgConnection *pg, const char *table, const char *colum
 
 /* Adds those of the labels that the enum type lacks, each after the one before it. */
 bool pg_add_labels(PgConnection *pg, const char *type, const char *const *labels, GError **error);
-bool pg_widen_types(Connection *source, Connection *target, GError **error);
+bool pg_widen_types(Connection *source, Connection *target, const GPtrArray *own, GError **error);

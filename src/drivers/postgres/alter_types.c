@@ -17,14 +17,26 @@ static const char DOMAINS[] =
     " array_agg(pg_get_expr(conbin, 0)) || t.typnotnull::text FROM pg_constraint"
     " WHERE contypid = t.oid AND contype = 'c')), '{}')" OWN_TYPES " AND t.typtype = 'd'";
 
+/* `uses` has each type within a table's columns, and whether that table is one of $2. A type is
+ * `theirs` if only other tables use it. */
+#define WITH_USES                                                                                  \
+    "WITH RECURSIVE uses(id, own) AS (SELECT atttypid, c.oid = ANY ($2::oid[]) FROM pg_attribute"  \
+    "  JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace"            \
+    "  WHERE relkind = 'r' AND atttypid >= 16384 AND " PG_USER_SCHEMA                              \
+    " UNION SELECT part, own FROM uses JOIN pg_type t ON t.oid = id, LATERAL (SELECT typelem"      \
+    "  UNION ALL SELECT typbasetype UNION ALL SELECT atttypid FROM pg_attribute"                   \
+    "  WHERE attrelid = typrelid) p(part) WHERE part >= 16384),"                                   \
+    " theirs AS (SELECT id FROM uses GROUP BY id HAVING NOT bool_or(own))"
+
 /* The statements that drop the conditions which $1 lacks. */
 static const char LOOSEN_DOMAINS[] =
-    "SELECT format('ALTER DOMAIN %s DROP CONSTRAINT %I', key, conname)"
-    " FROM jsonb_each($1) JOIN pg_constraint ON contypid = to_regtype(key)"
-    " WHERE contype = 'c' AND NOT value ? pg_get_expr(conbin, 0)"
-    " UNION ALL SELECT format('ALTER DOMAIN %s DROP NOT NULL', key)"
-    " FROM jsonb_each($1) JOIN pg_type ON oid = to_regtype(key) WHERE typnotnull AND value ? "
-    "'false'";
+    WITH_USES ", domains AS (SELECT key, value, oid AS id, typnotnull FROM jsonb_each($1)"
+              "  JOIN pg_type ON oid = to_regtype(key) WHERE oid NOT IN (TABLE theirs))"
+              "SELECT format('ALTER DOMAIN %s DROP CONSTRAINT %I', key, conname)"
+              " FROM domains JOIN pg_constraint ON contypid = id"
+              " WHERE contype = 'c' AND NOT value ? pg_get_expr(conbin, 0)"
+              " UNION ALL SELECT format('ALTER DOMAIN %s DROP NOT NULL', key)"
+              " FROM domains WHERE typnotnull AND value ? 'false'";
 
 #define ATTRIBUTES_OF(relation)                                                                    \
     "(SELECT attname, format_type(atttypid, atttypmod), row_number() OVER (ORDER BY attnum)"       \
@@ -36,10 +48,12 @@ static const char COMPOSITES[] =
     " LATERAL " ATTRIBUTES_OF("c.oid") " a(name, type, place)";
 
 /* The statements that give composite types the attributes in $1. An attribute counts as renamed if
- * each list has a name of its own, in the same place and with the same type. */
-static const char MATCH_COMPOSITES[] =
-    "WITH wanted AS (SELECT w.*, typrelid FROM jsonb_to_recordset($1)"
-    "  w(owner text, name name, type text, place int) JOIN pg_type ON oid = to_regtype(owner)),"
+ * each list has a name of its own, in the same place and with the same type. None is
+ * dropped from under another table. */
+static const char MATCH_COMPOSITES[] = WITH_USES
+    ", wanted AS (SELECT w.*, typrelid FROM jsonb_to_recordset($1)"
+    "  w(owner text, name name, type text, place int) JOIN pg_type ON oid = to_regtype(owner)"
+    "  WHERE oid NOT IN (TABLE theirs)),"
     " had AS (SELECT * FROM (SELECT DISTINCT owner, typrelid FROM wanted) o,"
     "  LATERAL " ATTRIBUTES_OF(
         "typrelid") " a(name, type, place))"
@@ -51,7 +65,9 @@ static const char MATCH_COMPOSITES[] =
                     "FROM had)) w"
                     " FULL JOIN (SELECT * FROM had WHERE (owner, name) NOT IN (SELECT owner, name "
                     "FROM wanted)) h"
-                    " USING (owner, place, type) ORDER BY place";
+                    " USING (owner, place, type) WHERE w.name IS NOT NULL"
+                    "  OR to_regtype(owner) NOT IN (SELECT id FROM uses WHERE NOT own) ORDER BY "
+                    "place";
 
 bool pg_add_labels(PgConnection *pg, const char *type, const char *const *labels, GError **error)
 {
@@ -73,6 +89,16 @@ bool pg_add_labels(PgConnection *pg, const char *type, const char *const *labels
     return present != NULL;
 }
 
+/* No table may need a type that lockstep cannot alter, and one that does says so itself. */
+static bool bear(GError **cause, const char *what, GError **error)
+{
+    if (!error_is(*cause, ERROR_FAILED))
+        return error_pass(error, cause);
+    log_warning("not carried: %s: %.*s", what, (int)strcspn((*cause)->message, "\n"),
+                (*cause)->message);
+    return true;
+}
+
 static bool widen_enums(PgConnection *source, PgConnection *target, GError **error)
 {
     g_autoptr(PGresult) found = pg_query(source, ENUMS, NULL, error);
@@ -82,7 +108,9 @@ static bool widen_enums(PgConnection *source, PgConnection *target, GError **err
         for (; end < PQntuples(found) && g_str_equal(PQgetvalue(found, end, 0), type); end++)
             g_ptr_array_add(labels, PQgetvalue(found, end, 1));
         g_ptr_array_add(labels, NULL);
-        if (!pg_add_labels(target, type, (const char *const *)labels->pdata, error))
+        g_autoptr(GError) cause = NULL;
+        if (!pg_add_labels(target, type, (const char *const *)labels->pdata, &cause) &&
+            !bear(&cause, type, error))
             return false;
     }
     return found != NULL;
@@ -90,24 +118,27 @@ static bool widen_enums(PgConnection *source, PgConnection *target, GError **err
 
 /* Runs on the target the statements that `plan` makes of what `survey` finds on the source. */
 static bool follow(PgConnection *source, PgConnection *target, const char *survey, const char *plan,
-                   GError **error)
+                   const char *own, GError **error)
 {
     g_autoptr(PGresult) found = pg_query(source, survey, NULL, error);
     g_autoptr(PGresult) statements =
-        found ? pg_query(target, plan, PG_PARAMETERS(PQgetvalue(found, 0, 0)), error) : NULL;
+        found ? pg_query(target, plan, PG_PARAMETERS(PQgetvalue(found, 0, 0), own), error) : NULL;
     for (int row = 0; row < PQntuples(statements); row++) {
         const char *sql = PQgetvalue(statements, row, 0);
-        if (!pg_run(target, error, "%s", sql))
+        g_autoptr(GError) cause = NULL;
+        if (pg_run(target, &cause, "%s", sql))
+            log_info("ran %s", sql);
+        else if (!bear(&cause, sql, error))
             return false;
-        log_info("ran %s", sql);
     }
     return statements != NULL;
 }
 
-bool pg_widen_types(Connection *source, Connection *target, GError **error)
+bool pg_widen_types(Connection *source, Connection *target, const GPtrArray *own, GError **error)
 {
+    g_autofree char *ids = pg_table_ids(own);
     PgConnection *from = pg_of(source), *to = pg_of(target);
-    return (widen_enums(from, to, error) && follow(from, to, DOMAINS, LOOSEN_DOMAINS, error) &&
-            follow(from, to, COMPOSITES, MATCH_COMPOSITES, error)) ||
+    return (widen_enums(from, to, error) && follow(from, to, DOMAINS, LOOSEN_DOMAINS, ids, error) &&
+            follow(from, to, COMPOSITES, MATCH_COMPOSITES, ids, error)) ||
            error_context(error, "cannot alter the target's types");
 }
