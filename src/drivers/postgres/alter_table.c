@@ -43,12 +43,22 @@ static const char *type_sql(const Column *column)
                              : column->type;
 }
 
+/* A number as people write it, so that the catalog shows it as the source's does. */
+static const char *constant_sql(const Column *column)
+{
+    bool number =
+        column->kind == KIND_INTEGER || column->kind == KIND_FLOAT || column->kind == KIND_DECIMAL;
+    return number && g_regex_match_simple("^-?\\d+(\\.\\d+)?\\z", column->default_text, 0, 0)
+               ? column->default_text
+               : literal(column->default_text);
+}
+
 static const char *default_action(const Alteration *alteration)
 {
     const Column *column = &alteration->column;
     const char *value = alteration->value                          ? alteration->value
                         : column->default_kind == DEFAULT_NONE     ? NULL
-                        : column->default_kind == DEFAULT_CONSTANT ? literal(column->default_text)
+                        : column->default_kind == DEFAULT_CONSTANT ? constant_sql(column)
                                                                    : column->default_text;
     return value ? spell("SET DEFAULT %s", value) : "DROP DEFAULT";
 }
