@@ -57,6 +57,10 @@ layer(service service engine PkgConfig::SQLITE)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(lockstep ${cli_sources})
 target_link_libraries(lockstep PRIVATE service)
+# The names in `programs`, in src/cli/main.c.
+foreach(name csv_exp)
+  file(CREATE_LINK lockstep ${CMAKE_BINARY_DIR}/${name} SYMBOLIC)
+endforeach()
 
 # tests/unit/LAYER/NAME.c becomes the test program unit_LAYER_NAME, linked to that layer.
 enable_testing()

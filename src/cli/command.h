@@ -53,6 +53,9 @@ typedef struct {
     unsigned endpoints;    /* a bit for each number of them that it takes */
     unsigned path_at;      /* which of them, from 1, is a file or a folder instead; 0: none */
     unsigned flags;        /* FlagGroup */
+    /* It reads its own options, from `words`, which begin with its name, and prints its own help.
+     */
+    bool own_options;
     const char *summary, *description, *example;
     /* It sets the error if, and only if, it returns EXIT_FAILED. */
     ExitStatus (*run)(const Invocation *invocation, GError **error);
@@ -64,6 +67,7 @@ typedef struct {
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
     cutover_command, teardown_command, ddl_command, export_command, import_command;
+extern const Command csv_exp_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */

@@ -8,9 +8,18 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &check_command,   &sync_command,      &copy_command,   &wait_command,         &status_command,
-    &verify_command,  &add_table_command, &reload_command, &remove_table_command, &skip_command,
-    &cutover_command, &teardown_command,  &ddl_command,    &export_command,       &import_command,
+    &check_command,        &sync_command,   &copy_command,      &wait_command,
+    &status_command,       &verify_command, &add_table_command, &reload_command,
+    &remove_table_command, &skip_command,   &cutover_command,   &teardown_command,
+    &ddl_command,          &export_command, &import_command,    &csv_exp_command,
+};
+
+/* The other names that the program runs under. CMakeLists.txt makes a link for each. */
+static const struct {
+    const char *name;
+    const Command *command;
+} programs[] = {
+    {"csv_exp", &csv_exp_command},
 };
 
 static sem_t signalled;
@@ -110,10 +119,36 @@ static bool take_arguments(const Command *command, const GPtrArray *words, Invoc
             parse_endpoint(words->pdata[2], "target", &invocation->target, error));
 }
 
+/* The command line as if `lockstep` had been run. */
+static GPtrArray *spell_out(int argc, char **argv)
+{
+    GPtrArray *line = g_ptr_array_new();
+    g_autofree char *program = g_path_get_basename(argv[0]);
+    g_ptr_array_add(line, argv[0]);
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
+        if (strcmp(program, programs[i].name) == 0)
+            g_ptr_array_add(line, (char *)programs[i].command->name);
+    for (int i = 1; i <= argc; i++)
+        g_ptr_array_add(line, argv[i]);
+    return line;
+}
+
+/* How many words there are up to a command with options of its own, or 0. */
+static int find_own_options(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i += g_str_equal(argv[i], "--home") ? 2 : 1) {
+        const Command *command = find_command(argv[i], NULL);
+        if (command)
+            return command->own_options ? i + 1 : 0;
+    }
+    return 0;
+}
+
 static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError **error)
 {
+    int own = find_own_options(argc, argv);
     g_autoptr(GPtrArray) used = g_ptr_array_new();
-    g_autoptr(GPtrArray) words = flags_parse(argc, argv, invocation, used, error);
+    g_autoptr(GPtrArray) words = flags_parse(own ?: argc, argv, invocation, used, error);
     if (!words)
         return EXIT_FAILED;
     if (words->len && strcmp(words->pdata[0], "help") == 0) {
@@ -129,6 +164,13 @@ static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError
         return invocation->help ? EXIT_DONE : EXIT_USAGE;
     }
     const Command *command = find_command(words->pdata[0], error);
+    if (command && own) {
+        invocation->words = g_memdup2(argv + own - 1, (argc - own + 2) * sizeof *argv);
+        if (!flags_check(command, used, error))
+            return EXIT_FAILED;
+        invocation->stop = stop_on_signals();
+        return command->run(invocation, error);
+    }
     if (command && invocation->help) {
         print_help(command);
         return EXIT_DONE;
@@ -145,7 +187,8 @@ int main(int argc, char **argv)
     log_set_handler(output_log);
     Invocation invocation = {0};
     g_autoptr(GError) error = NULL;
-    ExitStatus status = dispatch(argc, argv, &invocation, &error);
+    g_autoptr(GPtrArray) line = spell_out(argc, argv);
+    ExitStatus status = dispatch((int)line->len - 1, (char **)line->pdata, &invocation, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&error, "cannot write the output");
         status = EXIT_FAILED;

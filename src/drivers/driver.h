@@ -117,6 +117,8 @@ typedef struct {
     GHashTable *values; /* a set of their texts, in ASCII */
 } Lookup;
 
+#define NOT_A_QUERY "the SQL must be one query that only reads, such as a SELECT"
+
 /* A part of a table. Its bounds mean something only to the driver that split it. */
 typedef struct {
     uint64_t start, end;   /* all zero: the whole table */
@@ -147,6 +149,11 @@ typedef struct {
      * equal rows. Equal rows may yet hash differently, as on unlike servers. May be NULL. */
     bool (*sum)(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
                 GError **error);
+
+    /* Gives the sink the result of a user's query, in a read-only transaction of its own, on a
+     * connection that serves nothing else afterwards. It sets `shape` before the first row. */
+    bool (*select)(Connection *connection, const char *sql, Table **shape, RowSink *sink,
+                   GError **error);
 
     /* A snapshot with a cut need not lock its tables for as long as it lasts, since a table can be
      * loaded under a later one. Then `hold` comes before each `read`, and sets `held` unless the

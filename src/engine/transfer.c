@@ -18,9 +18,9 @@ typedef struct {
     struct Worker *workers; /* the first has the leader for its source */
     unsigned worker_count;
     Csn cut;
-    Connection *files;    /* reads the stored tables, for all workers */
-    bool reads_snapshot;  /* some table is not stored */
-    ExportWriter *writer; /* takes the rows in place of a target */
+    Connection *files;   /* reads the stored tables, for all workers */
+    bool reads_snapshot; /* some table is not stored */
+    Outlet *outlet;      /* takes the rows in place of a target */
 
     GMutex lock;
     GCond changed;
@@ -162,9 +162,11 @@ static bool read_chunk(Worker *worker, const Task *task, GError **error)
 
 static bool export_chunk(Worker *worker, const Task *task, GError **error)
 {
-    worker->output = export_sink_new(worker->transfer->writer, task->table->route->whole);
+    Outlet *outlet = worker->transfer->outlet;
+    worker->output = outlet->open(outlet, task->table->route, error);
     worker->sink = (RowSink){pass_rows, NULL};
-    if (!export_sink_end(worker->output, read_chunk(worker, task, error), error))
+    if (!worker->output || !outlet->close(worker->output, read_chunk(worker, task, error), error) ||
+        !load_log_commit(&task->table->coerced, worker->transfer->job, error))
         return false;
     if (finish_chunk(worker->transfer, task->table))
         task->table->progress->state = TABLE_EXPORTED;
@@ -183,7 +185,7 @@ static bool copy_chunk(Worker *worker, const Task *task, bool *table_done, GErro
     bool whole = table->chunk_count == 1;
     worker->table = table;
     table->progress->state = TABLE_LOADING;
-    if (worker->transfer->writer)
+    if (worker->transfer->outlet)
         return export_chunk(worker, task, error);
     if (route->beside && route->create && job->target_driver->single_writer) {
         worker->output = NULL;
@@ -291,7 +293,7 @@ static gpointer work(gpointer data)
     for (Task *task; !error && !stop_triggered(worker->stop) && (task = next_task(transfer));
          g_free(task))
         if (!run_task(worker, task, &error))
-            error_context(&error, "%s %s", transfer->writer ? "exporting" : "loading",
+            error_context(&error, "%s %s", transfer->outlet ? "exporting" : "loading",
                           task->table->route->whole->label);
     if (!error)
         stop_check(transfer->stop, &error);
@@ -345,7 +347,7 @@ static bool connect_workers(Transfer *transfer, GError **error)
         worker->stop = stop_new(transfer->stop);
         if (worker->source)
             worker->source->stop = worker->stop;
-        if (!transfer->writer && !(worker->target = job_open_target(job, worker->stop, error)))
+        if (!transfer->outlet && !(worker->target = job_open_target(job, worker->stop, error)))
             return false;
         if (i && transfer->reads_snapshot &&
             (!(worker->source = job_open_source(job, worker->stop, error)) ||
@@ -409,14 +411,36 @@ bool transfer_run(Job *job, Connection *leader, Csn cut, const Export *files, co
     return run_workers(&transfer, leader, jobs, error);
 }
 
+bool transfer_out(Job *job, const GPtrArray *routes, Connection *leader, Outlet *outlet,
+                  GError **error)
+{
+    Transfer transfer = {
+        .job = job, .stop = leader->stop, .reads_snapshot = true, .outlet = outlet};
+    g_autoptr(GPtrArray) tables = transfer_list_work(routes, NULL, NULL, NULL);
+    for (unsigned i = 0; outlet->adapts && i < tables->len; i++) {
+        TableWork *table = tables->pdata[i];
+        table->adapter = adapter_new(job->source_driver, job->target_driver, table->route->source,
+                                     table->route->target);
+    }
+    unsigned jobs = count_readers(leader);
+    transfer.copies_left = transfer_queue_tasks(job, leader, NULL, tables, NULL,
+                                                outlet->splits ? jobs : 1, &transfer.tasks);
+    return run_workers(&transfer, leader, jobs, error);
+}
+
+typedef struct {
+    Outlet outlet;
+    ExportWriter *writer;
+} ExportOutlet;
+
+static RowSink *open_export(Outlet *outlet, const Route *route, GError **error G_GNUC_UNUSED)
+{
+    return export_sink_new(((ExportOutlet *)outlet)->writer, route->whole);
+}
+
 bool transfer_export(Job *job, const GPtrArray *routes, Connection *leader, ExportWriter *writer,
                      bool splits, GError **error)
 {
-    Transfer transfer = {
-        .job = job, .stop = leader->stop, .reads_snapshot = true, .writer = writer};
-    g_autoptr(GPtrArray) tables = transfer_list_work(routes, NULL, NULL, NULL);
-    unsigned jobs = count_readers(leader);
-    transfer.copies_left =
-        transfer_queue_tasks(job, leader, NULL, tables, NULL, splits ? jobs : 1, &transfer.tasks);
-    return run_workers(&transfer, leader, jobs, error);
+    ExportOutlet files = {{open_export, export_sink_end, .splits = splits}, writer};
+    return transfer_out(job, routes, leader, &files.outlet, error);
 }

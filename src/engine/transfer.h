@@ -17,3 +17,16 @@ bool transfer_run(Job *job, Connection *leader, Csn cut, const Export *files, co
  * chunks, each into files of its own. */
 bool transfer_export(Job *job, const GPtrArray *routes, Connection *leader, ExportWriter *writer,
                      bool splits, GError **error);
+
+/* Where rows go in place of a target. Several threads may use it. */
+typedef struct Outlet Outlet;
+struct Outlet {
+    RowSink *(*open)(Outlet *outlet, const Route *route, GError **error);
+    /* Frees the sink. With `whole` it first completes its work, and returns true if it could. */
+    bool (*close)(RowSink *sink, bool whole, GError **error);
+    bool splits; /* a table may be read in chunks, each into a sink of its own */
+    bool adapts; /* rows come as each route's `target` would hold them */
+};
+/* As transfer_export, into any outlet. */
+bool transfer_out(Job *job, const GPtrArray *routes, Connection *leader, Outlet *outlet,
+                  GError **error);

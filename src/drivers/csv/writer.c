@@ -135,6 +135,19 @@ static void append_single(GString *out, float number)
     g_string_append(out, text);
 }
 
+static bool is_bits(const Column *column)
+{
+    return g_strcmp0(column->native.base, "bit") == 0;
+}
+
+/* LOAD DATA would store the characters of a BIT's digits. */
+static void append_bits(GString *out, ValueKind kind, Value value)
+{
+    g_autofree char *digits = kind == KIND_DECIMAL ? g_strndup(value.data, value.size) : NULL;
+    bytes_put_be(out, digits ? g_ascii_strtoull(digits, NULL, 10) : (uint64_t)value_integer(value),
+                 NUMBER_SIZE);
+}
+
 /* A loader's column may be wider than a single, so loaders get its exact value. */
 static void append_value(const Writer *writer, const Column *column, Value value)
 {
@@ -150,7 +163,10 @@ static void append_value(const Writer *writer, const Column *column, Value value
     else if (style->tags_misfits && column->may_misfit && kind_is_text(kind) &&
              (tagged_kind(value) || starts_with(value, PLAIN_TAG)))
         g_string_append(text, PLAIN_TAG);
-    if (kind == KIND_INSTANT && !mysql && !text->len && !ends_with(value, "infinity")) {
+    if (mysql && (kind == KIND_INTEGER || kind == KIND_DECIMAL) && is_bits(column)) {
+        append_bits(text, kind, value);
+        kind = KIND_BYTES;
+    } else if (kind == KIND_INSTANT && !mysql && !text->len && !ends_with(value, "infinity")) {
         bytes_put(text, value.data, value.size);
         g_string_insert(text, (gssize)(text->len - (ends_with(value, ERA) ? strlen(ERA) : 0)),
                         ZONE);

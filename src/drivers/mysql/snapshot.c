@@ -289,6 +289,7 @@ const SnapshotOps my_snapshot_ops = {
     .split = my_snapshot_split,
     .read = my_snapshot_read,
     .sum = my_snapshot_sum,
+    .select = my_snapshot_select,
     .hold = my_snapshot_hold,
     .release = my_snapshot_release,
     .blockers = my_snapshot_blockers,

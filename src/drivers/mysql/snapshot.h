@@ -19,6 +19,14 @@ bool my_snapshot_blockers(Connection *connection, GArray *sessions, GError **err
 /* Appends the expression by which a column is read. */
 void my_append_reading(GString *sql, const Column *column);
 
+/* Gives the sink the rows of a result from mysql_use_result, and frees that. */
+bool my_read_result(MyConnection *my, MYSQL_RES *result, const Table *table, RowSink *sink,
+                    GError **error);
+
+/* select.c */
+bool my_snapshot_select(Connection *connection, const char *sql, Table **shape, RowSink *sink,
+                        GError **error);
+
 /* snapshot_sum.c */
 bool my_snapshot_sum(Connection *connection, const Table *table, Chunk chunk, BucketSum *sums,
                      GError **error);

@@ -107,8 +107,12 @@ bool my_read_where(MyConnection *my, const Table *table, const char *condition, 
     g_autoptr(GString) sql = select_statement(table, condition);
     MYSQL_RES *result =
         mysql_real_query(my->handle, sql->str, sql->len) == 0 ? mysql_use_result(my->handle) : NULL;
-    if (!result)
-        return my_fail(my, error);
+    return result ? my_read_result(my, result, table, sink, error) : my_fail(my, error);
+}
+
+bool my_read_result(MyConnection *my, MYSQL_RES *result, const Table *table, RowSink *sink,
+                    GError **error)
+{
     bool ok = stream_rows(my, result, table, sink, error);
     /* Freeing the result would first read all the rest of it. */
     if (!ok && !mysql_errno(my->handle))

@@ -55,6 +55,10 @@ extern const SnapshotOps pg_snapshot_ops;
 /* Gives the sink the rows of a COPY TO STDOUT that has begun. */
 bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *sink, GError **error);
 
+/* select.c */
+bool pg_select(Connection *connection, const char *sql, Table **shape, RowSink *sink,
+               GError **error);
+
 /* row_hash.c: appends a bigint expression. */
 void pg_append_row_hash(GString *sql, const PgConnection *pg, const Table *table, uint32_t seed);
 

@@ -247,6 +247,7 @@ const SnapshotOps pg_snapshot_ops = {
     .split = snapshot_split,
     .read = snapshot_read,
     .sum = snapshot_sum,
+    .select = pg_select,
     .hold = snapshot_hold,
     .release = snapshot_release,
     .blockers = snapshot_blockers,

@@ -1,6 +1,7 @@
 /* Reading whole tables within one read transaction. */
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
+#include "model/sql_token.h"
 
 enum {
     BATCH_BYTES = 128 * 1024,
@@ -25,6 +26,31 @@ static char *quote_literal(const char *text)
     return g_string_free(literal, FALSE);
 }
 
+static bool stream_rows(SqliteConnection *sqlite, sqlite3_stmt *statement, const Table *table,
+                        RowSink *sink, GError **error)
+{
+    size_t width = table->column_count, capacity = BATCH_VALUES / (width + 1) + 1, count = 0;
+    g_autofree Value *values = g_new(Value, capacity * width + 1);
+    g_auto(Arena) arena = {0};
+    int code;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
+        Value *row = values + count++ * width;
+        for (size_t i = 0; i < width; i++)
+            row[i] = sqlite_column_value(statement, (int)i, &table->columns[i], &arena);
+        if (count < capacity && arena.size < BATCH_BYTES)
+            continue;
+        if (!stop_check(sqlite->base.stop, error) ||
+            !sink->rows(sink, values, count, arena.size, error))
+            return false;
+        arena_reset(&arena);
+        count = 0;
+    }
+    if (code != SQLITE_DONE)
+        return sqlite_fail(sqlite, error);
+    return sqlite_check_frozen(sqlite, error) &&
+           (!count || sink->rows(sink, values, count, arena.size, error));
+}
+
 static bool read_table(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
                        GError **error)
 {
@@ -37,29 +63,26 @@ static bool read_table(Connection *connection, const Table *table, Chunk chunk, 
         lookup_append(sql, chunk.lookup, table, quote_literal);
     }
     g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql->str, error);
-    if (!statement)
-        return false;
+    return statement && stream_rows(sqlite, statement, table, sink, error);
+}
 
-    size_t width = table->column_count, capacity = BATCH_VALUES / (width + 1) + 1, count = 0;
-    g_autofree Value *values = g_new(Value, capacity * width + 1);
-    g_auto(Arena) arena = {0};
-    int code;
-    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-        Value *row = values + count++ * width;
-        for (size_t i = 0; i < width; i++)
-            row[i] = sqlite_column_value(statement, (int)i, &table->columns[i], &arena);
-        if (count < capacity && arena.size < BATCH_BYTES)
-            continue;
-        if (!stop_check(connection->stop, error) ||
-            !sink->rows(sink, values, count, arena.size, error))
-            return false;
-        arena_reset(&arena);
-        count = 0;
-    }
-    if (code != SQLITE_DONE)
+static bool select_rows(Connection *connection, const char *sql, Table **shape, RowSink *sink,
+                        GError **error)
+{
+    SqliteConnection *sqlite = sqlite_connection(connection);
+    g_autoptr(sqlite3_stmt) statement = NULL;
+    const char *rest;
+    if (sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, &rest) != SQLITE_OK)
         return sqlite_fail(sqlite, error);
-    return sqlite_check_frozen(sqlite, error) &&
-           (!count || sink->rows(sink, values, count, arena.size, error));
+    if (!sqlite3_column_count(statement) || !sqlite3_stmt_readonly(statement) ||
+        lexeme_first(rest, SYNTAX_SQLITE).kind != LEXEME_END)
+        return error_set(error, ERROR_FAILED, NOT_A_QUERY);
+    *shape = table_new(NULL, "query", sqlite3_column_count(statement));
+    for (unsigned i = 0; i < (*shape)->column_count; i++)
+        (*shape)->columns[i] = (Column){.name = intern(sqlite3_column_name(statement, (int)i)),
+                                        .kind = KIND_TEXT,
+                                        .may_misfit = true};
+    return stream_rows(sqlite, statement, *shape, sink, error);
 }
 
 /* Only a pipeline has a log. */
@@ -69,4 +92,4 @@ static bool gives_cuts(Connection *connection)
 }
 
 const SnapshotOps sqlite_snapshot_ops = {
-    .gives_cuts = gives_cuts, .begin = begin, .read = read_table};
+    .gives_cuts = gives_cuts, .begin = begin, .read = read_table, .select = select_rows};

@@ -1,0 +1,341 @@
+/* csv_exp has the command line of Dbvisit's tool of that name, whose short options and -xc are
+ * foreign to the other commands. */
+#include <getopt.h>
+
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/output.h"
+#include "engine/unload.h"
+#include "engine/watch.h"
+#include "service/login.h"
+#include "service/state.h"
+
+typedef struct {
+    int mode; /* the option that says what to export */
+    GPtrArray *schemas, *tables, *columns;
+    const char *argument; /* of -l, -f or --sql */
+    const char *login, *home, *loader, *null_as;
+    guint64 scn;
+    bool no_header, crlf, help, version;
+} Request;
+
+static const struct option options[] = {
+    {"schema", 1, NULL, 's'},
+    {"table", 1, NULL, 't'},
+    {"table-list", 1, NULL, 'l'},
+    {"sql", 1, NULL, 'Q'},
+    {"file", 1, NULL, 'f'},
+    {"exclude-column", 1, NULL, 'X'},
+    {"xc", 1, NULL, 'X'},
+    {"scn", 1, NULL, 'C'},
+    {"null-as", 1, NULL, 'N'},
+    {"array-size", 1, NULL, 'A'},
+    {"no-header", 0, NULL, 'B'},
+    {"crlf", 0, NULL, 'R'},
+    {"for", 1, NULL, 'F'},
+    {"home", 1, NULL, 'H'},
+    {"version", 0, NULL, 'V'},
+    {"help", 0, NULL, 'h'},
+    {0},
+};
+
+static const char help[] =
+    "Usage: csv_exp (-s SCHEMA... | -t TABLE... | -l FILE | --sql SQL | -f FILE) [OPTIONS] "
+    "LOGIN\n\n"
+    "Writes tables, as of one moment, to CSV files in the current folder, or the result of a\n"
+    "query to standard output. LOGIN is a database URL, or USER[/PASSWORD][@DATABASE] or /,\n"
+    "which take the rest from the home's source, or else from PostgreSQL's defaults.\n\n"
+    "Options:\n"
+    "  -s, --schema SCHEMA           each of its tables, to SCHEMA.TABLE.csv\n"
+    "  -t, --table TABLE             this table, to TABLE.csv\n"
+    "  -l, --table-list FILE         the tables that the file names, one a line\n"
+    "  --sql SQL                     this query\n"
+    "  -f, --file FILE               the query in the file; - is standard input\n"
+    "  -xc, --exclude-column COLUMN  leave out [[SCHEMA.]TABLE.]COLUMN; also --xc\n"
+    "  --scn N                       the tables as they were at that SCN\n"
+    "  --for LOADER                  postgres, mysql or standard (default: the home's target)\n"
+    "  --null-as TEXT                write this for NULL (default: nothing; \\N for mysql)\n"
+    "  --no-header                   leave out the line of column names\n"
+    "  --crlf                        end lines with CRLF\n"
+    "  --array-size N                accepted, and not needed\n"
+    "  --home DIR                    the pipeline's folder ($LOCKSTEP_HOME, ./lockstep-home or .)\n"
+    "  -h, --help                    show this help\n\n"
+    "Example:\n  csv_exp -s public --scn 4575498 --null-as '\\N' app/secret@shop\n";
+
+static bool take_mode(Request *request, int option, GError **error)
+{
+    if (request->mode && (request->mode != option || request->argument))
+        return error_set(error, ERROR_USAGE, "csv_exp takes only one of -s, -t, -l, --sql and -f");
+    request->mode = option;
+    if (option == 's' || option == 't')
+        g_ptr_array_add(option == 's' ? request->schemas : request->tables, g_strdup(optarg));
+    else
+        request->argument = optarg;
+    return true;
+}
+
+static bool take_option(Request *request, int option, GError **error)
+{
+    guint64 unused;
+    switch (option) {
+    case 1:
+        if (request->login)
+            return error_set(error, ERROR_USAGE,
+                             "csv_exp takes one login; repeat -s, -t or -xc for each name");
+        request->login = optarg;
+        return true;
+    case 'X':
+        g_ptr_array_add(request->columns, g_strdup(optarg));
+        return true;
+    case 'C':
+        return g_ascii_string_to_unsigned(optarg, 10, 1, G_MAXUINT64, &request->scn, NULL) ||
+               error_set(error, ERROR_USAGE, "--scn takes a number above 0");
+    case 'A':
+        return g_ascii_string_to_unsigned(optarg, 10, 1, G_MAXUINT64, &unused, NULL) ||
+               error_set(error, ERROR_USAGE, "--array-size takes a number above 0");
+    case 'N':
+    case 'F':
+    case 'H':
+        *(option == 'N'   ? &request->null_as
+          : option == 'F' ? &request->loader
+                          : &request->home) = optarg;
+        return true;
+    case 'B':
+    case 'R':
+        *(option == 'B' ? &request->no_header : &request->crlf) = true;
+        return true;
+    case 'h':
+    case 'V':
+        *(option == 'h' ? &request->help : &request->version) = true;
+        return true;
+    default:
+        return take_mode(request, option, error);
+    }
+}
+
+static bool read_options(char **words, Request *request, GError **error)
+{
+    int count = (int)g_strv_length(words);
+    optind = 0;
+    for (int option, at = 1;
+         (option = getopt_long_only(count, words, "-:s:t:l:f:h", options, NULL)) != -1;
+         at = optind) {
+        /* What follows these may be a password. */
+        if (option == ':' || option == '?')
+            return error_set(error, ERROR_USAGE,
+                             option == ':' ? "%.*s needs a value" : "unknown option %.*s",
+                             (int)strcspn(words[at], "=/:"), words[at]);
+        if (!take_option(request, option, error))
+            return false;
+    }
+    while (optind < count) {
+        optarg = words[optind++];
+        if (!take_option(request, 1, error))
+            return false;
+    }
+    return true;
+}
+
+static bool is_query(const Request *request)
+{
+    return request->mode == 'Q' || request->mode == 'f';
+}
+
+static bool check_request(const Request *request, GError **error)
+{
+    if (!request->mode)
+        return error_set(error, ERROR_USAGE, "csv_exp needs one of -s, -t, -l, --sql and -f");
+    if (!request->login)
+        return error_set(error, ERROR_USAGE, "csv_exp needs a URL or USER/PASSWORD@DATABASE");
+    if (is_query(request) && request->columns->len)
+        return error_set(error, ERROR_USAGE,
+                         "-xc is for tables; leave the column out of the query");
+    if (is_query(request) && request->scn) {
+        error_set(error, ERROR_USAGE, "a query cannot be run as of an SCN");
+        return error_hint(error, "export its tables with -t and --scn, or leave out --scn");
+    }
+    return true;
+}
+
+/* A file that an editor has saved, as UTF-8. */
+static char *read_text(const char *path, GError **error)
+{
+    g_autofree char *bytes = NULL;
+    g_autoptr(GError) cause = NULL;
+    gsize size;
+    if (!g_file_get_contents(g_str_equal(path, "-") ? "/dev/stdin" : path, &bytes, &size, &cause)) {
+        error_set(error, ERROR_FAILED, "%s", cause->message);
+        return NULL;
+    }
+    bool wide = g_str_has_prefix(bytes, "\xff\xfe") || g_str_has_prefix(bytes, "\xfe\xff");
+    g_autofree char *text =
+        g_convert(bytes, (gssize)size, "UTF-8", wide ? "UTF-16" : "UTF-8", NULL, &size, NULL);
+    if (text && strlen(text) == size)
+        return g_strdup(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0));
+    error_set(error, ERROR_FAILED, "%s is not text in UTF-8", path);
+    return NULL;
+}
+
+static bool read_table_list(Request *request, GError **error)
+{
+    g_autofree char *text = read_text(request->argument, error);
+    g_auto(GStrv) lines = text ? g_strsplit_set(text, "\r\n", -1) : NULL;
+    for (char **line = lines; line && *line; line++)
+        if (*g_strstrip(*line) && **line != '#')
+            g_ptr_array_add(request->tables, g_strdup(*line));
+    return text;
+}
+
+/* The home has a plan only if it has a pipeline. */
+static Home *find_home(const Request *request, GError **error)
+{
+    g_autoptr(Home) home = home_new(request->home);
+    if (!home_has_pipeline(home) && !request->home && !g_getenv("LOCKSTEP_HOME")) {
+        home_free(home);
+        home = home_new(".");
+    }
+    bool ok = home_has_pipeline(home) ? home_read_plan(home, error)
+                                      : !request->home || home_require_pipeline(home, error);
+    return ok ? g_steal_pointer(&home) : NULL;
+}
+
+/* Sets `serves` if the home's pipeline reads this very database. */
+static bool home_serves(const Home *home, const Connection *source, bool *serves, GError **error)
+{
+    g_autoptr(State) state = home->plan ? state_open(home, error) : NULL;
+    *serves = state && !g_strcmp0(source->identity, state->pipeline.source_successor
+                                                        ?: state->pipeline.source_identity);
+    return state || !home->plan;
+}
+
+static bool choose_style(const Request *request, const Home *home, Unload *unload, GError **error)
+{
+    static const char *const loaders[] = {
+        [CSV_STANDARD] = "standard", [CSV_POSTGRES] = "postgres", [CSV_MYSQL] = "mysql", NULL};
+    const Driver *target = home ? driver_for_endpoint(home->target, NULL) : NULL;
+    const char *loader = request->loader ?: target ? target->dialect : "";
+    if (request->loader && !g_strv_contains(loaders, loader))
+        return error_set(error, ERROR_USAGE, "--for takes postgres, mysql or standard");
+    unload->style = (CsvStyle){.null_as = request->null_as, .crlf = request->crlf};
+    for (CsvDialect dialect = 0; loaders[dialect]; dialect++)
+        if (g_str_equal(loader, loaders[dialect]))
+            unload->style.dialect = dialect;
+    if (target && g_str_equal(loader, target->dialect)) {
+        unload->pipeline = home->plan;
+        unload->target_driver = target;
+    }
+    if (unload->style.dialect == CSV_MYSQL && request->null_as &&
+        !g_str_equal(request->null_as, "\\N") && !g_str_equal(request->null_as, "NULL")) {
+        error_set(error, ERROR_USAGE, "LOAD DATA takes only \\N or NULL for NULL");
+        return error_hint(error, "write --null-as '\\N' in quotes, or add --for standard");
+    }
+    return csv_style_check(&unload->style, error);
+}
+
+static Connection *open_snapshot(const Request *request, Job *job, Stop *stop, GError **error)
+{
+    if (request->scn) {
+        error_set(error, ERROR_FAILED, "this source cannot be read as of an SCN");
+        return NULL;
+    }
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < job->routes->len; i++)
+        if (((Route *)job->routes->pdata[i])->source)
+            g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
+    g_autoptr(Connection) leader = job_open_source(job, stop, error);
+    if (!leader)
+        return NULL;
+    leader->readers = MIN(job->options.jobs, tables->len);
+    return leader->driver->snapshot->begin(leader, tables, NULL, error) ? g_steal_pointer(&leader)
+                                                                        : NULL;
+}
+
+static void summarise(const Job *job, unsigned files)
+{
+    uint64_t rows = 0, coerced = 0;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        rows += ((Route *)job->routes->pdata[i])->progress->rows;
+        coerced += ((Route *)job->routes->pdata[i])->progress->counts.coerced;
+    }
+    if (coerced)
+        log_warning("%s values were changed to fit the target; %s lists them",
+                    short_count(coerced).text, job->discard_path);
+    log_info("Exported %s row%s to %u file%s.", short_count(rows).text, rows == 1 ? "" : "s", files,
+             files == 1 ? "" : "s");
+}
+
+static bool export_tables(const Invocation *invocation, const Request *request, const Home *home,
+                          const Unload *unload, Connection *source, GError **error)
+{
+    g_autoptr(Job) job = job_new(source->endpoint, NULL, NULL, invocation->stop);
+    g_autofree char *discards = home ? home_file(home, HOME_DISCARDS) : NULL;
+    job->options.jobs = invocation->options.jobs;
+    job->discard_path = discards;
+    if (unload->pipeline)
+        log_info("note: writing what the target of the pipeline in %s is to hold", home->path);
+    g_autoptr(GHashTable) names = unload_choose(unload, job, source, error);
+    g_autoptr(Stop) stop = stop_new(job->stop);
+    g_autoptr(Connection) leader = names ? open_snapshot(request, job, stop, error) : NULL;
+    if (!leader || !watch_check(job, source, error))
+        return false;
+    g_autoptr(Display) display =
+        output_is_terminal(stderr) ? display_start(job, "exporting") : NULL;
+    if (!unload_tables(unload, job, names, g_steal_pointer(&leader), error))
+        return error_is(*error, ERROR_REJECTED) && unload->pipeline &&
+               error_hint(error, "those flags are the pipeline's: give them to `lockstep sync`");
+    g_clear_pointer(&display, display_stop);
+    summarise(job, g_hash_table_size(names));
+    return true;
+}
+
+static char **list_of(GPtrArray *names)
+{
+    g_ptr_array_add(names, NULL);
+    return (char **)names->pdata;
+}
+
+static bool serve(const Invocation *invocation, Request *request, GError **error)
+{
+    g_autofree char *sql = NULL;
+    if ((request->mode == 'f' && !(sql = read_text(request->argument, error))) ||
+        (request->mode == 'l' && !read_table_list(request, error)))
+        return false;
+    Unload unload = {list_of(request->schemas), list_of(request->tables), list_of(request->columns),
+                     .header = !request->no_header};
+    g_autoptr(Home) home =
+        choose_style(request, NULL, &unload, error) ? find_home(request, error) : NULL;
+    g_autoptr(Endpoint) endpoint = home ? login_resolve(request->login, home->source, error) : NULL;
+    g_autoptr(Connection) source =
+        endpoint ? connection_open(endpoint, OPEN_READ, invocation->stop, error) : NULL;
+    bool serves;
+    if (!source || !home_serves(home, source, &serves, error) ||
+        !choose_style(request, serves ? home : NULL, &unload, error))
+        return false;
+    g_autofree char *database = login_database(endpoint);
+    unload.database = database;
+    return is_query(request)
+               ? unload_query(&unload, source, sql ?: request->argument, error)
+               : export_tables(invocation, request, serves ? home : NULL, &unload, source, error);
+}
+
+static ExitStatus run(const Invocation *invocation, GError **error)
+{
+    g_autoptr(GPtrArray) schemas = strings_new(), tables = strings_new(), columns = strings_new();
+    Request request = {0, schemas, tables, columns, .home = invocation->home};
+    bool ok = read_options(invocation->words, &request, error);
+    if (ok && (request.help || request.version || invocation->help)) {
+        fputs(request.version ? "csv_exp (lockstep) " LOCKSTEP_VERSION "\n" : help, stdout);
+        return EXIT_DONE;
+    }
+    if (ok && check_request(&request, error))
+        return serve(invocation, &request, error) ? EXIT_DONE : EXIT_FAILED;
+    error_hint(error, "`csv_exp --help` lists the options");
+    return EXIT_FAILED;
+}
+
+const Command csv_exp_command = {
+    .name = "csv_exp",
+    .own_options = true,
+    .summary = "write tables or a query to CSV files for a database's own loader",
+    .run = run,
+};
