@@ -46,9 +46,9 @@ typedef struct {
     int events; /* an epoll descriptor */
 
     /* The source's schema. */
-    bool must_check, must_publish;
     gint64 check_after;
     int pause_ms;
+    bool must_check, must_publish;
     GHashTable *known, *published;
     /* A lane's failure, which stands unless a schema change explains it. */
     GError *suspects[LANE_COUNT];
@@ -56,16 +56,16 @@ typedef struct {
     Csn alarmed_at;
 
     /* The target. */
-    bool ready;          /* its lane's job is bound */
-    unsigned late_count; /* then: of its routes */
-    bool unfinished;     /* alter_finish is due */
     Csn reached;         /* it has everything up to here */
-    bool late_is_close;  /* the late lane's job is ready to join, at its `csn` or later */
-    bool untidy;         /* late_abandon is due */
-    GArray *late_routes; /* LateRoute: what that job was given */
+    GArray *late_routes; /* LateRoute: what the late lane's job was given */
     Csn applying_to;
     Csn goal; /* of --until-caught-up, once taken */
     Backoff barrier_backoff;
+    unsigned late_count; /* of the routes of its lane's job, once that is ready */
+    bool ready;          /* its lane's job is bound */
+    bool unfinished;     /* alter_finish is due */
+    bool late_is_close;  /* the late lane's job is ready to join, at its `csn` or later */
+    bool untidy;         /* late_abandon is due */
 
     /* Commands. */
     int listener;
