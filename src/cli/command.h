@@ -29,6 +29,7 @@ typedef enum {
     FLAG_FORMAT = 1 << 20,
     FLAG_TRANSPORT = 1 << 21,
     FLAG_CUTOVER = 1 << 22,
+    FLAG_SCN = 1 << 14,
 } FlagGroup;
 
 /* A parsed command line. */

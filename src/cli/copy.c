@@ -4,11 +4,14 @@
 #include "cli/output.h"
 #include "engine/load.h"
 #include "engine/preflight.h"
+#include "service/historian.h"
 
 bool copy_check_parts(const JobOptions *options, GError **error)
 {
     if (options->without_schema && options->without_data)
         return error_set(error, ERROR_USAGE, "give --schema-only or --data-only, not both");
+    if (options->without_data && options->scn)
+        return error_set(error, ERROR_USAGE, "--scn is about rows, and --schema-only copies none");
     if (options->without_schema && options->if_exists == IF_EXISTS_REPLACE)
         return error_set(error, ERROR_USAGE,
                          "--data-only cannot replace tables: use --if-exists truncate");
@@ -43,7 +46,9 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     job->discard_path = "lockstep-copy.dsc";
     gint64 start = g_get_monotonic_time();
     g_autoptr(Report) report = report_new();
-    if (preflight_run(job, report, error) && copy_load(job, report, "Copied", start, error))
+    if (preflight_run(job, report, error) &&
+        (!job->options.scn || historian_find(job, invocation->home, error)) &&
+        copy_load(job, report, "Copied", start, error))
         return EXIT_DONE;
     if (job->progress->taken_over)
         error_hint(error, "the copy is incomplete: run it again with --if-exists %s",
@@ -55,7 +60,8 @@ const Command copy_command = {
     .name = "copy",
     .arguments = "SOURCE TARGET",
     .endpoints = TAKES(2),
-    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_PARTS,
+    .flags =
+        FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_PARTS | FLAG_SCN | FLAG_HOME,
     .summary = "make one consistent copy",
     .description = "Copies the schema, the rows and the sequences as of one moment. It needs only "
                    "the\nright to read, and leaves nothing behind on the source.",

@@ -3,6 +3,7 @@
 #include "cli/display.h"
 #include "cli/output.h"
 #include "engine/preflight.h"
+#include "service/historian.h"
 
 static bool check_flags(const Invocation *invocation, GError **error)
 {
@@ -24,6 +25,9 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     gint64 start = g_get_monotonic_time();
     g_autoptr(Report) report = report_new();
     if (!export_preflight(job, report, error) || !preflight_passed(report, error))
+        return EXIT_FAILED;
+    /* Even without --scn: after a failover, the home says how the source's SCNs are counted. */
+    if (!historian_find(job, invocation->home, job->options.scn ? error : NULL) && job->options.scn)
         return EXIT_FAILED;
     for (unsigned i = 0; i < report->notes->len; i++)
         log_info("note: %s", (const char *)report->notes->pdata[i]);
@@ -50,7 +54,8 @@ const Command export_command = {
     .arguments = "SOURCE DIR",
     .endpoints = TAKES(2),
     .path_at = 2,
-    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_FORMAT,
+    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_FORMAT | FLAG_SCN |
+             FLAG_HOME,
     .summary = "write a database to files, as of one moment",
     .description =
         "Writes the schema, the rows and the sequences to a folder, for `import` into any "

@@ -35,6 +35,11 @@ static bool parse_jobs(const char *text, void *field)
     return ok;
 }
 
+static bool parse_scn(const char *text, void *field)
+{
+    return g_ascii_string_to_unsigned(text, 10, 1, CSN_NEVER - 1, field, NULL);
+}
+
 static bool parse_size(const char *text, void *field)
 {
     static const char units[] = "kmgt";
@@ -138,6 +143,8 @@ static const Flag flags[] = {
      SIZE},
     {"chunk-size", FLAG_LOAD, AT(options.chunk_size),
      "split tables into parts no smaller than this", SIZE},
+    {"scn", FLAG_SCN, AT(options.scn), "read the source as it was at this SCN", "N", parse_scn,
+     "an SCN: a whole number above 0"},
     {"format", FLAG_FORMAT, AT(format), "dump (default; compressed) or csv", "FORMAT", parse_format,
      "dump or csv"},
     {"load-via", FLAG_TRANSPORT, AT(options.load_via),

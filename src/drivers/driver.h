@@ -228,6 +228,12 @@ typedef struct {
      * the route leaves out. ERROR_SCHEMA comes before a change that none of this explains. */
     ChangeReader *(*open)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                           const LogPosition *from, GError **error);
+    /* As `open`, but it consumes nothing, may run beside capture, and leaves nothing behind. With a
+     * `pipeline`, `from` is a boundary of its trail, perhaps with a higher CSN, and the caller
+     * vouches that the tables were logged under their present definitions. Without, `from` has only
+     * a CSN, and the driver proves that or fails. NULL if the log lacks old rows. */
+    ChangeReader *(*look_back)(Connection *connection, const char *pipeline,
+                               const GPtrArray *routes, const LogPosition *from, GError **error);
     /* Whether this server can go on from `from`, the trail's end, in place of the one with that
      * identity; ERROR_GAP if not. It will then get an `epoch` of at least that CSN, and a position
      * up to its epoch is a predecessor's. NULL if a successor has its predecessor's identity. */

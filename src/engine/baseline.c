@@ -49,6 +49,37 @@ Followed *baseline_find(GHashTable *baseline, uint64_t id)
     return g_hash_table_lookup(baseline, &id);
 }
 
+static bool same_labels(const Column *a, const Column *b)
+{
+    return a->labels && b->labels ? g_strv_equal(a->labels, b->labels) : a->labels == b->labels;
+}
+
+/* A revision does not say whether it was about partitions. */
+static bool reshapes(const Revision *revision)
+{
+    const Table *before = revision->before, *after = revision->after;
+    if (!after || after->partitioned || before->label != after->label ||
+        before->partition != after->partition || before->column_count != after->column_count)
+        return true;
+    for (unsigned i = 0; i < after->column_count; i++) {
+        const Column *old = &before->columns[i], *new = &after->columns[i];
+        if (revision->origins[i].position != (int)i || old->name != new->name ||
+            old->type != new->type || !same_labels(old, new))
+            return true;
+    }
+    return false;
+}
+
+Csn followed_reshaped_at(const Followed *followed)
+{
+    Csn csn = followed->reshaped_at;
+    for (unsigned i = 0; i < followed->revisions->len; i++) {
+        const Revision *revision = followed->revisions->pdata[i];
+        csn = reshapes(revision) ? MAX(csn, revision->until) : csn;
+    }
+    return csn;
+}
+
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
     return value_hash(text ? value_of(text, strlen(text)) : NULL_VALUE, seed);

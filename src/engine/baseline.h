@@ -15,6 +15,7 @@ typedef struct {
     IfExists if_exists;
     unsigned edition;
     GPtrArray *revisions, *voided;
+    Csn reshaped_at; /* as followed_reshaped_at, for the revisions that it no longer has */
 } Followed;
 
 /* It owns its entries. */
@@ -26,6 +27,8 @@ Followed *baseline_add(GHashTable *baseline, const Followed *followed);
 Followed *baseline_add_route(GHashTable *baseline, const Route *route, const char *fingerprint,
                              unsigned number);
 Followed *baseline_find(GHashTable *baseline, uint64_t id);
+/* The CSN by which the table had its present name, columns and partitions; 0 if it always did. */
+Csn followed_reshaped_at(const Followed *followed);
 uint64_t baseline_mapping(const Route *route);
 
 /* An array of Fingerprint, by id. It borrows them. */

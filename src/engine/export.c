@@ -2,13 +2,14 @@
 
 #include "base/log.h"
 #include "engine/filter.h"
+#include "engine/past.h"
 #include "engine/preflight_columns.h"
+#include "engine/snapshot.h"
 #include "engine/transfer.h"
 #include "engine/watch.h"
 
 enum {
     FILE_BYTES = 64 << 20, /* of rows, so that an import can share out a large table */
-    ATTEMPTS = 5,
     NAMES_SHOWN = 10,
 };
 
@@ -131,55 +132,15 @@ bool export_write(Job *job, const GPtrArray *routes, Connection *leader, Export 
            export_writer_commit(writer, error);
 }
 
-/* A snapshot with a cut has not locked its tables. */
-static bool hold_all(Connection *leader, const GPtrArray *tables, GError **error)
-{
-    const SnapshotOps *ops = leader->driver->snapshot;
-    for (unsigned i = 0; ops->hold && i < tables->len; i++) {
-        const Table *table = tables->pdata[i];
-        bool held;
-        if (!ops->hold(leader, table, &held, error))
-            return false;
-        if (!held)
-            return error_set(error, ERROR_RETRY, "the application has locked or rewritten table %s",
-                             table->label);
-    }
-    return true;
-}
-
-static Connection *open_snapshot(const Job *job, Stop *stop, Csn *cut, GError **error)
-{
-    g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    for (unsigned i = 0; i < job->routes->len; i++)
-        if (((Route *)job->routes->pdata[i])->source)
-            g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
-    g_autoptr(Connection) leader = job_open_source(job, stop, error);
-    if (!leader)
-        return NULL;
-    const SnapshotOps *ops = leader->driver->snapshot;
-    leader->readers = job->options.jobs;
-    if (cut && ops->gives_cuts && !ops->gives_cuts(leader)) {
-        error_set(error, ERROR_FAILED, "the source keeps no log of all changes that can be read");
-        return NULL;
-    }
-    return ops->begin(leader, tables, cut, error) && (!cut || hold_all(leader, tables, error))
-               ? g_steal_pointer(&leader)
-               : NULL;
-}
-
 /* With a cut if the source will give one. */
 static Connection *open_best_snapshot(const Job *job, Stop *stop, Csn *cut, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    for (int attempt = 0; attempt < ATTEMPTS && (!cause || error_is(cause, ERROR_RETRY));
-         attempt++) {
-        g_clear_error(&cause);
-        Connection *leader = open_snapshot(job, stop, cut, &cause);
-        if (leader)
-            return leader;
-    }
+    Connection *leader = snapshot_open(job, stop, cut, &cause);
+    if (leader)
+        return leader;
     *cut = 0;
-    Connection *leader = stop_check(stop, error) ? open_snapshot(job, stop, NULL, error) : NULL;
+    leader = stop_check(stop, error) ? snapshot_open(job, stop, NULL, error) : NULL;
     if (leader)
         log_info("note: the export is consistent, but has no SCN: %.*s",
                  (int)strcspn(cause->message, "\n"), cause->message);
@@ -196,7 +157,9 @@ bool export_run(Job *job, const char *folder, ExportFormat format, Csn *cut, GEr
         return error_hint(error, "choose another folder, or add --if-exists replace");
     }
     g_autoptr(Stop) stop = stop_new(job->stop);
-    g_autoptr(Connection) leader = open_best_snapshot(job, stop, cut, error);
+    *cut = job->options.scn;
+    g_autoptr(Connection) leader =
+        *cut ? past_open(job, stop, error) : open_best_snapshot(job, stop, cut, error);
     g_autoptr(Export) export =
         leader ? export_plan(job, job->routes, leader, *cut, folder, format, true, error) : NULL;
     g_autoptr(Connection) now = export ? job_open_source(job, stop, error) : NULL;

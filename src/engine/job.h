@@ -30,12 +30,15 @@ typedef struct {
     bool recovers;       /* the tables of a new baseline all come late */
     bool parks_triggers; /* the target's will be gone before anything is applied */
     bool ordered;        /* apply row by row, never folding */
+    Csn scn;             /* read the source as of this; 0: now */
     LoadVia load_via;
     const char *dump_dir;
     /* Set by whoever starts the job. */
     const char *trail, *export_record; /* a pipeline's, in its home */
     const struct Export *import;       /* of `import`, whose `pipeline` is only for the ledger */
 } JobOptions;
+
+typedef struct Past Past; /* in past.h */
 
 typedef struct Job {
     /* Borrowed, and set by whoever starts the job. */
@@ -73,6 +76,9 @@ typedef struct Job {
     bool bypasses_triggers;
     Catalog *target_catalog;
     GPtrArray *replacing; /* as in Report */
+
+    struct Job *historian; /* owned: a pipeline on the same source, whose trail may hold its past */
+    Past *past;            /* owned: what is undone in the rows of the snapshot being read */
 } Job;
 
 /* True if changes will follow its load. */

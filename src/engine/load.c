@@ -7,6 +7,7 @@
 #include "engine/cascade.h"
 #include "engine/import.h"
 #include "engine/late.h"
+#include "engine/past.h"
 #include "engine/schema.h"
 #include "engine/transfer.h"
 #include "engine/transport.h"
@@ -19,6 +20,7 @@ typedef struct {
     void *data;
     Stop *stop;
     Connection *target;
+    Connection *leader; /* of a copy as of an SCN, until its tables are loaded */
     Ledger *ledger;
     Script *script;
     Export *files;           /* that a pipeline loads some of its tables from */
@@ -39,6 +41,7 @@ static void load_clear(Load *load)
         g_ptr_array_unref(load->other_routes);
     }
     connection_close(load->target);
+    connection_close(load->leader);
     ledger_free(load->ledger);
     g_clear_pointer(&load->script, script_free);
     export_free(load->files);
@@ -92,6 +95,8 @@ static bool load_open(Load *load, Job *job, Stop *stop, GError **error)
     load->job = job;
     load->origin = load->origin ?: job;
     load->stop = stop_new(stop);
+    if (job->options.scn && !(load->leader = past_open(job, load->stop, error)))
+        return false;
     if (!(load->target = job_open_target(job, load->stop, error)))
         return false;
     load->target->sees_staged = load->make_script;
@@ -200,7 +205,8 @@ static bool load_tables(Load *load, Position start, GError **error)
     Job *job = load->job;
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
-    g_autoptr(Connection) leader = open_snapshot(load, &cut, error);
+    g_autoptr(Connection) leader =
+        g_steal_pointer(&load->leader) ?: open_snapshot(load, &cut, error);
     if (!leader ||
         !(load->script = load->make_script ? load->make_script(leader, load->data, error)
                                            : schema_script(job, leader, load->target,

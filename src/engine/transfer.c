@@ -2,6 +2,7 @@
 
 #include "drivers/stage.h"
 #include "engine/filter.h"
+#include "engine/past.h"
 #include "engine/schema.h"
 #include "engine/transfer_tasks.h"
 
@@ -121,7 +122,7 @@ static bool pass_native(RowSink *sink, const char *data, size_t count, size_t by
 static bool can_pass_through(const Job *job, const Route *route)
 {
     if (job->source_driver != job->target_driver || !job->source_driver->native_bulk ||
-        route->source->filter)
+        route->source->filter || past_touches(job->past, route))
         return false;
     for (unsigned i = 0; i < route->source->column_count; i++)
         if (route->source->columns[i].native.base != route->target->columns[i].native.base)
@@ -145,7 +146,7 @@ static bool record_cut(const Worker *worker, TableWork *table, GError **error)
         return false;
     return !transfer->job->pipeline ||
            ledger_record_cut(worker->target, transfer->job->pipeline, table->route->number,
-                             table->stored ? table->stored->cut : transfer->cut,
+                             table->stored ? table->stored->cut : past_scn(transfer->job->past, table->route) ?: transfer->cut,
                              table->progress->rows, error);
 }
 
@@ -154,10 +155,12 @@ static bool read_chunk(Worker *worker, const Task *task, GError **error)
 {
     const ExportTable *stored = task->table->stored;
     const Table *table = task->table->route->source;
-    Connection *source = stored ? worker->transfer->files : worker->source;
-    return (stored && stored->table->filter == table->filter
-                ? source->driver->snapshot->read
-                : filter_read)(source, table, task->chunk, &worker->sink, error);
+    Connection *files = worker->transfer->files;
+    if (!stored)
+        return past_read(worker->transfer->job->past, worker->source, task->table->route,
+                         task->chunk, task->table->chunk_count, &worker->sink, error);
+    return (stored->table->filter == table->filter ? files->driver->snapshot->read : filter_read)(
+        files, table, task->chunk, &worker->sink, error);
 }
 
 static bool export_chunk(Worker *worker, const Task *task, GError **error)

@@ -50,12 +50,16 @@ static int compare(const void *first, const void *second)
     return (a->row > b->row) - (a->row < b->row);
 }
 
+/* /tmp is often held in memory. */
+const char *scratch_folder(void)
+{
+    const char *folder = g_getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}
+
 bool scratch_file_create(int *fd, char **path, GError **error)
 {
-    /* /tmp is often held in memory. */
-    const char *folder = g_getenv("TMPDIR");
-    *path =
-        g_build_filename(folder && *folder ? folder : "/var/tmp", "lockstep-verify-XXXXXX", NULL);
+    *path = g_build_filename(scratch_folder(), "lockstep-XXXXXX", NULL);
     *fd = g_mkstemp_full(*path, O_RDWR | O_CLOEXEC, 0600);
     return (*fd >= 0 && unlink(*path) == 0) || error_set_errno(error, "cannot create %s", *path);
 }

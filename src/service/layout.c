@@ -16,16 +16,21 @@ char *layout_format(const Job *job)
 {
     g_autoptr(Catalog) routed = catalog_new();
     routed->dialect = job->catalog->dialect;
-    json_t *revisions = json_array();
+    json_t *revisions = json_array(), *reshaped = json_array();
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         g_ptr_array_add(routed->tables, table_ref(route->whole));
         append_revisions(revisions, route, true);
         append_revisions(revisions, route, false);
+        const Followed *followed = baseline_find(job->baseline, route->whole->id);
+        if (followed->reshaped_at)
+            json_array_append_new(reshaped, json_pack("{sI sI}", "table", (json_int_t)followed->id,
+                                                      "at", (json_int_t)followed->reshaped_at));
     }
     g_autoptr(json_t) json =
-        json_pack("{so so* so}", "catalog", catalog_to_json(routed), "excluded",
-                  job->excluded ? catalog_to_json(job->excluded) : NULL, "revisions", revisions);
+        json_pack("{so so* so so}", "catalog", catalog_to_json(routed), "excluded",
+                  job->excluded ? catalog_to_json(job->excluded) : NULL, "revisions", revisions,
+                  "reshaped", reshaped);
     return json_dumps(json, JSON_COMPACT);
 }
 
@@ -41,6 +46,12 @@ bool layout_parse(const char *text, Job *job, GError **error)
         return false;
     size_t index;
     const json_t *entry;
+    json_array_foreach (json_object_get(json, "reshaped"), index, entry) {
+        Followed *followed =
+            baseline_find(job->baseline, json_integer_value(json_object_get(entry, "table")));
+        if (followed)
+            followed->reshaped_at = json_integer_value(json_object_get(entry, "at"));
+    }
     json_array_foreach (json_object_get(json, "revisions"), index, entry) {
         Followed *followed =
             baseline_find(job->baseline, json_integer_value(json_object_get(entry, "table")));

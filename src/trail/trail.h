@@ -45,6 +45,9 @@ ChangeReader *trail_reader_open(const char *prefix, const Stop *stop, GError **e
 
 /* Where that file begins, or the oldest if it is gone. */
 bool trail_start(const char *prefix, uint32_t file, Position *start, GError **error);
+/* The start of the last file that begins at or before that CSN, or failing one of the oldest, as an
+ * EVENT_IDLE with its token in `arena`. */
+bool trail_find(const char *prefix, Csn csn, Arena *arena, Event *start, GError **error);
 /* Removes the files numbered below `file`, oldest first, but never the newest. */
 bool trail_purge(const char *prefix, uint32_t file, GError **error);
 /* Removes the whole trail. */

@@ -150,6 +150,7 @@ const SourceOps my_source_ops = {
     .teardown = teardown,
     .list = list,
     .open = source_stream_open,
+    .look_back = source_look_back,
     .succeeds = source_succeeds,
     .barrier = barrier,
     .status = log_status,

@@ -47,8 +47,16 @@ bool source_succeeds(Connection *connection, const char *predecessor, const LogP
 /* source_stream.c */
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
+/* The same, for a caller that may not be one that `applies` cascades. */
+ChangeReader *source_stream_start(Connection *connection, const char *pipeline,
+                                  const GPtrArray *routes, const LogPosition *from, bool applies,
+                                  GError **error);
 /* The CSN that this process's reader of the pipeline has made durable, or 0. */
 Csn source_stream_confirmed(const char *pipeline);
+
+/* source_past.c */
+ChangeReader *source_look_back(Connection *connection, const char *pipeline,
+                               const GPtrArray *routes, const LogPosition *from, GError **error);
 
 /* source_trace.c */
 bool source_trace(Connection *connection, const char *pipeline, const Present *present,

@@ -110,17 +110,21 @@ static bool read_clock(Stream *stream, MyConnection *my, GError **error)
 
 /* What was saved holds where reading starts. Keys that have come since are looked at now. */
 static bool prepare_schema(MyConnection *my, BinlogSchema *schema, Csn after, Value spelt,
-                           GError **error)
+                           bool applies, GError **error)
 {
     schema->known_at = my->base.known_at;
     binlog_schema_seek(schema, after + 1);
     spellings_restore(schema, spelt);
     binlog_schema_seek(schema, CSN_NEVER);
-    return source_scan_spellings(my, schema, error) && source_load_charsets(my, schema, error);
+    for (unsigned i = 0; !applies && i < schema->spellings->len; i++)
+        ((Spelling *)schema->spellings->pdata[i])->matters = 0;
+    return (!applies || source_scan_spellings(my, schema, error)) &&
+           source_load_charsets(my, schema, error);
 }
 
-ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
-                                 const GPtrArray *routes, const LogPosition *from, GError **error)
+ChangeReader *source_stream_start(Connection *connection, const char *pipeline,
+                                  const GPtrArray *routes, const LogPosition *from, bool applies,
+                                  GError **error)
 {
     MyConnection *my = my_of(connection);
     Stream *stream = g_new0(Stream, 1);
@@ -134,7 +138,7 @@ ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
     if (!binlog_token_read(from->token, &spelt, &place, error) ||
         !(stream->catalog = my_catalog_read(connection, error)) ||
         !(stream->schema = source_schema_new(my, stream->catalog, routes, error)) ||
-        !prepare_schema(my, stream->schema, from->csn, spelt, error) ||
+        !prepare_schema(my, stream->schema, from->csn, spelt, applies, error) ||
         !read_clock(stream, my, error) ||
         !(stream->dump = source_open_dump(my, pipeline, from->csn, &place, &by_gtid, error)) ||
         !stream_confirm(reader, from, error))
@@ -147,4 +151,10 @@ ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
     if (from->csn <= place.epoch)
         stream->start.csn = 0; /* its token is the old server's */
     return g_steal_pointer(&reader);
+}
+
+ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
+                                 const GPtrArray *routes, const LogPosition *from, GError **error)
+{
+    return source_stream_start(connection, pipeline, routes, from, true, error);
 }

@@ -79,6 +79,8 @@ void pg_report_table_checks(const PGresult *result, const PgTableCheck *checks, 
 const char *pg_accepts(const Column *source, const Column *target);
 
 /* publication.c */
+/* An SQL literal: the pattern of a pipeline's publication and slot. */
+#define PG_OWN_NAME "'^lockstep_[0-9a-f]+$'"
 /* Appends to a GArray of uint32_t the tables that are REPLICA IDENTITY FULL only for some
  * pipeline's sake, and to `identities` the letter that pg_class.relreplident had for each. */
 bool pg_borrowed_identities(PgConnection *pg, GArray *ids, GString *identities, GError **error);
@@ -122,6 +124,8 @@ bool pg_identify_system(PgConnection *replication, SlotState *state, GError **er
 /* Fills in all, and proves that the slot can continue from that position without a gap. */
 bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeline, Lsn from,
                     SlotState *state, GError **error);
+/* Where the server's present timeline, `current`, began; 0 for the first. */
+bool pg_last_fork(PgConnection *replication, uint32_t current, Lsn *fork, GError **error);
 bool pg_barrier(Connection *connection, Csn *csn, GError **error);
 bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
 /* An SQL condition: the server would take lockstep for a synchronous standby. */
@@ -133,6 +137,17 @@ bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *stat
 /* stream.c */
 ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const GPtrArray *routes,
                              const LogPosition *from, GError **error);
+/* The same for any slot, over a replication session that it takes. It borrows the names. */
+ChangeReader *pg_stream_over(PgConnection *replication, const char *slot, const char *publication,
+                             const GPtrArray *routes, const LogPosition *from, Csn known_at,
+                             GError **error);
+
+/* past.c */
+/* What pg_look_back needs to know: read before a slot is made, and logged after. */
+char *pg_describe_start(PgConnection *pg, const char *pipeline, GError **error);
+bool pg_mark_start(PgConnection *pg, const char *description, GError **error);
+ChangeReader *pg_look_back(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                           const LogPosition *from, GError **error);
 
 /* fingerprint.c */
 bool pg_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,

@@ -92,6 +92,7 @@ static const SourceOps source_ops = {
     .teardown = pg_teardown,
     .list = pg_list_pipelines,
     .open = pg_stream_open,
+    .look_back = pg_look_back,
     .barrier = pg_barrier,
     .status = pg_log_status,
     .fingerprints = pg_fingerprints,

@@ -85,7 +85,7 @@ static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
         " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY
         ", wal_status = 'lost', restart_lsn, %s"
         " FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()",
-        pg->version >= PG_FAILOVER_VERSION ? "failover" : "NULL", literal);
+        pg->version >= PG_FAILOVER_VERSION ? "failover OR temporary" : "NULL", literal);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
     if (!result)
         return NULL;
@@ -105,7 +105,7 @@ static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
     return NULL;
 }
 
-/* Where the server's history left `timeline`; 0 if it never was on it. */
+/* Where the server's history left `timeline`, or with 0 the last one; 0 if it never was on it. */
 static bool find_fork(PgConnection *replication, uint32_t current, uint32_t timeline, Lsn *fork,
                       GError **error)
 {
@@ -115,10 +115,18 @@ static bool find_fork(PgConnection *replication, uint32_t current, uint32_t time
     g_autofree char *sql = g_strdup_printf("TIMELINE_HISTORY %u", current);
     g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
     g_auto(GStrv) lines = g_strsplit(result ? PQgetvalue(result, 0, 1) : "", "\n", -1);
-    for (char **line = lines, *rest; *line; line++)
-        if (g_ascii_strtoull(*line, &rest, 10) == timeline)
+    for (char **line = lines, *rest; *line; line++) {
+        uint64_t left = g_ascii_strtoull(*line, &rest, 10);
+        if (left && (left == timeline || !timeline))
             *fork = parse_lsn(rest);
+    }
     return result != NULL;
+}
+
+bool pg_last_fork(PgConnection *replication, uint32_t current, Lsn *fork, GError **error)
+{
+    *fork = 0;
+    return current == 1 || find_fork(replication, current, 0, fork, error);
 }
 
 bool pg_identify_system(PgConnection *replication, SlotState *state, GError **error)

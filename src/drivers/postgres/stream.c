@@ -22,7 +22,7 @@ typedef enum {
 typedef struct {
     ChangeReader reader;
     PgConnection *pg;
-    const char *slot;
+    const char *slot, *publication;
     PgOutput *decoder;
     Mode mode;
     Window window;
@@ -92,7 +92,7 @@ static bool check_warnings(Stream *stream, GError **error)
 static bool start_reading(Stream *stream, SlotState *state, GError **error)
 {
     PgConnection *pg = stream->pg;
-    g_autofree char *publication = pg_quote_literal(pg_quote_name(stream->slot));
+    g_autofree char *publication = pg_quote_literal(pg_quote_name(stream->publication));
     g_autofree char *options = g_strdup_printf(
         "ARRAY['proto_version', '1', 'publication_names', %s, 'messages', 'true']", publication);
     g_autoptr(GError) cause = NULL;
@@ -243,26 +243,33 @@ static void stream_free(ChangeReader *reader)
     g_free(stream);
 }
 
-ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const GPtrArray *routes,
-                             const LogPosition *from, GError **error)
+ChangeReader *pg_stream_over(PgConnection *replication, const char *slot, const char *publication,
+                             const GPtrArray *routes, const LogPosition *from, Csn known_at,
+                             GError **error)
 {
-    PgConnection *pg = pg_connect_replication(pg_of(connection), error);
-    if (!pg)
-        return NULL;
     Stream *stream = g_new0(Stream, 1);
-    stream->pg = pg;
-    stream->slot = pipeline;
+    stream->pg = replication;
+    stream->slot = slot;
+    stream->publication = publication;
     stream->timeline = from->epoch;
     stream->confirmed = stream->reported = pg_restart_lsn(from);
     stream->reader = (ChangeReader){
         .next = stream_next, .wait = stream_wait, .confirm = stream_confirm, .free = stream_free};
     g_autoptr(ChangeReader) reader = &stream->reader;
-    pg->warnings = strings_new();
-    pacer_init(&stream->pacer, PQsocket(pg->handle));
+    replication->warnings = strings_new();
+    pacer_init(&stream->pacer, PQsocket(replication->handle));
 
     SlotState state;
     if (!start_reading(stream, &state, error))
         return NULL;
-    stream->decoder = pgoutput_new(routes, state.timeline, from->csn, connection->known_at);
+    stream->decoder = pgoutput_new(routes, state.timeline, from->csn, known_at);
     return g_steal_pointer(&reader);
+}
+
+ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const GPtrArray *routes,
+                             const LogPosition *from, GError **error)
+{
+    PgConnection *pg = pg_connect_replication(pg_of(connection), error);
+    return pg ? pg_stream_over(pg, pipeline, pipeline, routes, from, connection->known_at, error)
+              : NULL;
 }

@@ -1,0 +1,28 @@
+/* The past. A table as of an earlier SCN is a fresh snapshot, with the changes between the two
+ * undone. They are read from the source's log, which is not consumed, and from the trail of the
+ * job's `historian` where the log cannot serve. Whatever is not proved exact is refused, before
+ * the first row is read. */
+#pragma once
+
+#include "engine/job.h"
+
+/* For a resolved job with `options.scn`: opens a snapshot of its routes for `options.jobs` readers,
+ * and sets its `past`. A transfer under that snapshot then gives the rows as of that SCN. A route's
+ * `source` may be any projection of its table. */
+Connection *past_open(Job *job, Stop *stop, GError **error);
+/* The same for some of the job's routes, under a snapshot with that cut. `historian` is a pipeline
+ * with its `options.trail`, or NULL. Other routes may follow, with another SCN. */
+bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
+                 Stop *stop, GError **error);
+void past_free(Past *past);
+
+/* Here `past` may be NULL, and the route need not be one of its. */
+
+/* The SCN as of which the route is read, or 0. */
+Csn past_scn(const Past *past, const Route *route);
+/* True if some of its rows have changed since. */
+bool past_touches(const Past *past, const Route *route);
+/* As filter_read of the route's `source`, from any thread. The last of its `chunk_count` calls also
+ * gives the rows that have been changed or deleted since. */
+bool past_read(Past *past, Connection *connection, const Route *route, Chunk chunk,
+               unsigned chunk_count, RowSink *sink, GError **error);

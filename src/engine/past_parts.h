@@ -1,0 +1,39 @@
+/* What the past_* files offer each other. */
+#pragma once
+
+#include "engine/past.h"
+#include "engine/past_undo.h"
+#include "plan/formula.h"
+
+typedef struct {
+    const Route *route;
+    Csn scn;
+    Formula *filter;  /* for rows of the source's `logged`, or NULL */
+    bool prefiltered; /* the trail has only the rows that pass it */
+    UndoTable *undo;  /* NULL if no change has touched it */
+    atomic_uint chunks_read;
+} PastTable;
+
+/* The changes to undo. */
+typedef struct {
+    const Job *job;
+    const GPtrArray *routes;
+    Csn scn, cut;
+    Stop *stop;
+    Undo *undo;
+    GHashTable *tables; /* PastTable, by label */
+    /* Routes for the log's reader: of those tables, and of any whose cascades can reach one. */
+    GPtrArray *watched;
+} Stretch;
+
+/* past_changes.c */
+GPtrArray *past_watch(const Job *job, const GPtrArray *routes);
+/* Takes the stretch's changes until the cut, or the end of a trail. `*reached` moves to each
+ * boundary that is passed, with its token in `arena`. */
+bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reached, Arena *arena,
+                       GError **error);
+/* Fails with the reason why the table's past is unknown. */
+bool past_refuse(const Table *table, const char *reason, GError **error);
+
+/* past_log.c: takes all of the stretch's changes, from wherever they are. */
+bool past_read_log(const Stretch *stretch, const Job *historian, GError **error);
