@@ -46,7 +46,9 @@ typedef struct {
     bool sees_staged; /* set by the engine: its catalog lists staged tables too */
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
-    Csn epoch;         /* what a source that `succeeds` another adds to every CSN */
+    /* What a source that `succeeds` another adds to every CSN, or the last `branch` that was met.
+     */
+    Csn epoch;
     const char *spool; /* capture: a folder for transactions that have not committed yet */
     /* Capture: the barrier of the last `trace`. An unexplained change up to here will stay so, and
      * sets `stale` in its route's progress. */
@@ -239,6 +241,11 @@ typedef struct {
      * up to its epoch is a predecessor's. NULL if a successor has its predecessor's identity. */
     bool (*succeeds)(Connection *connection, const char *predecessor, const LogPosition *from,
                      GError **error);
+    /* Where a successor shares its predecessor's CSNs up to a point: sets `branch` to the log that
+     * the server writes, and `fork` to the last CSN that it shares with `from`'s, or CSN_NEVER if
+     * they are one. `open` gives ERROR_SCHEMA until `epoch` is that branch. May be NULL. */
+    bool (*branch)(Connection *connection, const LogPosition *from, Csn *branch, Csn *fork,
+                   GError **error);
     /* A CSN past every commit so far. Readers will soon give a boundary at or after it: an
      * EVENT_BARRIER if the log can carry one, which is acted on sooner. */
     bool (*barrier)(Connection *connection, Csn *csn, GError **error);

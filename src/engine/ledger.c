@@ -247,6 +247,13 @@ bool ledger_start(Connection *target, const char *pipeline, const char *source, 
                  PARAMETERS(pipeline, source, csn, file, rba), NULL, error);
 }
 
+bool ledger_record_source(Connection *target, const char *pipeline, const char *source,
+                          GError **error)
+{
+    return query(target, "UPDATE @pipelines SET source = $2 WHERE pipeline = $1",
+                 PARAMETERS(pipeline, source), NULL, error);
+}
+
 bool ledger_restart(Connection *target, const char *pipeline, const char *source, GError **error)
 {
     return query(target,
@@ -258,7 +265,7 @@ bool ledger_restart(Connection *target, const char *pipeline, const char *source
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error)
 {
     return create_tables(target, error) &&
-           ledger_start(target, job->pipeline, job->source_identity, start, error) &&
+           ledger_start(target, job->pipeline, job_source_server(job), start, error) &&
            claim_tables(target, job, error);
 }
 

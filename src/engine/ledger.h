@@ -67,6 +67,8 @@ bool ledger_has_step(const Ledger *ledger, const Step *step);
 
 /* These write within the open transaction. */
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error);
+bool ledger_record_source(Connection *target, const char *pipeline, const char *source,
+                          GError **error);
 /* Gives a pipeline another source, and puts it at the start of a new trail. */
 bool ledger_restart(Connection *target, const char *pipeline, const char *source, GError **error);
 /* A position without tables, in a ledger that is there. */

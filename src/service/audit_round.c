@@ -209,6 +209,20 @@ static bool advance(Round *round, GError **error)
     return true;
 }
 
+/* MySQL logs a commit before it shows, so a snapshot can lack what the target has. */
+static bool check_not_past(const Round *round, GError **error)
+{
+    Csn reached = round->ledger->position.csn;
+    for (unsigned i = 0; i < round->routes->len; i++) {
+        const LedgerTable *entry =
+            ledger_numbered(round->ledger, ((Route *)round->routes->pdata[i])->number);
+        reached = MAX(reached, entry && entry->loaded ? entry->cut : 0);
+    }
+    return reached <= round->cut ||
+           error_set(error, ERROR_RETRY,
+                     "the target has commits that the source does not show yet");
+}
+
 /* The last call proves that the hold has lasted, so the target's snapshot and the ledger are of one
  * position. */
 static bool meet_at_cut(Round *round, GError **error)
@@ -222,7 +236,8 @@ static bool meet_at_cut(Round *round, GError **error)
     }
     Csn barrier;
     if (!watch_barrier(round->source, round->ledger->position.csn, &barrier, error) ||
-        !watch_check(job, round->source, error) || !advance(round, error) ||
+        !check_not_past(round, error) || !watch_check(job, round->source, error) ||
+        !advance(round, error) ||
         !scanner_begin(round->scanner, SIDE_TARGET, job->target, NULL, NULL, 0, error))
         return false;
     ledger_free(round->ledger);

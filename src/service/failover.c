@@ -15,34 +15,59 @@ bool failover_is_due(const Job *job, const GError *failure)
     return source && strcmp(source->identity, job_source_server(job)) != 0;
 }
 
-/* The latest place in the old server's log on which the table's rows or definition depend. One that
- * is being loaded late has a cut that only its own ledger knows. */
-static Csn depends_on(const Followed *followed, const Ledger *ledger, bool *late)
+/* The latest place in the old server's log on which the table's rows or definition depend. */
+static Csn depends_on(const Followed *followed, const LedgerTable *entry)
 {
-    const LedgerTable *entry = ledger_numbered(ledger, followed->number);
-    bool loaded = entry && entry->loaded;
-    *late = ledger->loaded && !(loaded && entry->edition == followed->edition);
-    Csn csn = MAX(followed->valid_from, loaded ? entry->cut : 0);
+    Csn csn = followed->valid_from == CSN_NEVER ? 0 : followed->valid_from;
+    csn = MAX(csn, entry && entry->loaded ? entry->cut : 0);
     for (unsigned i = 0; i < followed->revisions->len; i++)
         csn = MAX(csn, ((const Revision *)followed->revisions->pdata[i])->until);
     return csn;
 }
 
-/* What lies past the trail's end will come again under other CSNs, or not at all. Returns an epoch
- * above all that the pipeline has recorded. */
-static Csn void_what_is_ahead(const Job *job, const Ledger *ledger, Csn captured)
+/* What lies past `shared` will come again under other CSNs, or not at all. A table that is being
+ * loaded has a cut that the ledger does not know; without a ledger, that is all of them. Raises
+ * `latest` to the last CSN that any depends on. */
+static bool void_what_is_ahead(const Job *job, const Ledger *ledger, bool may_be_loading,
+                               Csn shared, Csn *latest, GError **error)
 {
-    Csn epoch = MAX(captured, job->known_at);
-    g_autoptr(GList) tables = g_hash_table_get_values(job->baseline);
-    for (const GList *item = tables; item; item = item->next) {
-        const Followed *followed = item->data;
-        bool late;
-        Csn csn = depends_on(followed, ledger, &late);
-        epoch = MAX(epoch, csn);
-        if (late || csn > captured)
+    g_autoptr(GPtrArray) routes = job_plan_routes(job, job->catalog, false, error);
+    for (unsigned i = 0; routes && i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        const Followed *followed = baseline_find(job->baseline, route->whole->id);
+        if (!followed)
+            continue;
+        const LedgerTable *entry = ledger ? ledger_numbered(ledger, followed->number) : NULL;
+        bool loaded = entry && entry->loaded && entry->edition == followed->edition;
+        Csn csn = depends_on(followed, entry);
+        *latest = MAX(*latest, csn);
+        if (csn > shared || (may_be_loading && !loaded && !route->structure_only))
             progress_table(job->progress, followed->number)->stale = true;
     }
-    return epoch;
+    return routes != NULL;
+}
+
+bool failover_check_branch(Job *job, Connection *source, const LogPosition *captured, Csn *epoch,
+                           GError **error)
+{
+    const SourceOps *ops = source->driver->source;
+    Csn branch = 0, fork = CSN_NEVER, latest = 0;
+    *epoch = job->source_epoch;
+    if (ops->branch && !ops->branch(source, captured, &branch, &fork, error))
+        return false;
+    if (fork == CSN_NEVER || branch == *epoch)
+        return true;
+    g_autoptr(Ledger) ledger = NULL;
+    if (job->target_identity && job->options.load_via != VIA_EXPORT) {
+        g_autoptr(Connection) target = job_open_target(job, source->stop, error);
+        if (!target || !(ledger = ledger_read(target, job->pipeline, error)))
+            return false;
+    }
+    log_warning("the source has failed over; any table that was read past the point where its log "
+                "branches must be read anew");
+    *epoch = branch;
+    job->known_at = MIN(job->known_at, fork);
+    return void_what_is_ahead(job, ledger, true, fork, &latest, error);
 }
 
 static bool check_successor(const Pipeline *pipeline, Connection *source, Csn *captured,
@@ -87,7 +112,10 @@ bool failover_run(Pipeline *pipeline, GError **error)
         return false;
     g_autoptr(Connection) target = job_open_target(job, job->stop, error);
     g_autoptr(Ledger) ledger = target ? ledger_read(target, job->pipeline, error) : NULL;
-    if (!ledger)
+    source->epoch = MAX(captured, job->known_at);
+    if (!ledger ||
+        !void_what_is_ahead(job, ledger, ledger->loaded, captured, &source->epoch, error) ||
+        (ledger->claimed && !ledger_record_source(target, job->pipeline, source->identity, error)))
         return false;
 
     const char *old_successor = job->source_successor;
@@ -96,7 +124,6 @@ bool failover_run(Pipeline *pipeline, GError **error)
     log_warning("another server has taken the source's place, and has all that was captured; going "
                 "on with it");
     source->pipeline = job->pipeline;
-    source->epoch = void_what_is_ahead(job, ledger, captured);
     set_server(pipeline, source->identity, source->epoch);
     g_mutex_lock(&job->progress->lock);
     job->progress->capturing = false;

@@ -4,6 +4,7 @@
 #include "engine/baseline.h"
 #include "engine/late.h"
 #include "plan/edit.h"
+#include "service/failover.h"
 #include "service/keeper.h"
 #include "service/pipeline.h"
 
@@ -54,7 +55,7 @@ static void list_dropped(PipelineRecord *record, const Job *job, const GPtrArray
     state_set_text(&record->dropped, text->len ? text->str + 1 : NULL);
 }
 
-static bool adopt(Pipeline *pipeline, Revised *revised, GError **error)
+static bool adopt(Pipeline *pipeline, Revised *revised, Csn epoch, GError **error)
 {
     Job *job = pipeline->job;
     PipelineRecord *record = &pipeline->state->pipeline;
@@ -71,6 +72,7 @@ static bool adopt(Pipeline *pipeline, Revised *revised, GError **error)
     job->progress->in_step = false;
     job->progress->refused_after = 0;
     g_mutex_unlock(&job->progress->lock);
+    record->source_epoch = job->source_epoch = epoch;
     record->known_at = job->known_at;
     record->last_number = revised->last_number;
     record->unfinished = true;
@@ -88,7 +90,8 @@ bool pipeline_revise(Pipeline *pipeline, Connection *source, const Edit *edit,
         return false;
     g_autoptr(TrailWriter) trail = trail_writer_open(pipeline->home->trail, job->source_identity,
                                                      NULL, pipeline->request->trail_limits, error);
-    if (!trail)
+    Csn epoch;
+    if (!trail || !failover_check_branch(job, source, trail_writer_durable(trail), &epoch, error))
         return false;
     ReviseRequest request = {
         .edit = edit,
@@ -102,7 +105,7 @@ bool pipeline_revise(Pipeline *pipeline, Connection *source, const Edit *edit,
     if (!revise_run(job, source, &request, &revised, error) ||
         (edit && edit->kind != EDIT_REMOVE && !check_late(&revised, error)) ||
         !write_plan(pipeline->home, job, revised.job->own_plan, error) ||
-        !adopt(pipeline, &revised, error))
+        !adopt(pipeline, &revised, epoch, error))
         return false;
     for (unsigned i = 0; i < revised.news->len; i++) {
         strings_add(news, "%s", (const char *)revised.news->pdata[i]);

@@ -149,7 +149,7 @@ bool reverse_abandon(const Home *home, bool dry_run, GPtrArray *actions, Stop *s
 bool reverse_retire(const Job *job, Handover *handover, GError **error)
 {
     g_autoptr(Job) back = job_new(job->target, job->source, job->plan, job->stop);
-    back->target_identity = g_strdup(job->source_identity);
+    back->target_identity = g_strdup(job_source_server(job));
     return switch_run_each(back, handover, WHEN_RETIRE, error);
 }
 

@@ -129,9 +129,15 @@ static bool publish(Run *run, Connection *source, GError **error)
     return true;
 }
 
+/* An edit waits for a hold to end: a cutover would go on without it. */
+static Client *next_edit(const Run *run)
+{
+    return run->holder ? NULL : run_wanting(run, WANT_EDIT);
+}
+
 static void serve_edits(Run *run, Connection *source, const GError *unreachable)
 {
-    for (Client *client; (client = run_wanting(run, WANT_EDIT));) {
+    for (Client *client; (client = next_edit(run));) {
         g_autoptr(GPtrArray) news = strings_new();
         g_autoptr(GError) error = NULL;
         if (source)
@@ -174,7 +180,7 @@ void run_tend_schema(Run *run)
     gint64 now = g_get_monotonic_time();
     bool due = (run->must_check || run->must_publish) && now >= run->check_after;
     /* A table that joins must be the one that the home describes. */
-    if (run->lanes[LANE_LATE].task == task_join_late || (!due && !run_wanting(run, WANT_EDIT)))
+    if (run->lanes[LANE_LATE].task == task_join_late || (!due && !next_edit(run)))
         return;
     g_autoptr(GError) error = NULL;
     bool passing =

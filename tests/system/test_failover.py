@@ -4,6 +4,7 @@ import pytest
 
 from databases import PostgresDatabase, assert_same
 from product import assert_mentions, wait_until
+from test_mysql_revisions import reloaded
 from workloads import ITEMS
 
 
@@ -62,7 +63,14 @@ def test_the_pipeline_follows_a_promoted_standby(lockstep, request, sqlite_targe
     copy_slot(source, standby)
     replicate(source, standby, "INSERT INTO log VALUES (1)")  # The copy will give this again.
     lockstep.wait()
+    if address == "new":  # A load gets what the standby never will.
+        standby.cluster.stop()
+        source.sql("INSERT INTO log VALUES (666)")
+        lockstep("reload", "log")
+        sync.until(lambda: lockstep.tables()["public.log"]["state"] == "loaded")
     source.cluster.crash()
+    if address == "new":
+        standby.cluster.start()
     if address == "several_hosts":
         sync.until(lambda: "is a standby" in sync.err)
     standby.admin.sql("SELECT pg_promote()")
@@ -72,7 +80,25 @@ def test_the_pipeline_follows_a_promoted_standby(lockstep, request, sqlite_targe
         sync = lockstep.follow(standby, sqlite_target)
     lockstep.wait()
     assert_same(standby, sqlite_target)
-    assert "loaded again" not in sync.err
+    assert reloaded(sync) == ({"public.log"} if address == "new" else set())
+
+
+def test_what_was_read_past_the_fork_is_loaded_again(lockstep, new_cluster, sqlite_target):
+    """A copy of a server's files has its slots, in any version."""
+    source = PostgresDatabase.create(new_cluster(), "shop")
+    source.sql(ITEMS + "CREATE TABLE log (n int); CREATE TABLE calm (n int)")
+    lockstep.catch_up(source, sqlite_target)
+    source.cluster.stop()
+    (source.cluster.data / "standby.signal").touch()
+    standby = PostgresDatabase(new_cluster(source.cluster), "shop")
+    (source.cluster.data / "standby.signal").unlink()
+    source.cluster.start()
+    source.sql("INSERT INTO log SELECT generate_series(1, 500); ALTER TABLE items ADD lost int")
+    lockstep("remove-table", "log")  # This notes the new column.
+    standby.admin.sql("SELECT pg_promote()")
+    standby.sql("ALTER TABLE calm ADD m int; INSERT INTO calm VALUES (1, 2); DELETE FROM items")
+    assert reloaded(lockstep.catch_up(standby, sqlite_target)) == {"public.items"}
+    assert_same(standby, sqlite_target)
 
 
 def test_a_standby_without_the_slot_is_a_gap_that_one_command_mends(lockstep, pair, sqlite_target):

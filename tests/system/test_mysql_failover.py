@@ -82,6 +82,9 @@ def test_failing_over_and_back(new_mysql, sqlite_target, lockstep):
     replicate(first, second.cluster)
     assert reloaded(lockstep.catch_up(second, sqlite_target)) == {"later", "ticks"}
     assert_same(second, sqlite_target)
+    second.admin.each("FLUSH BINARY LOGS")
+    lockstep("verify", "--repair")
+    assert "records of" in lockstep("teardown", second, sqlite_target, "--yes", "--home", "no").text
 
 
 def test_a_stranger_is_no_successor(mysql_source, mysql_target, sqlite_target, lockstep):

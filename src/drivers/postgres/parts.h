@@ -126,6 +126,8 @@ bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeli
                     SlotState *state, GError **error);
 /* Where the server's present timeline, `current`, began; 0 for the first. */
 bool pg_last_fork(PgConnection *replication, uint32_t current, Lsn *fork, GError **error);
+bool pg_branch(Connection *connection, const LogPosition *from, Csn *branch, Csn *fork,
+               GError **error);
 bool pg_barrier(Connection *connection, Csn *csn, GError **error);
 bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *status, GError **error);
 /* An SQL condition: the server would take lockstep for a synchronous standby. */

@@ -93,6 +93,7 @@ static const SourceOps source_ops = {
     .list = pg_list_pipelines,
     .open = pg_stream_open,
     .look_back = pg_look_back,
+    .branch = pg_branch,
     .barrier = pg_barrier,
     .status = pg_log_status,
     .fingerprints = pg_fingerprints,

@@ -138,6 +138,20 @@ bool pg_identify_system(PgConnection *replication, SlotState *state, GError **er
     return system != NULL;
 }
 
+bool pg_branch(Connection *connection, const LogPosition *from, Csn *branch, Csn *fork,
+               GError **error)
+{
+    g_autoptr(PgConnection) replication = pg_connect_replication(pg_of(connection), error);
+    SlotState state;
+    if (!replication || !require_primary(replication, error) ||
+        !pg_identify_system(replication, &state, error))
+        return false;
+    *branch = state.timeline;
+    *fork = CSN_NEVER;
+    return state.timeline == from->epoch ||
+           find_fork(replication, state.timeline, from->epoch, fork, error);
+}
+
 bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeline, Lsn from,
                     SlotState *state, GError **error)
 {

@@ -34,6 +34,7 @@ typedef struct {
     Pacer pacer;
 
     uint32_t timeline; /* of `confirmed` */
+    uint32_t server_timeline;
     Lsn confirmed, reported;
     gint64 reported_at, quiet_until;
 } Stream;
@@ -262,6 +263,7 @@ ChangeReader *pg_stream_over(PgConnection *replication, const char *slot, const 
     SlotState state;
     if (!start_reading(stream, &state, error))
         return NULL;
+    stream->server_timeline = state.timeline;
     stream->decoder = pgoutput_new(routes, state.timeline, from->csn, known_at);
     return g_steal_pointer(&reader);
 }
@@ -270,6 +272,12 @@ ChangeReader *pg_stream_open(Connection *connection, const char *pipeline, const
                              const LogPosition *from, GError **error)
 {
     PgConnection *pg = pg_connect_replication(pg_of(connection), error);
-    return pg ? pg_stream_over(pg, pipeline, pipeline, routes, from, connection->known_at, error)
-              : NULL;
+    g_autoptr(ChangeReader) reader =
+        pg ? pg_stream_over(pg, pipeline, pipeline, routes, from, connection->known_at, error)
+           : NULL;
+    uint32_t timeline = reader ? ((Stream *)reader)->server_timeline : from->epoch;
+    if (timeline == from->epoch || timeline == connection->epoch)
+        return g_steal_pointer(&reader);
+    error_set(error, ERROR_SCHEMA, "the source is on another timeline now");
+    return NULL;
 }
