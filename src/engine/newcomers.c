@@ -29,6 +29,27 @@ static gpointer known_key(const Fingerprint *print)
     return GSIZE_TO_POINTER(value_hash(value_of(print->label, strlen(print->label)), print->id));
 }
 
+bool newcomers_kept_out(const Plan *plan, const Table *table)
+{
+    return plan_excludes(plan, table) || (table->partition && table->parents->len &&
+                                          newcomers_kept_out(plan, table->parents->pdata[0]));
+}
+
+/* An excluded table's partition must be on record before it is detached. */
+static bool check_excluded(const Job *job, const Catalog *catalog, GError **error)
+{
+    g_autoptr(GHashTable) noted = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (unsigned i = 0; job->excluded && i < job->excluded->tables->len; i++)
+        g_hash_table_add(noted, &((Table *)job->excluded->tables->pdata[i])->id);
+    for (unsigned i = 0; job->excluded && i < catalog->tables->len; i++) {
+        const Table *table = catalog->tables->pdata[i];
+        if (table->partition && !g_hash_table_contains(noted, &table->id) &&
+            newcomers_kept_out(job->plan, table))
+            return error_set(error, ERROR_SCHEMA, "table %s is new on the source", table->label);
+    }
+    return true;
+}
+
 static bool check_catalog(const Job *job, Connection *source, GError **error)
 {
     g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
@@ -44,7 +65,7 @@ static bool check_catalog(const Job *job, Connection *source, GError **error)
         if (!baseline_find(job->baseline, table->id) && !g_hash_table_contains(scratch, table))
             return error_set(error, ERROR_SCHEMA, "table %s is new on the source", table->label);
     }
-    return true;
+    return check_excluded(job, catalog, error);
 }
 
 bool newcomers_check(const Job *job, Connection *source, const GPtrArray *fingerprints,
@@ -69,20 +90,24 @@ void newcomers_note_excluded(Job *job)
     catalog_free(job->excluded);
     job->excluded = catalog_new();
     for (unsigned i = 0; i < job->catalog->tables->len; i++)
-        if (plan_excludes(job->plan, job->catalog->tables->pdata[i]))
+        if (newcomers_kept_out(job->plan, job->catalog->tables->pdata[i]))
             g_ptr_array_add(job->excluded->tables, table_ref(job->catalog->tables->pdata[i]));
 }
 
 const Table *newcomers_once_excluded(const Job *job, const Table *table, GHashTable *by_name)
 {
+    const Table *rotated = NULL; /* as by RENAME TABLE log TO log_old, log_new TO log */
     for (unsigned i = 0; job->excluded && i < job->excluded->tables->len; i++) {
         const Table *old = job->excluded->tables->pdata[i];
-        if (old->id == table_name_id(old->name)
-                ? !g_hash_table_contains(by_name, old) && table_same_layout(old, table)
-                : old->id == table->id && old->label != table->label)
+        if (old->id == table->id)
+            return old->label != table->label || (old->partition && !table->partition) ? old : NULL;
+        if (old->id != table_name_id(old->name) || !table_same_layout(old, table))
+            continue;
+        if (!g_hash_table_contains(by_name, old))
             return old;
+        rotated = strstr(table->name, old->name) ? old : rotated;
     }
-    return NULL;
+    return rotated;
 }
 
 bool newcomers_await_publishing(const Job *job)

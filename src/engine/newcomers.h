@@ -11,10 +11,12 @@ GHashTable *newcomers_scratch(const Catalog *catalog);
 bool newcomers_check(const Job *job, Connection *source, const GPtrArray *fingerprints,
                      GHashTable *known, GError **error);
 
+/* True if an exclusion names the table, or one that it is a partition of. */
+bool newcomers_kept_out(const Plan *plan, const Table *table);
 /* Sets the job's `excluded`, from its catalog. */
 void newcomers_note_excluded(Job *job);
-/* The excluded table that this one was before a rename, or NULL. `by_name` has all that there are
- * now. Where ids are only names, a table is known again by its columns. */
+/* The excluded table that this one was before it was renamed or detached, or NULL. `by_name` has
+ * all that there are now. Where ids are only names, a table is known again by its columns. */
 const Table *newcomers_once_excluded(const Job *job, const Table *table, GHashTable *by_name);
 
 bool newcomers_await_publishing(const Job *job);

@@ -110,13 +110,13 @@ static void keep_out_renamed(Reviser *reviser, GHashTable *by_name)
         const Table *old = g_hash_table_contains(reviser->by_successor, table)
                                ? NULL
                                : newcomers_once_excluded(reviser->job, table, by_name);
-        if (!old || plan_excludes(plan, table))
+        if (!old || newcomers_kept_out(plan, table))
             continue;
         plan_exclude(plan, table);
         strings_add(reviser->revised->news,
-                    "table %s stays excluded, as it was under the name %s; `lockstep add-table` "
-                    "would add it",
-                    table->label, old->label);
+                    "table %s stays excluded, as it was %s%s; `lockstep add-table` would add it",
+                    table->label, old->label == table->label ? "as a partition" : "under the name ",
+                    old->label == table->label ? "" : old->label);
     }
 }
 
@@ -166,8 +166,13 @@ static bool edit_plan(Reviser *reviser, GError **error)
     Naming naming = job_naming(reviser->job, false);
     for (unsigned i = 0; i < reviser->formers->len; i++) {
         const Former *former = &g_array_index(reviser->formers, Former, i);
-        if (former->route && former->trace->revision && is_same_table(former) &&
-            !plan_follow_revision(plan, former->trace->revision, &naming, error))
+        const Revision *revision = former->trace->revision;
+        if (!former->route || !revision || !revision->after)
+            continue;
+        /* A table that has made way for another may come to be followed under its new name. */
+        if (!is_same_table(former))
+            plan_keep_hidden(plan, revision);
+        else if (!plan_follow_revision(plan, revision, &naming, error))
             return false;
     }
     const Edit *edit = reviser->request->edit;

@@ -17,6 +17,8 @@ bool plan_remove_tables(Plan *plan, char **patterns, const Catalog *catalog, con
  * whose column was dropped stays as it is, and fails when it is used. */
 bool plan_follow_revision(Plan *plan, const Revision *revision, const Naming *naming,
                           GError **error);
+/* Only the part of that which excludes columns and rows, for a table that is still there. */
+void plan_keep_hidden(Plan *plan, const Revision *revision);
 
 /* True if an exclusion names the table, as against the selection's merely passing it by. */
 bool plan_excludes(const Plan *plan, const Table *table);

@@ -55,16 +55,33 @@ static void follow_selection(Group *group, const Table *before, const Table *aft
                         group_amend(group, pattern_new_exact(after->schema, after->name)));
 }
 
-/* The patterns of the columns that are excluded from the table by its own name. */
-static GPtrArray *list_excluded(const Group *group, const Table *table)
+static bool descends_from(const Table *table, const Table *ancestor)
 {
-    GPtrArray *patterns = g_ptr_array_new();
+    for (unsigned i = 0; i < table->parents->len; i++)
+        if (descends_from(table->parents->pdata[i], ancestor))
+            return true;
+    return table->id == ancestor->id;
+}
+
+/* Appends the ancestors of `table` that `after` lacks. What they hid of it must stay hidden. */
+static void list_lost_ancestors(const Table *table, const Table *after, GPtrArray *lost)
+{
+    for (unsigned i = 0; i < table->parents->len; i++) {
+        Table *parent = table->parents->pdata[i];
+        if (!descends_from(after, parent))
+            g_ptr_array_add(lost, parent);
+        list_lost_ancestors(parent, after, lost);
+    }
+}
+
+/* Appends the patterns of the columns that are excluded from the table by its own name. */
+static void list_excluded(const Group *group, const Table *table, GPtrArray *patterns)
+{
     for (unsigned i = 0; i < group->rules->len; i++) {
         const Rule *rule = group->rules->pdata[i];
         if (rule->excluded_columns->len && pattern_matches_table(rule->source, table))
             g_ptr_array_extend(patterns, rule->excluded_columns, NULL, NULL);
     }
-    return patterns;
 }
 
 static gboolean matches_column(gconstpointer pattern, gconstpointer name)
@@ -77,10 +94,13 @@ static gboolean covers(gconstpointer outer, gconstpointer inner)
     return pattern_covers(outer, inner);
 }
 
-static void follow_excluded_columns(Group *group, const Revision *revision)
+static void follow_excluded_columns(Group *group, const Revision *revision, const GPtrArray *lost)
 {
-    g_autoptr(GPtrArray) old = list_excluded(group, revision->before);
-    g_autoptr(GPtrArray) new = list_excluded(group, revision->after);
+    g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+    list_excluded(group, revision->before, old);
+    list_excluded(group, revision->after, new);
+    for (unsigned i = 0; i < lost->len; i++)
+        list_excluded(group, lost->pdata[i], old);
     g_autoptr(GPtrArray) missing = patterns_new();
     for (unsigned i = 0; i < old->len; i++)
         if (!g_ptr_array_find_with_equal_func(new, old->pdata[i], covers, NULL))
@@ -125,6 +145,8 @@ static const char *mark_of(const Table *table)
     uint64_t hash = table_name_id(table->label);
     for (unsigned i = 0; i < table->column_count; i++)
         hash = value_hash(value_of(table->columns[i].name, strlen(table->columns[i].name)), hash);
+    for (unsigned i = 0; i < table->parents->len; i++)
+        hash = hash * 31 + table_name_id(mark_of(table->parents->pdata[i]));
     g_autofree char *mark = g_strdup_printf("%08x", (unsigned)hash);
     return intern(mark);
 }
@@ -151,7 +173,7 @@ static const char *join_filters(const GPtrArray *rules)
 
 /* Swapping two names twice would undo it. So the statement is marked with the old definition, and
  * a second attempt starts from the statements before it. */
-static void follow_filters(Group *group, const Revision *revision)
+static void follow_filters(Group *group, const Revision *revision, const GPtrArray *lost)
 {
     const Table *before = revision->before, *after = revision->after;
     g_autoptr(GPtrArray) of_before = g_ptr_array_new(), of_after = g_ptr_array_new();
@@ -162,6 +184,11 @@ static void follow_filters(Group *group, const Revision *revision)
     g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
     filters_in_force(of_before, ignored, old);
     filters_in_force(of_after, ignored, new);
+    for (unsigned i = 0; i < lost->len; i++) {
+        g_autoptr(GPtrArray) inherited = g_ptr_array_new();
+        group_list_filters(group, lost->pdata[i], inherited);
+        filters_in_force(inherited, 0, old);
+    }
 
     g_autofree const char **names = revision_new_names(revision);
     g_autoptr(GPtrArray) conditions = g_ptr_array_new_with_free_func(g_free);
@@ -183,6 +210,14 @@ static void follow_filters(Group *group, const Revision *revision)
     }
 }
 
+void plan_keep_hidden(Plan *plan, const Revision *revision)
+{
+    g_autoptr(GPtrArray) lost = g_ptr_array_new();
+    list_lost_ancestors(revision->before, revision->after, lost);
+    follow_excluded_columns(plan->extract, revision, lost);
+    follow_filters(plan->extract, revision, lost);
+}
+
 bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED const Naming *naming,
                           G_GNUC_UNUSED GError **error)
 {
@@ -194,8 +229,7 @@ bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED co
         follow_selection(edited->extract, before, after);
         follow_map(edited->replicat, before, after);
     }
-    follow_excluded_columns(edited->extract, revision);
-    follow_filters(edited->extract, revision);
+    plan_keep_hidden(edited, revision);
     follow_choices(edited->replicat, plan->replicat, revision, true);
     follow_choices(edited->replicat, plan->replicat, revision, false);
     plan_swap(plan, edited);
