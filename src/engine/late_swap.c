@@ -84,10 +84,12 @@ static bool list_tables(Late *late, Work *work, GError **error)
         return false;
     for (unsigned i = 0; i < work->routes->len; i++) {
         const Route *route = work->routes->pdata[i];
-        if (!late_is_staged(job, route))
-            continue;
         Arrival arrival = job->target_driver->stage->place(late->area, route);
-        g_array_append_val(work->swap.arrivals, arrival);
+        /* One that is a view here takes the name of a table too. */
+        if (late_is_staged(job, route))
+            g_array_append_val(work->swap.arrivals, arrival);
+        else if (!route->create || !route->whole->partitioned)
+            continue;
         if (!add_departures(late, &work->swap, route, g_hash_table_contains(decided, route), error))
             return false;
     }
@@ -196,34 +198,82 @@ static bool same_names(const GPtrArray *a, const GPtrArray *b)
     return a->len == b->len && (!a->len || !memcmp(a->pdata, b->pdata, a->len * sizeof(gpointer)));
 }
 
-/* A foreign key may bring an index of its own. */
-static bool has_index_on(const Table *table, const GPtrArray *columns)
+static bool has_foreign_key(const Table *table, const void *columns)
 {
-    for (unsigned i = 0; table && i < table->indexes->len; i++)
-        if (same_names(((const Index *)table->indexes->pdata[i])->columns, columns))
-            return true;
-    for (unsigned i = 0; table && i < table->foreign_keys->len; i++)
+    for (unsigned i = 0; i < table->foreign_keys->len; i++)
         if (same_names(((const ForeignKey *)table->foreign_keys->pdata[i])->columns, columns))
             return true;
     return false;
 }
 
+/* A foreign key may bring an index of its own. */
+static bool has_index(const Table *table, const void *columns)
+{
+    for (unsigned i = 0; i < table->indexes->len; i++)
+        if (same_names(((const Index *)table->indexes->pdata[i])->columns, columns))
+            return true;
+    return has_foreign_key(table, columns);
+}
+
+/* Some engines name a check after its table. */
+static bool has_check(const Table *table, const void *wanted)
+{
+    for (unsigned i = 0; i < table->checks->len; i++) {
+        const Check *check = table->checks->pdata[i], *other = wanted;
+        if ((check->name && check->name == other->name) || !g_strcmp0(check->text, other->text))
+            return true;
+    }
+    return false;
+}
+
+static bool has_column(const Table *table, const void *name)
+{
+    return table_find_column(table, name) >= 0;
+}
+
+/* `known` has the tables whose parts are no loss, or no news. */
+static void tell_if_lost(const Table *table, const GPtrArray *known, const char *kind,
+                         const char *name, bool (*has)(const Table *, const void *),
+                         const void *part)
+{
+    for (unsigned i = 0; i < known->len; i++)
+        if (has(known->pdata[i], part))
+            return;
+    log_warning("%s %s went with the target's old table %s: the source has none like it", kind,
+                name ?: "without a name", table->label);
+}
+
 static void tell(const Late *late, const Departure *old)
 {
+    const Route *heir = old->heir;
     if (old->aside) {
         log_warning("the source has a new table %s; the rows of the earlier one are now in %s on "
                     "the target",
-                    old->heir->whole->label, old->aside);
+                    heir->whole->label, old->aside);
         return;
     }
-    Arrival place = late->target->driver->stage->place(late->area, old->heir);
-    const Table *staged = late_find_table(late->job, place.schema, place.name);
-    for (unsigned i = 0; i < old->table->indexes->len; i++) {
-        const Index *index = old->table->indexes->pdata[i];
-        if (!has_index_on(old->heir->whole, index->columns) &&
-            !has_index_on(staged, index->columns))
-            log_warning("index %s went with the target's old table %s: the source has none like it",
-                        index->name, old->table->label);
+    Arrival place = late->target->driver->stage->place(late->area, heir);
+    const Table *table = old->table, *staged = late_find_table(late->job, place.schema, place.name);
+    g_autoptr(GPtrArray) known = g_ptr_array_new();
+    g_ptr_array_add(known, heir->whole);
+    if (staged)
+        g_ptr_array_add(known, (Table *)staged);
+    for (unsigned i = 0; i < heir->voided->len; i++)
+        g_ptr_array_add(known, ((Revision *)heir->voided->pdata[i])->before);
+    for (const Column *column = table->columns; column < table->columns + table->column_count;
+         column++)
+        tell_if_lost(table, known, "column", column->name, has_column, column->name);
+    for (unsigned i = 0; i < table->indexes->len; i++) {
+        const Index *index = table->indexes->pdata[i];
+        tell_if_lost(table, known, "index", index->name, has_index, index->columns);
+    }
+    for (unsigned i = 0; i < table->checks->len; i++) {
+        const Check *check = table->checks->pdata[i];
+        tell_if_lost(table, known, "check", check->name, has_check, check);
+    }
+    for (unsigned i = 0; i < table->foreign_keys->len; i++) {
+        const ForeignKey *key = table->foreign_keys->pdata[i];
+        tell_if_lost(table, known, "foreign key", key->name, has_foreign_key, key->columns);
     }
 }
 
@@ -245,6 +295,9 @@ bool late_swap(Late *late, Csn position, GError **error)
         !driver->stage->swap(late->target, &work.swap, not_carried, error) ||
         !driver->sql->commit(late->target, COMMIT_DURABLE, error)) {
         g_clear_pointer(&late->target, connection_close);
+        if (error_is(*error, ERROR_FAILED))
+            error_hint(error, "mend that on the target and run `lockstep sync`, or give the table "
+                              "up with `lockstep remove-table`");
         return error_context(error, "cannot swap in table %s",
                              ((Route *)work.routes->pdata[0])->whole->label);
     }

@@ -41,6 +41,29 @@ static const char TAKE_NAME[] =
     " EXECUTE format('ALTER TABLE %%s SET SCHEMA %%I', t, space);"
     " EXECUTE format('ALTER TABLE %%s RENAME TO %%I', t, name); END";
 
+/* Takes a schema and a name. A view that has them gets another name, which is returned. */
+static const char VIEW_ASIDE[] =
+    "SELECT c.oid::regclass, (SELECT quote_ident(name) FROM generate_series(1, 1000) n,"
+    "  concat(left(relname, 12 + (octet_length(relname) < 48)::int * 36), '_dropped',"
+    "   '_' || nullif(n, 1)) name"
+    "  WHERE to_regclass(format('%I.%I', $1::text, name)) IS NULL ORDER BY n LIMIT 1)"
+    " FROM pg_class c WHERE c.oid = to_regclass(format('%I.%I', $1::text, $2::text))"
+    " AND relkind IN ('v', 'm')";
+
+/* The source has a table where it had a view. */
+static bool move_view_aside(PgConnection *pg, const Route *route, GPtrArray *not_carried,
+                            GError **error)
+{
+    g_autoptr(PGresult) view =
+        pg_query(pg, VIEW_ASIDE, PG_PARAMETERS(route->target_schema, route->target_name), error);
+    if (!view || !PQntuples(view))
+        return view != NULL;
+    const char *name = PQgetvalue(view, 0, 0), *aside = PQgetvalue(view, 0, 1);
+    strings_add(not_carried, "view %s, which has made way for a table and is now called %s", name,
+                aside);
+    return pg_run(pg, error, "ALTER TABLE %s RENAME TO %s", name, aside);
+}
+
 static bool free_names(PgConnection *pg, const char *table, const char *schema, const char *types,
                        GError **error)
 {
@@ -152,12 +175,20 @@ static void defer_validation(Step *step, Heritage *heritage)
     step->sql = block ? pg_do_block("%s", sql) : g_steal_pointer(&sql);
 }
 
+/* Attaching a table gives it its parent's indexes, so it must have its own by then. */
+static bool makes_partitioned_index(const Step *step)
+{
+    return step->route && step->route->whole->partitioned && step->phase == PHASE_FINISH &&
+           (sql_find(step->sql, "CREATE INDEX") || sql_find(step->sql, "CREATE UNIQUE INDEX") ||
+            (sql_find(step->sql, "ADD CONSTRAINT") && !sql_find(step->sql, "CHECK")));
+}
+
 /* A table that replaces another gets that one's grants, and not the source's. */
 static bool run_steps(PgConnection *pg, const Swap *swap, Heritage *heritage,
                       GPtrArray *not_carried, GError **error)
 {
     g_autoptr(Script) script = script_new();
-    for (unsigned i = 0; i < swap->steps->len; i++) {
+    for (unsigned i = 0, first = 0; i < swap->steps->len; i++) {
         const Step *step = swap->steps->pdata[i];
         Step *copy = script_add(script, step->phase, step->route, step->label, step->sql);
         if (step->route && step->phase == PHASE_TRIGGERS)
@@ -165,6 +196,9 @@ static bool run_steps(PgConnection *pg, const Swap *swap, Heritage *heritage,
         for (unsigned j = 0; j < step->extras->len; j++)
             if (!sql_find(step->extras->pdata[j], "GRANT") || !replaces(swap, step->route))
                 strings_add(copy->extras, "%s", (const char *)step->extras->pdata[j]);
+        if (makes_partitioned_index(step))
+            g_ptr_array_insert(script->steps, (gint)first++,
+                               g_ptr_array_steal_index(script->steps, i));
     }
     return !script->steps->len ||
            pg_schema_run(&pg->base, (const Step *const *)script->steps->pdata, script->steps->len,
@@ -174,8 +208,11 @@ static bool run_steps(PgConnection *pg, const Swap *swap, Heritage *heritage,
 bool pg_swap(Connection *target, const Swap *swap, GPtrArray *not_carried, GError **error)
 {
     PgConnection *pg = pg_of(target);
-    if (!pg_run(pg, error, "SET LOCAL lock_timeout = '" LOCK_TIMEOUT "'") ||
-        !heritage_lock(pg, swap, error) || !take_names(pg, swap, error))
+    bool ok = pg_run(pg, error, "SET LOCAL lock_timeout = '" LOCK_TIMEOUT "'");
+    for (unsigned i = 0; ok && i < swap->arrivals->len; i++)
+        ok = move_view_aside(pg, g_array_index(swap->arrivals, Arrival, i).route, not_carried,
+                             error);
+    if (!ok || !heritage_lock(pg, swap, error) || !take_names(pg, swap, error))
         return false;
     g_autoptr(Heritage) heritage = heritage_take(pg, swap, error);
     g_autofree char *old_types = heritage ? depart(pg, swap, error) : NULL;
