@@ -7,6 +7,7 @@
 #include "drivers/postgres/parts.h"
 
 #include "base/log.h"
+#include "model/sql_token.h"
 
 /* Keeps a statement's locks within the server's lock table. */
 enum {
@@ -302,6 +303,24 @@ static bool check_publishable(PgConnection *pg, const char *ids, const char *fil
                              "with `lockstep remove-table`");
 }
 
+static bool check_owners(PgConnection *pg, const char *pipeline, const char *ids, GError **error)
+{
+    static const char sql[] =
+        "SELECT oid::regclass, relowner::regrole, quote_ident(current_user) FROM pg_class"
+        " WHERE oid = ANY ($2::oid[]) AND NOT pg_has_role(relowner, 'USAGE')"
+        " AND oid NOT IN (" PUBLISHED("$1") ")";
+    g_autoptr(PGresult) result = pg_query(pg, sql, PG_PARAMETERS(pipeline, ids), error);
+    if (!result || !PQntuples(result))
+        return result != NULL;
+    const char *table = PQgetvalue(result, 0, 0), *owner = PQgetvalue(result, 0, 1);
+    error_set(error, ERROR_FAILED, "cannot follow table %s: only its owner, %s, may publish it",
+              table, owner);
+    return error_hint(error,
+                      "run GRANT %s TO %s on the source, or leave the table out with `lockstep "
+                      "remove-table`; then run `lockstep sync`",
+                      owner, PQgetvalue(result, 0, 2));
+}
+
 /* Those that are not wanted, or that someone has given a row filter or a column list. */
 static const char surplus_sql[] = DROP_TABLES "(c.oid <> ALL ($2::oid[]) OR c.oid IN (" PUBLISHED(
     "$1") " AND jsonb_strip_nulls(to_jsonb(r)) ?| '{prqual,prattrs}'))";
@@ -315,8 +334,24 @@ static const char missing_sql[] =
     " $1::text, c.oid::regclass) FROM pg_class c"
     " WHERE c.oid = ANY ($2::oid[]) AND c.oid NOT IN (" PUBLISHED("$1") ")";
 
+/* An identity is set in the same way, or each attempt behind a long reader would stall the
+ * application for the whole of the usual timeout. */
 static bool run_and_clear(PgConnection *pg, GPtrArray *statements, GError **error)
 {
+    static const char alter[] = "ALTER TABLE ONLY ";
+    for (unsigned i = 0; i < statements->len; i++) {
+        if (!g_str_has_prefix(statements->pdata[i], alter))
+            continue;
+        g_autofree char *sql = statements->pdata[i];
+        const char *table = sql + strlen(alter);
+        Lexeme name = lexeme_first(table, SYNTAX_POSTGRES);
+        if (lexeme_is(lexeme_next(name), "."))
+            name = lexeme_next(lexeme_next(name));
+        int size = (int)(name.end - table);
+        statements->pdata[i] = g_strdup_printf(
+            "LOCK ONLY %.*s IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = 250; %s", size,
+            table, sql);
+    }
     bool ok = run_all(pg, statements, error);
     g_ptr_array_set_size(statements, 0);
     return ok;
@@ -329,7 +364,7 @@ bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *r
     g_autoptr(GPtrArray) tables = pg_published_tables(routes), statements = strings_new();
     g_autofree char *ids = pg_table_ids(tables), *filtered = pg_filtered_ids(routes);
     g_autoptr(GError) cause = NULL;
-    if (check_publishable(pg, ids, filtered, &cause) &&
+    if (check_publishable(pg, ids, filtered, &cause) && check_owners(pg, pipeline, ids, &cause) &&
         mend_statements(pg, pipeline, statements, &cause) &&
         restore_statements(pg, pipeline, ids, statements, &cause) &&
         run_and_clear(pg, statements, &cause) &&
@@ -337,7 +372,7 @@ bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *r
         run_and_clear(pg, statements, &cause) &&
         identity_statements(pg, pipeline, ids, filtered, statements, &cause) &&
         select_statements(pg, missing_sql, pipeline, ids, statements, &cause) &&
-        run_all(pg, statements, &cause))
+        run_and_clear(pg, statements, &cause))
         return true;
     if (pg_error_is(cause, "42P01")) /* a table was dropped or renamed meanwhile */
         cause->code = ERROR_RETRY;
