@@ -149,7 +149,7 @@ static bool rename_table(Session *session, const LedgerTable *entry, const char 
               (entry->retired || table ||
                ledger_record_settled(session->target, entry, UNSETTLED, error)) &&
               ledger_rename(session->target, entry, schema, name, error);
-    return session_commit(session, alterations, ok, error) && session_look(session, error);
+    return session_commit(session, alterations, ok, error);
 }
 
 /* A table that is retired, or that is to be renamed itself, makes way under a name of its own. */
@@ -178,20 +178,37 @@ static bool rename_or_make_way(Session *session, const Subject *subject, GError 
     return rename_table(session, holder, schema, aside, error);
 }
 
-static bool rename_tables(Session *session, GError **error)
+/* Tables whose names are free need no new look at the target in between, and go first. Failing
+ * those, one table makes way. */
+static bool rename_some(Session *session, bool contested, bool *any, GError **error)
 {
-    for (unsigned i = 0; i < session->subjects->len;) {
+    for (unsigned i = 0; i < session->subjects->len && !(contested && *any); i++) {
         const Subject *subject = session->subjects->pdata[i];
         const Route *route = subject->route;
+        if (!is_misnamed(route, subject->entry) || route->progress->stale ||
+            (!contested &&
+             (session_table(session, route->target_schema, route->target_name) ||
+              ledger_named(session->ledger, route->target_schema, route->target_name))))
+            continue;
+        *any = true;
         g_autoptr(GError) cause = NULL;
-        if (!is_misnamed(route, subject->entry) || route->progress->stale) {
-            i++;
-        } else if (!rename_or_make_way(session, subject, &cause)) {
-            if (!alter_was_refused(cause) || session->halted)
-                return error_pass(error, &cause);
-            if (!session_give_up(session, route, cause, error))
-                return false;
-        }
+        if (rename_or_make_way(session, subject, &cause))
+            continue;
+        if (!alter_was_refused(cause) || session->halted)
+            return error_pass(error, &cause);
+        if (!session_give_up(session, route, cause, error))
+            return false;
+    }
+    return true;
+}
+
+static bool rename_tables(Session *session, GError **error)
+{
+    for (bool any = true; any;) {
+        any = false;
+        if (!rename_some(session, false, &any, error) || !rename_some(session, true, &any, error) ||
+            (any && !session_look(session, error)))
+            return false;
     }
     return true;
 }

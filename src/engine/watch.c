@@ -6,7 +6,8 @@
 enum {
     SAMPLE_MS = 250,
     CATALOG_MS = 1000,
-    CATALOG_MS_PER_TABLE = 4, /* keeps the poll of a large catalog under 1% of a core */
+    CATALOG_SHARE = 100,       /* polls take a hundredth of the time, unless the server is slow */
+    CATALOG_MS_PER_TABLE = 16, /* at most */
     SAMPLE_LIMIT = 4096,
 };
 
@@ -121,8 +122,9 @@ static bool poll_source(Watch *watch, Connection *source, GError **error)
         return true;
     if (!watch_check_all(job, source, watch->known, error))
         return false;
-    watch->next_catalog_poll =
-        start + MAX(CATALOG_MS, g_hash_table_size(watch->known) * CATALOG_MS_PER_TABLE) * 1000LL;
+    gint64 pause = MIN((g_get_monotonic_time() - start) * CATALOG_SHARE,
+                       1000LL * CATALOG_MS_PER_TABLE * g_hash_table_size(watch->known));
+    watch->next_catalog_poll = start + MAX(1000LL * CATALOG_MS, pause);
     return true;
 }
 
