@@ -94,6 +94,8 @@ static void describe_load(Display *display, const Totals *totals, double seconds
 static void describe_stream(Display *display, const Totals *totals, gint64 now, GString *out)
 {
     if (now - display->changes_at >= G_USEC_PER_SEC) {
+        /* A table that leaves the pipeline takes its counts along. */
+        display->changes_before = MIN(display->changes_before, totals->changes);
         display->change_rate = (double)(totals->changes - display->changes_before) *
                                G_USEC_PER_SEC / (double)(now - display->changes_at);
         display->changes_before = totals->changes;

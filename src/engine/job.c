@@ -143,7 +143,8 @@ static bool take_routes(Job *job, Catalog *catalog, GPtrArray *routes, GError **
     }
     if (kept->len != g_hash_table_size(job->baseline))
         return error_set(error, ERROR_SCHEMA,
-                         "the parameter files now map the tables in another way");
+                         "the parameter files now map the tables in another way: undo that "
+                         "edit, or start `lockstep sync` again to take it up");
     g_clear_pointer(&job->routes, g_ptr_array_unref);
     catalog_free(job->catalog);
     job->routes = g_steal_pointer(&kept);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "engine/watch.h"
 #include "service/channel.h"
 #include "service/pipeline.h"
 
@@ -151,5 +152,15 @@ Job *hold_job(Hold *hold, GError **error)
     job->discard_path = intern(discards);
     const Driver *target = driver_for_endpoint(home->target, error);
     g_autoptr(Connection) source = target ? job_open_source(job, hold->stop, error) : NULL;
-    return source && job_resolve(job, source, target, error) ? g_steal_pointer(&job) : NULL;
+    g_autoptr(GError) cause = NULL;
+    if (!source || job_resolve(job, source, target, &cause))
+        return source ? g_steal_pointer(&job) : NULL;
+    /* If neither the source nor the pipeline has changed the tables, then the files were edited. */
+    if (error_is(cause, ERROR_SCHEMA) && watch_check(job, source, NULL)) {
+        if (!hold_advance(hold, 0, error))
+            return NULL;
+        cause->code = ERROR_FAILED;
+    }
+    error_pass(error, &cause);
+    return NULL;
 }

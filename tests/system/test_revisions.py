@@ -81,10 +81,12 @@ def test_dropped_and_scratch_tables(lockstep, items, pg_target):
 
 def test_an_edited_parameter_file_takes_effect(lockstep, items, pg_target):
     items.sql(OTHERS)
-    lockstep.catch_up(items, pg_target, "--exclude-table", "ticks", "--exclude-column", "people.secret")
+    sync = lockstep.follow(items, pg_target, "--exclude-table", "ticks", "--exclude-column", "people.secret")
     extract = lockstep.home / "dirprm/extract.prm"
     lines = extract.read_text().splitlines()
     extract.write_text("\n".join(line for line in lines if not re.search("ticks|secret", line)))
+    assert_mentions(lockstep.fails("verify", "--repair"), "parameter files", "start `lockstep sync` again")
+    sync.stop()
     lockstep.catch_up()
     assert_same(items, pg_target)
 
@@ -118,3 +120,64 @@ def test_an_excluded_table_stays_out_under_a_new_name(request, lockstep, engine,
     source.sql("ALTER TABLE vault RENAME TO safe")
     lockstep.wait()
     assert sqlite_target.tables() == ["fresh", "shown"]
+    source.each("CREATE TABLE _safe_new (id int PRIMARY KEY, word text)",
+                "ALTER TABLE safe RENAME TO safe_old; ALTER TABLE _safe_new RENAME TO safe")
+    lockstep.wait()
+    assert sqlite_target.tables() == ["fresh", "shown"]
+
+
+def test_what_is_hidden_stays_so_in_a_table_that_is_detached_or_swapped_out(
+        lockstep, source, sqlite_target):
+    for name in "abc":
+        source.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, n int, secret text) PARTITION BY LIST (id);
+                       CREATE TABLE {name}1 PARTITION OF {name} FOR VALUES IN (1, 2);
+                       INSERT INTO {name} VALUES (1, 1, 'hush')""")
+    source.sql(OTHERS)
+    sync = lockstep.follow(source, sqlite_target, "--exclude-column", "a.secret", "--exclude-table", "c",
+                           "--where", "b: n > 1", "--exclude-column", "people.secret")
+    source.sql("CREATE TABLE c3 PARTITION OF c FOR VALUES IN (3); INSERT INTO c VALUES (3, 3, 'hush')")
+    lockstep.wait()
+    source.sql("""ALTER TABLE a DETACH PARTITION a1; ALTER TABLE b DETACH PARTITION b1; DROP TABLE b;
+                  ALTER TABLE c DETACH PARTITION c1; ALTER TABLE c DETACH PARTITION c3;
+                  ALTER TABLE people RENAME TO people_old; CREATE TABLE people (LIKE people_old)""")
+    lockstep.wait()
+    sync.stop()
+    source.sql("""ALTER TABLE b1 RENAME n TO m; INSERT INTO a1 VALUES (2, 2, 'hush');
+                  INSERT INTO b1 VALUES (2, 2, 'open')""")
+    lockstep.catch_up()
+    assert sqlite_target.tables() == ["a1", "b1", "people", "people_old", "ticks"]
+    assert [sqlite_target.sql(f"SELECT * FROM {name}") for name in ("a1", "b1", "people_old")] == [
+        [(1, 1), (2, 2)], [(2, 2, "open")], [(1, "a")]]
+
+
+def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, any_target):
+    items.sql("CREATE VIEW leaf AS SELECT 1 one; CREATE TABLE other (id int PRIMARY KEY, n int)")
+    sync = lockstep.follow(items, any_target)
+    any_target.sql("ALTER TABLE other ADD mine int CHECK (mine < 9)")
+    items.sql("""
+        ALTER TABLE items RENAME TO low; DROP VIEW leaf;
+        CREATE TABLE items (id int PRIMARY KEY, name text) PARTITION BY RANGE (id);
+        ALTER TABLE items ATTACH PARTITION low FOR VALUES FROM (0) TO (10)""")
+    lockstep.wait()
+    items.sql("""CREATE TABLE high PARTITION OF items DEFAULT PARTITION BY RANGE (id);
+                 CREATE TABLE leaf PARTITION OF high DEFAULT; INSERT INTO items VALUES (50, 'fifty')""")
+    lockstep("reload", "other")
+    lockstep.wait()
+    assert_same(items, any_target)
+    assert any_target.count("items") == 4
+    assert_mentions(sync.err, "column mine went with", r"check [\w ]+ went with")
+
+
+def test_a_new_table_behind_a_reader_or_of_another_owner(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    items.sql("CREATE TABLE keyless (n int)")
+    with items.connect(autocommit=False) as reader:
+        reader.execute("TABLE keyless")
+        sync = lockstep.start("sync")
+        sync.until(lambda: items.sql("SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'relation'"))
+        items.sql("SET lock_timeout = '1s'; INSERT INTO keyless VALUES (1)")
+    items.admin.sql("CREATE TABLE theirs (id int PRIMARY KEY)")
+    assert_mentions(sync.finish(1).err, "public.theirs", "GRANT postgres TO app", "remove-table")
+    lockstep("remove-table", "theirs")
+    lockstep.catch_up()
+    assert_same(items, sqlite_target, "public.keyless")
