@@ -117,13 +117,13 @@ bool pg_print_differs(const Print *old, const Print *new, Part part)
 bool pg_print_rewritten(const Print *old, const Print *new)
 {
     return pg_print_differs(old, new, PART_FILE) &&
-           (old->part_count <= PART_TOAST || g_str_equal(old->parts[PART_TOAST], "0") ||
+           (old->part_count < PART_COUNT || g_str_equal(old->parts[PART_TOAST], "0") ||
             pg_print_differs(old, new, PART_TOAST));
 }
 
 const char *pg_print_break(const Print *old, const Print *new)
 {
-    if (MIN(old->part_count, new->part_count) < PART_TOAST)
+    if (MIN(old->part_count, new->part_count) < PART_COUNT)
         return "its recorded definition cannot be read";
     if (pg_print_differs(old, new, PART_KEY))
         return "its key changed";
