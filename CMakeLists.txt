@@ -21,6 +21,7 @@ pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.72)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.37)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
 
 # layer(NAME FOLDER DEPENDENCY...): a static library of the sources in src/FOLDER.
@@ -54,11 +55,11 @@ endif()
 layer(engine engine drivers plan trail)
 layer(service service engine PkgConfig::SQLITE)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(lockstep ${cli_sources})
-target_link_libraries(lockstep PRIVATE service)
+target_link_libraries(lockstep PRIVATE service PkgConfig::LIBEDIT)
 # The names in `programs`, in src/cli/main.c.
-foreach(name csv_exp)
+foreach(name csv_exp logdump)
   file(CREATE_LINK lockstep ${CMAKE_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
 

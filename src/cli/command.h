@@ -68,7 +68,7 @@ typedef struct {
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
     cutover_command, teardown_command, ddl_command, export_command, import_command;
-extern const Command csv_exp_command;
+extern const Command csv_exp_command, logdump_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */

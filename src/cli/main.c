@@ -8,18 +8,20 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &check_command,        &sync_command,   &copy_command,      &wait_command,
-    &status_command,       &verify_command, &add_table_command, &reload_command,
-    &remove_table_command, &skip_command,   &cutover_command,   &teardown_command,
-    &ddl_command,          &export_command, &import_command,    &csv_exp_command,
+    &check_command,   &sync_command,      &copy_command,   &wait_command,         &status_command,
+    &verify_command,  &add_table_command, &reload_command, &remove_table_command, &skip_command,
+    &cutover_command, &teardown_command,  &ddl_command,    &export_command,       &import_command,
+    &csv_exp_command, &logdump_command,
 };
 
 /* The other names that the program runs under. CMakeLists.txt makes a link for each. */
 static const struct {
     const char *name;
     const Command *command;
+    bool in_home; /* the home defaults to the current directory */
 } programs[] = {
-    {"csv_exp", &csv_exp_command},
+    {"csv_exp", &csv_exp_command, false},
+    {"logdump", &logdump_command, true},
 };
 
 static sem_t signalled;
@@ -120,14 +122,18 @@ static bool take_arguments(const Command *command, const GPtrArray *words, Invoc
 }
 
 /* The command line as if `lockstep` had been run. */
-static GPtrArray *spell_out(int argc, char **argv)
+static GPtrArray *spell_out(int argc, char **argv, Invocation *invocation)
 {
     GPtrArray *line = g_ptr_array_new();
     g_autofree char *program = g_path_get_basename(argv[0]);
     g_ptr_array_add(line, argv[0]);
-    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
-        if (strcmp(program, programs[i].name) == 0)
-            g_ptr_array_add(line, (char *)programs[i].command->name);
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
+        if (strcmp(program, programs[i].name) != 0)
+            continue;
+        g_ptr_array_add(line, (char *)programs[i].command->name);
+        if (programs[i].in_home && !*(g_getenv("LOCKSTEP_HOME") ?: ""))
+            invocation->home = ".";
+    }
     for (int i = 1; i <= argc; i++)
         g_ptr_array_add(line, argv[i]);
     return line;
@@ -187,7 +193,7 @@ int main(int argc, char **argv)
     log_set_handler(output_log);
     Invocation invocation = {0};
     g_autoptr(GError) error = NULL;
-    g_autoptr(GPtrArray) line = spell_out(argc, argv);
+    g_autoptr(GPtrArray) line = spell_out(argc, argv, &invocation);
     ExitStatus status = dispatch((int)line->len - 1, (char **)line->pdata, &invocation, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&error, "cannot write the output");

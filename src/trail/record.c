@@ -64,6 +64,15 @@ static void put_values(GString *out, const Value *values, unsigned count)
     out->len = to - out->str;
 }
 
+size_t record_row_size(const Value *row, unsigned count)
+{
+    char digits[NUMBER_LIMIT];
+    size_t size = 0;
+    for (unsigned i = 0; i < count; i++)
+        size += store_number(digits, (uint64_t)row[i].size + 2) - digits + row[i].size;
+    return size;
+}
+
 static void put_string(GString *out, const char *text)
 {
     Value value = text ? value_of(text, strlen(text)) : NULL_VALUE;

@@ -72,6 +72,9 @@ void record_put_change(GString *out, Address at, unsigned table_id, const Change
 /* Any event but EVENT_CHANGE and EVENT_NONE. */
 void record_put_event(GString *out, Address at, const Event *event);
 
+/* The bytes that a row takes in a change. Rows end its payload. */
+size_t record_row_size(const Value *row, unsigned count);
+
 typedef struct {
     RecordType type;
     size_t head_size;

@@ -14,13 +14,6 @@ enum {
     LARGEST_PAGE = 2 * 1024 * 1024
 };
 
-typedef struct {
-    const char *flaw; /* why it is not intact, or NULL */
-    RecordType type;
-    uint64_t size;
-    Cursor payload;
-} Record;
-
 GHashTable *scanner_definitions_new(void)
 {
     return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
@@ -31,6 +24,12 @@ Scanner *trail_scanner_open(const char *prefix, uint32_t file, GHashTable *defin
                             GError **error)
 {
     g_autofree char *path = trail_file_path(prefix, file);
+    return trail_scanner_open_path(path, file, definitions, error);
+}
+
+Scanner *trail_scanner_open_path(const char *path, uint32_t file, GHashTable *definitions,
+                                 GError **error)
+{
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         if (errno == ENOENT)
@@ -40,7 +39,7 @@ Scanner *trail_scanner_open(const char *prefix, uint32_t file, GHashTable *defin
         return NULL;
     }
     Scanner *scanner = g_new(Scanner, 1);
-    *scanner = (Scanner){.path = g_steal_pointer(&path),
+    *scanner = (Scanner){.path = g_strdup(path),
                          .fd = fd,
                          .at = {file, 0},
                          .tables = g_ptr_array_new(),
@@ -139,6 +138,21 @@ static inline bool read_record(Scanner *scanner, Arena *arena, Record *record, G
     record->size = size;
     data += head.head_size;
     record->payload = cursor_over(large ? data : arena_copy(arena, data, head.length), head.length);
+    return true;
+}
+
+bool scanner_read_record(Scanner *scanner, Arena *arena, Record *record, GError **error)
+{
+    return read_record(scanner, arena, record, error);
+}
+
+bool scanner_peek_type(Scanner *scanner, RecordType *type, GError **error)
+{
+    Cursor bytes;
+    RecordHead head;
+    if (!peek(scanner, MIN(scanner->limit - scanner->at.rba, RECORD_HEAD_LIMIT), &bytes, error))
+        return false;
+    *type = record_get_head(bytes, scanner->at, &head) ? head.type : 0;
     return true;
 }
 

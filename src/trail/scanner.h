@@ -27,6 +27,9 @@ GHashTable *scanner_definitions_new(void);
 /* ERROR_GAP if the file is missing. */
 Scanner *trail_scanner_open(const char *prefix, uint32_t file, GHashTable *definitions,
                             GError **error);
+/* The same for a file under any name. */
+Scanner *trail_scanner_open_path(const char *path, uint32_t file, GHashTable *definitions,
+                                 GError **error);
 void trail_scanner_free(Scanner *scanner);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scanner, trail_scanner_free)
 
@@ -41,3 +44,15 @@ bool scanner_next(Scanner *scanner, Arena *arena, Event *event, GError **error);
 void scanner_return(Scanner *scanner, Position position);
 /* Reports damage at the next record. */
 bool scanner_damaged(const Scanner *scanner, const char *problem, GError **error);
+
+typedef struct {
+    const char *flaw; /* why it is not intact, or NULL */
+    RecordType type;
+    uint64_t size;
+    Cursor payload;
+} Record;
+
+/* These look at whatever lies at `at`, without moving on, and fail only if it cannot be read. */
+bool scanner_read_record(Scanner *scanner, Arena *arena, Record *record, GError **error);
+/* Unchecked. 0 if no record can start here. */
+bool scanner_peek_type(Scanner *scanner, RecordType *type, GError **error);
