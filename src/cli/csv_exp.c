@@ -5,8 +5,10 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/output.h"
+#include "engine/past.h"
 #include "engine/unload.h"
 #include "engine/watch.h"
+#include "service/historian.h"
 #include "service/login.h"
 #include "service/state.h"
 
@@ -232,11 +234,12 @@ static bool choose_style(const Request *request, const Home *home, Unload *unloa
     return csv_style_check(&unload->style, error);
 }
 
-static Connection *open_snapshot(const Request *request, Job *job, Stop *stop, GError **error)
+static Connection *open_snapshot(const Request *request, const Home *home, Job *job, Stop *stop,
+                                 GError **error)
 {
     if (request->scn) {
-        error_set(error, ERROR_FAILED, "this source cannot be read as of an SCN");
-        return NULL;
+        job->options.scn = request->scn;
+        return !home || historian_find(job, home->path, error) ? past_open(job, stop, error) : NULL;
     }
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned i = 0; i < job->routes->len; i++)
@@ -271,11 +274,12 @@ static bool export_tables(const Invocation *invocation, const Request *request, 
     g_autofree char *discards = home ? home_file(home, HOME_DISCARDS) : NULL;
     job->options.jobs = invocation->options.jobs;
     job->discard_path = discards;
+    job->source_identity = g_strdup(source->identity);
     if (unload->pipeline)
         log_info("note: writing what the target of the pipeline in %s is to hold", home->path);
     g_autoptr(GHashTable) names = unload_choose(unload, job, source, error);
     g_autoptr(Stop) stop = stop_new(job->stop);
-    g_autoptr(Connection) leader = names ? open_snapshot(request, job, stop, error) : NULL;
+    g_autoptr(Connection) leader = names ? open_snapshot(request, home, job, stop, error) : NULL;
     if (!leader || !watch_check(job, source, error))
         return false;
     g_autoptr(Display) display =

@@ -114,7 +114,8 @@ Export *export_plan(const Job *job, const GPtrArray *routes, Connection *leader,
         const Route *route = own->pdata[i];
         g_autoptr(Table) table =
             describe(route, by_label, g_hash_table_lookup(by_id, &route->whole->id));
-        export_add_table(export, table, !route->structure_only, cut)->edition = route->edition;
+        export_add_table(export, table, !route->structure_only, past_scn(job->past, route) ?: cut)
+            ->edition = route->edition;
     }
     return export_describe_schema(export, leader, job->catalog, with_schema ? own : NULL, error)
                ? g_steal_pointer(&export)

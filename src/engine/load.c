@@ -42,6 +42,7 @@ static void load_clear(Load *load)
     }
     connection_close(load->target);
     connection_close(load->leader);
+    g_clear_pointer(&load->job->past, past_free);
     ledger_free(load->ledger);
     g_clear_pointer(&load->script, script_free);
     export_free(load->files);
@@ -110,7 +111,7 @@ static bool needs_rows(const Load *load, const Route *route)
 }
 
 /* The last check of the baseline proves that the routes describe what the snapshot holds. */
-static Connection *open_snapshot(Load *load, Csn *cut, GError **error)
+static Connection *open_snapshot(Load *load, Position start, Csn *cut, GError **error)
 {
     Job *job = load->job;
     g_autoptr(GPtrArray) routes = g_ptr_array_new(), tables = g_ptr_array_new();
@@ -119,10 +120,14 @@ static Connection *open_snapshot(Load *load, Csn *cut, GError **error)
             g_ptr_array_add(routes, job->routes->pdata[i]);
     if (!transport_fetch(job, load->origin, routes, load->ledger, &load->files, load->stop, error))
         return NULL;
-    for (unsigned i = 0; i < routes->len; i++) {
+    for (unsigned i = 0; i < routes->len;) {
         Table *table = ((Route *)routes->pdata[i])->source;
-        if (!load->files || !export_find(load->files, table))
+        if (load->files && export_find(load->files, table)) {
+            g_ptr_array_remove_index(routes, i);
+        } else {
             g_ptr_array_add(tables, table);
+            i++;
+        }
     }
     g_autoptr(Connection) leader = job_open_source(load->origin, load->stop, error);
     if (leader)
@@ -131,7 +136,12 @@ static Connection *open_snapshot(Load *load, Csn *cut, GError **error)
                        leader, tables, job->pipeline && tables->len ? cut : NULL, error))
         return NULL;
     g_autoptr(Connection) now = job_open_source(load->origin, load->stop, error);
-    return now && watch_check(load->origin, now, error) ? g_steal_pointer(&leader) : NULL;
+    Csn reach = load->ledger->claimed ? load->ledger->position.csn : start.csn;
+    return now && watch_check(load->origin, now, error) &&
+                   (!job_is_pipeline(job) || load->make_script ||
+                    past_gather_asked(job, routes, reach, *cut, load->stop, error))
+               ? g_steal_pointer(&leader)
+               : NULL;
 }
 
 static bool drop_replaced(Load *load, const GPtrArray *tables, GError **error)
@@ -206,7 +216,7 @@ static bool load_tables(Load *load, Position start, GError **error)
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
     g_autoptr(Connection) leader =
-        g_steal_pointer(&load->leader) ?: open_snapshot(load, &cut, error);
+        g_steal_pointer(&load->leader) ?: open_snapshot(load, start, &cut, error);
     if (!leader ||
         !(load->script = load->make_script ? load->make_script(leader, load->data, error)
                                            : schema_script(job, leader, load->target,

@@ -5,7 +5,7 @@
 #include "plan/row_filter.h"
 
 struct Past {
-    GHashTable *tables; /* PastTable, by the route's number */
+    GHashTable *tables; /* PastTable, by label */
     Undo *undo;
 };
 
@@ -31,7 +31,8 @@ static bool check_source(const Driver *driver, GError **error)
     return error_hint(error, "only PostgreSQL, MySQL and MariaDB can be read as of an SCN");
 }
 
-static bool gather(Past *past, Stretch *stretch, const Job *historian, GError **error)
+static bool gather(Past *past, Stretch *stretch, const GPtrArray *routes, const Job *historian,
+                   GError **error)
 {
     if (!check_source(stretch->job->source_driver, error))
         return false;
@@ -40,27 +41,29 @@ static bool gather(Past *past, Stretch *stretch, const Job *historian, GError **
                   "that is in the future: the source is at SCN %" G_GUINT64_FORMAT, stretch->cut);
         return error_hint(error, "check the number, and that it is this source's");
     }
-    for (unsigned i = 0; i < stretch->routes->len; i++) {
-        const Route *route = stretch->routes->pdata[i];
-        if (!route->source)
+    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        PastTable *table = route->source ? g_new(PastTable, 1) : NULL;
+        g_hash_table_insert(tables, (char *)route->whole->label, table);
+        if (!table)
             continue;
-        if (route->whole->unlogged)
-            return past_refuse(route->whole, "is unlogged", error);
-        PastTable *table = g_new(PastTable, 1);
         *table = (PastTable){.route = route, .scn = stretch->scn};
-        g_hash_table_insert(past->tables, GUINT_TO_POINTER(route->number), table);
-        g_hash_table_insert(stretch->tables, (char *)route->whole->label, table);
+        g_hash_table_insert(past->tables, (char *)route->whole->label, table);
         if (route->source->filter && !(table->filter = table_filter(route->source, error)))
             return false;
     }
-    return stretch->scn == stretch->cut || past_read_log(stretch, historian, error);
+    return past_watch(stretch, tables, error) && past_read_log(stretch, historian, error);
 }
 
-static bool fail_as_of(Csn scn, GError **error)
+/* A gap or a schema change here is not one that a pipeline could mend. */
+static bool fail_as_of(Csn scn, GError **cause, GError **error)
 {
-    return error_is(*error, ERROR_STOPPED)
-               ? false
-               : error_context(error, "cannot read the source as of SCN %" G_GUINT64_FORMAT, scn);
+    if (error_is(*cause, ERROR_GAP) || error_is(*cause, ERROR_SCHEMA))
+        (*cause)->code = ERROR_FAILED;
+    if (!error_is(*cause, ERROR_STOPPED))
+        error_context(cause, "cannot read the source as of SCN %" G_GUINT64_FORMAT, scn);
+    return error_pass(error, cause);
 }
 
 bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
@@ -70,10 +73,44 @@ bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn sc
         job->past = g_new(Past, 1);
         *job->past = (Past){g_hash_table_new_full(NULL, NULL, NULL, table_free), undo_new()};
     }
-    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) watched = past_watch(job, routes);
-    Stretch stretch = {job, routes, scn, cut, stop, job->past->undo, tables, watched};
-    return gather(job->past, &stretch, historian, error) || fail_as_of(scn, error);
+    g_auto(Stretch) stretch = {job, scn, cut, stop, .undo = job->past->undo};
+    g_autoptr(GError) cause = NULL;
+    return gather(job->past, &stretch, routes, historian, &cause) || fail_as_of(scn, &cause, error);
+}
+
+static gint by_scn(gconstpointer a, gconstpointer b)
+{
+    Csn first = past_asked(*(Route *const *)a), second = past_asked(*(Route *const *)b);
+    return (first > second) - (first < second);
+}
+
+bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, Stop *stop,
+                       GError **error)
+{
+    g_autoptr(GPtrArray) sorted = g_ptr_array_new(), alike = g_ptr_array_new();
+    for (unsigned i = 0; i < routes->len; i++)
+        if (past_asked(routes->pdata[i]))
+            g_ptr_array_add(sorted, routes->pdata[i]);
+    g_ptr_array_sort(sorted, by_scn);
+    for (unsigned i = 0; i < sorted->len; i++) {
+        const Route *route = sorted->pdata[i];
+        if (route->as_of < reach) {
+            error_set(
+                error, ERROR_FAILED,
+                "table %s cannot be loaded as of SCN %" G_GUINT64_FORMAT
+                " and followed from there: the trail has changes only from SCN %" G_GUINT64_FORMAT
+                " on",
+                route->whole->label, route->as_of, reach);
+            return error_hint(error, "give its SQLPREDICATE a later SCN, or take that out");
+        }
+        g_ptr_array_add(alike, (Route *)route);
+        if (i + 1 < sorted->len && past_asked(sorted->pdata[i + 1]) == route->as_of)
+            continue;
+        if (!past_gather(job, job, alike, route->as_of, cut, stop, error))
+            return false;
+        g_ptr_array_set_size(alike, 0);
+    }
+    return true;
 }
 
 Connection *past_open(Job *job, Stop *stop, GError **error)
@@ -83,8 +120,7 @@ Connection *past_open(Job *job, Stop *stop, GError **error)
     g_autoptr(Connection) leader =
         check_source(job->source_driver, &cause) ? snapshot_open(job, stop, &cut, &cause) : NULL;
     if (!leader) {
-        fail_as_of(scn, &cause);
-        error_pass(error, &cause);
+        fail_as_of(scn, &cause, error);
         return NULL;
     }
     g_autoptr(Connection) now = job_open_source(job, stop, error);
@@ -96,7 +132,7 @@ Connection *past_open(Job *job, Stop *stop, GError **error)
 
 static PastTable *find_table(const Past *past, const Route *route)
 {
-    return past ? g_hash_table_lookup(past->tables, GUINT_TO_POINTER(route->number)) : NULL;
+    return past ? g_hash_table_lookup(past->tables, route->whole->label) : NULL;
 }
 
 Csn past_scn(const Past *past, const Route *route)

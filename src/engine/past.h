@@ -14,6 +14,14 @@ Connection *past_open(Job *job, Stop *stop, GError **error);
  * with its `options.trail`, or NULL. Other routes may follow, with another SCN. */
 bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
                  Stop *stop, GError **error);
+/* The SCN of a pipeline's route's SQLPREDICATE, which concerns its first load alone; or 0. */
+static inline Csn past_asked(const Route *route)
+{
+    return route->source && !route->edition ? route->as_of : 0;
+}
+/* For a pipeline: gathers for those of the routes that ask. Apply has the changes after `reach`. */
+bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, Stop *stop,
+                       GError **error);
 void past_free(Past *past);
 
 /* Here `past` may be NULL, and the route need not be one of its. */

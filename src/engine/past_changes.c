@@ -8,102 +8,28 @@ enum {
     EVENTS_PER_CHECK = 256,
 };
 
-#define KEEP_WHOLE_ROWS                                                                            \
-    "have the source log whole rows from now on (ALTER TABLE ... REPLICA IDENTITY FULL on "        \
-    "PostgreSQL, binlog_row_image = FULL in every MySQL session), and take a later SCN"
-
 bool past_refuse(const Table *table, const char *reason, GError **error)
 {
     error_set(error, ERROR_FAILED, "table %s %s", table->label, reason);
     return error_hint(error, "take a later SCN, or leave the table out");
 }
 
-static bool action_writes(const char *action)
-{
-    return g_strcmp0(action, "CASCADE") == 0 || g_str_has_prefix(action ?: "", "SET ");
-}
-
-static bool cascades_to(const Job *job, const ForeignKey *key)
-{
-    return job->source_driver->omits_cascades &&
-           (action_writes(key->on_delete) || action_writes(key->on_update));
-}
-
-static bool is_needed(const Job *job, const Table *whole, unsigned index, const Route *route)
-{
-    const Column *column = &whole->columns[index];
-    bool needed = table_is_key(whole, index) ||
-                  (job->source_driver->omits_cascades && column->referenced) ||
-                  (route && (table_find_column(route->source, column->name) >= 0 ||
-                             table_find_column(route_logged(route), column->name) >= 0));
-    for (unsigned i = 0; i < whole->foreign_keys->len; i++) {
-        const ForeignKey *key = whole->foreign_keys->pdata[i];
-        needed |= cascades_to(job, key) && g_ptr_array_find(key->columns, column->name, NULL);
-    }
-    return needed && !column->generated;
-}
-
-/* `route` is NULL for a parent whose rows are not wanted. */
-static Route *watch_table(const Job *job, const Table *whole, const Route *route)
-{
-    g_autofree unsigned *columns = g_new(unsigned, whole->column_count + 1);
-    unsigned count = 0;
-    for (unsigned i = 0; i < whole->column_count; i++)
-        if (is_needed(job, whole, i, route))
-            columns[count++] = i;
-    Route *watched = route_in_place(whole);
-    watched->source = table_project(whole, columns, count);
-    return watched;
-}
-
-static bool has_cascades(const Job *job, const Table *table)
-{
-    for (unsigned i = 0; i < table->foreign_keys->len; i++)
-        if (cascades_to(job, table->foreign_keys->pdata[i]))
-            return true;
-    return false;
-}
-
-GPtrArray *past_watch(const Job *job, const GPtrArray *routes)
-{
-    GPtrArray *watched = routes_new();
-    g_autoptr(GHashTable) others = tables_by_name_new();
-    for (unsigned i = 0; i < job->catalog->tables->len; i++)
-        g_hash_table_add(others, job->catalog->tables->pdata[i]);
-    for (unsigned i = 0; i < routes->len; i++) {
-        const Route *route = routes->pdata[i];
-        g_ptr_array_add(watched, route->source ? watch_table(job, route->whole, route)
-                                               : route_in_place(route->whole));
-        g_hash_table_remove(others, route->whole);
-    }
-    /* A reader gives only the first level of a cascade. */
-    for (unsigned i = 0; i < watched->len; i++) {
-        const GPtrArray *keys = ((const Route *)watched->pdata[i])->whole->foreign_keys;
-        for (unsigned j = 0; j < keys->len; j++) {
-            const ForeignKey *key = keys->pdata[j];
-            const Table *parent = g_hash_table_lookup(
-                others, &(Table){.schema = key->parent_schema, .name = key->parent_name});
-            if (parent && cascades_to(job, key) && has_cascades(job, parent) &&
-                g_hash_table_remove(others, parent))
-                g_ptr_array_add(watched, watch_table(job, parent, NULL));
-        }
-    }
-    return watched;
-}
-
-/* How the rows under one of a reader's definitions are taken. */
-typedef struct {
-    PastTable *table; /* NULL if they are not wanted */
-    bool watched;
+/* How the rows under one of a reader's definitions are taken, for one Want. */
+typedef struct Binding {
+    PastTable *table;
     bool keys_only; /* nothing else is read */
     /* Where the definition has each column of the route's `source`, and of what its filter is
      * about. The second is NULL if there is nothing to filter. */
     int *wanted, *judged;
+    struct Binding *next;
 } Binding;
 
 static void binding_free(gpointer data)
 {
     Binding *binding = data;
+    if (!binding)
+        return;
+    binding_free(binding->next);
     g_free(binding->wanted);
     g_free(binding->judged);
     g_free(binding);
@@ -131,24 +57,23 @@ static bool place_columns(Binding *binding, const Table *table, const Formula *f
     return true;
 }
 
-static Binding *bind(const Stretch *stretch, GHashTable *bindings, const Table *definition,
-                     bool from_trail, GError **error)
+static bool bind(const Stretch *stretch, const Table *definition, bool from_trail, Binding **first,
+                 GError **error)
 {
-    Binding *binding = g_new(Binding, 1);
-    PastTable *table = g_hash_table_lookup(stretch->tables, definition->label);
-    *binding = (Binding){table, .watched = table != NULL, .keys_only = true};
-    g_hash_table_insert(bindings, (Table *)definition, binding);
-    for (unsigned i = 0; !binding->watched && i < stretch->watched->len; i++)
-        binding->watched = ((Route *)stretch->watched->pdata[i])->whole->label == definition->label;
-    if (!table)
-        return binding;
-    const Table *source = table->route->source;
-    return place_columns(binding, source, NULL, definition, &binding->wanted, error) &&
-                   (!table->filter || (from_trail && table->prefiltered) ||
-                    place_columns(binding, source->logged, table->filter, definition,
-                                  &binding->judged, error))
-               ? binding
-               : NULL;
+    const Want *want = g_hash_table_lookup(stretch->wants, definition->label);
+    for (; want; want = want->next) {
+        PastTable *table = want->table;
+        const Table *source = table->route->source;
+        Binding *binding = g_new(Binding, 1);
+        *binding = (Binding){table, .keys_only = true, .next = *first};
+        *first = binding;
+        if (!place_columns(binding, source, NULL, definition, &binding->wanted, error) ||
+            (table->filter && !(from_trail && want->prefiltered) &&
+             !place_columns(binding, source->logged, table->filter, definition, &binding->judged,
+                            error)))
+            return false;
+    }
+    return true;
 }
 
 static bool fail_partial(const Table *table, GError **error)
@@ -156,7 +81,10 @@ static bool fail_partial(const Table *table, GError **error)
     error_set(error, ERROR_FAILED,
               "rows of table %s have changed since, and the log lacks their old values",
               table->label);
-    return error_hint(error, KEEP_WHOLE_ROWS);
+    return error_hint(
+        error,
+        "have the source log whole rows from now on (ALTER TABLE ... REPLICA IDENTITY FULL on "
+        "PostgreSQL, binlog_row_image = FULL in every MySQL session), and take a later SCN");
 }
 
 static Value *pick(const Table *table, const int *places, const Value *row, Arena *arena,
@@ -193,16 +121,9 @@ static bool take_image(const Stretch *stretch, const Binding *binding, const Val
     return image && undo_add_image(table->undo, image, after, error);
 }
 
-static bool take_change(const Stretch *stretch, const Binding *binding, const Change *change,
+static bool take_images(const Stretch *stretch, const Binding *binding, const Change *change,
                         Arena *arena, GError **error)
 {
-    if (change->cascade && binding->watched)
-        return past_refuse(change->table,
-                           "may have been changed since by a foreign key's cascade, whose rows the "
-                           "log omits",
-                           error);
-    if (!binding->table)
-        return true;
     if (change->kind == CHANGE_TRUNCATE)
         return past_refuse(change->table, "was emptied since by TRUNCATE, which logs no rows",
                            error);
@@ -210,6 +131,33 @@ static bool take_change(const Stretch *stretch, const Binding *binding, const Ch
         return binding->keys_only || fail_partial(change->table, error);
     return (!change->before || take_image(stretch, binding, change->before, false, arena, error)) &&
            (!change->after || take_image(stretch, binding, change->after, true, arena, error));
+}
+
+static bool check_cascade(const Stretch *stretch, const Table *table, GError **error)
+{
+    for (unsigned i = 0; i < stretch->watched->len; i++)
+        if (((const Route *)stretch->watched->pdata[i])->whole->label == table->label)
+            return past_refuse(
+                table,
+                "may have been changed since by a foreign key's cascade, whose rows the log omits",
+                error);
+    return true;
+}
+
+static bool take_change(const Stretch *stretch, GHashTable *bindings, bool from_trail,
+                        const Change *change, Arena *arena, GError **error)
+{
+    if (change->cascade)
+        return check_cascade(stretch, change->table, error);
+    Binding *binding = NULL;
+    bool ok = true;
+    if (!g_hash_table_lookup_extended(bindings, change->table, NULL, (gpointer *)&binding)) {
+        ok = bind(stretch, change->table, from_trail, &binding, error);
+        g_hash_table_insert(bindings, (Table *)change->table, binding);
+    }
+    for (; ok && binding; binding = binding->next)
+        ok = take_images(stretch, binding, change, arena, error);
+    return ok;
 }
 
 bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reached, Arena *token,
@@ -239,10 +187,7 @@ bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reac
             undo_begin(stretch->undo);
             open = true;
         } else if (event.kind == EVENT_CHANGE && event.log.csn > stretch->scn) {
-            const Table *definition = event.change.table;
-            const Binding *binding = g_hash_table_lookup(bindings, definition)
-                                         ?: bind(stretch, bindings, definition, from_trail, error);
-            if (!binding || !take_change(stretch, binding, &event.change, &arena, error))
+            if (!take_change(stretch, bindings, from_trail, &event.change, &arena, error))
                 return false;
         } else if (event_is_boundary(&event)) {
             arena_reset(token);

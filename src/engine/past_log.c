@@ -6,6 +6,8 @@
 #include "engine/verify_sort.h"
 #include "trail/trail.h"
 
+#define NOT_FOLLOWED "is not followed by the home's pipeline"
+
 typedef struct {
     const Stretch *stretch;
     Connection *source;
@@ -36,7 +38,7 @@ static bool check_unchanged(const Stretch *stretch, const Job *historian, const 
     const Table *table = route->whole;
     const Followed *followed = baseline_find(historian->baseline, table->id);
     if (!followed)
-        return past_refuse(table, "is not followed by the home's pipeline", error);
+        return past_refuse(table, NOT_FOLLOWED, error);
     if (followed->valid_from > stretch->scn)
         return past_refuse(table, "was added to the pipeline or reloaded since", error);
     if (followed_reshaped_at(followed) > stretch->scn)
@@ -48,6 +50,19 @@ static bool check_unchanged(const Stretch *stretch, const Job *historian, const 
     error_set(error, ERROR_FAILED, "table %s changed on the source: %s", table->label, change);
     return error_hint(error, "take an SCN after that change, or leave the table out; if only its "
                              "indexes changed, let `lockstep sync` follow that first");
+}
+
+static bool check_filters(Want *want, const Table *captured, GError **error)
+{
+    for (; want && captured->filter; want = want->next) {
+        if (want->table->route->source->filter != captured->filter) {
+            error_set(error, ERROR_FAILED, "the trail has only the rows of table %s where %s",
+                      captured->label, captured->filter);
+            return error_hint(error, "give the same condition, or leave the table out");
+        }
+        want->prefiltered = true;
+    }
+    return true;
 }
 
 static bool check_historian(const Reading *reading, const Job *historian, GError **error)
@@ -63,23 +78,15 @@ static bool check_historian(const Reading *reading, const Job *historian, GError
         const Route *route = historian->routes->pdata[i];
         g_hash_table_insert(kept, (char *)route->whole->label, route->source);
     }
-    for (unsigned i = 0; i < stretch->routes->len; i++) {
-        const Route *route = stretch->routes->pdata[i];
-        if ((route->source || route->whole->partitioned) &&
-            !check_unchanged(stretch, historian, route, prints, error))
-            return false;
-        PastTable *table = g_hash_table_lookup(stretch->tables, route->whole->label);
+    for (unsigned i = 0; i < stretch->watched->len; i++) {
+        const Route *route = stretch->watched->pdata[i];
         const Table *captured = g_hash_table_lookup(kept, route->whole->label);
-        if (table && !captured)
-            return past_refuse(route->whole, "is not followed by the home's pipeline", error);
-        if (!table || !captured->filter)
-            continue;
-        if (captured->filter != route->source->filter) {
-            error_set(error, ERROR_FAILED, "the trail has only the rows of table %s where %s",
-                      captured->label, captured->filter);
-            return error_hint(error, "give the same condition, or leave the table out");
-        }
-        table->prefiltered = true;
+        if (route->source && !captured)
+            return past_refuse(route->whole, NOT_FOLLOWED, error);
+        if (!check_unchanged(stretch, historian, route, prints, error) ||
+            (captured && !check_filters(g_hash_table_lookup(stretch->wants, route->whole->label),
+                                        captured, error)))
+            return false;
     }
     return true;
 }

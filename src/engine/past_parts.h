@@ -8,26 +8,40 @@
 typedef struct {
     const Route *route;
     Csn scn;
-    Formula *filter;  /* for rows of the source's `logged`, or NULL */
-    bool prefiltered; /* the trail has only the rows that pass it */
-    UndoTable *undo;  /* NULL if no change has touched it */
+    Formula *filter; /* for rows of the source's `logged`, or NULL */
+    UndoTable *undo; /* NULL if no change has touched it */
     atomic_uint chunks_read;
 } PastTable;
+
+/* Says that a table's rows are wanted: as its own, or as a partitioned ancestor's. */
+typedef struct Want {
+    PastTable *table;
+    bool prefiltered; /* the trail has only the rows that pass its filter */
+    struct Want *next;
+} Want;
 
 /* The changes to undo. */
 typedef struct {
     const Job *job;
-    const GPtrArray *routes;
     Csn scn, cut;
     Stop *stop;
     Undo *undo;
-    GHashTable *tables; /* PastTable, by label */
-    /* Routes for the log's reader: of those tables, and of any whose cascades can reach one. */
+
+    /* From past_watch. */
+    GHashTable *wants; /* the first Want of each table, by label */
+    /* Routes for the log's reader: of those tables, their partitioned ancestors, and any whose
+     * cascades can reach one. */
     GPtrArray *watched;
+    Arena arena;
 } Stretch;
 
+/* past_watch.c. `tables` has the PastTable of each route by its label, or NULL if it has no rows.
+ */
+bool past_watch(Stretch *stretch, GHashTable *tables, GError **error);
+void stretch_clear(Stretch *stretch);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Stretch, stretch_clear)
+
 /* past_changes.c */
-GPtrArray *past_watch(const Job *job, const GPtrArray *routes);
 /* Takes the stretch's changes until the cut, or the end of a trail. `*reached` moves to each
  * boundary that is passed, with its token in `arena`. */
 bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reached, Arena *arena,

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/cascade.h"
 #include "engine/export.h"
+#include "engine/past.h"
 #include "engine/watch.h"
 #include "trail/trail.h"
 
@@ -19,6 +20,7 @@ static const ExportTable *find_current(const Export *export, const char *pipelin
     const ExportTable *entry = export ? export_find(export, route->whole) : NULL;
     if (!entry || !entry->stored || entry->cut < route->valid_from ||
         entry->table->filter != route->source->filter ||
+        (past_asked(route) && entry->cut != route->as_of) ||
         (export->pipeline == intern(pipeline) && entry->edition != route->edition))
         return NULL;
     for (unsigned i = 0; i < route->source->column_count; i++) {
@@ -76,7 +78,8 @@ static void carry_over(Export *export, const Export *earlier, GHashTable *awaite
 }
 
 static bool write_missing(Job *job, Job *origin, GHashTable *missing, const Export *earlier,
-                          GHashTable *awaited, ExportWriter *writer, Stop *parent, GError **error)
+                          GHashTable *awaited, ExportWriter *writer, Csn reach, Stop *parent,
+                          GError **error)
 {
     g_autoptr(GPtrArray) routes = g_ptr_array_new(), tables = g_ptr_array_new();
     for (unsigned i = 0; i < job->routes->len; i++) {
@@ -91,10 +94,11 @@ static bool write_missing(Job *job, Job *origin, GHashTable *missing, const Expo
     Csn cut;
     if (leader)
         leader->readers = job->options.jobs;
-    if (!leader || !leader->driver->snapshot->begin(leader, tables, &cut, error))
+    if (!leader || !leader->driver->snapshot->begin(leader, tables, &cut, error) ||
+        (job == origin && !past_gather_asked(job, routes, reach, cut, stop, error)))
         return false;
     /* Statements are kept for a plain `import`, which needs all tables of one moment. */
-    bool whole = job == origin && routes->len == job->routes->len;
+    bool whole = job == origin && routes->len == job->routes->len && !job->past;
     g_autoptr(Export) export =
         export_plan(origin, routes, leader, cut, job->options.dump_dir, FORMAT_DUMP, whole, error);
     g_autoptr(Connection) now = export ? job_open_source(origin, stop, error) : NULL;
@@ -151,8 +155,10 @@ static bool export_routes(Job *job, Job *origin, const GPtrArray *routes, Csn re
     if (count && !shared)
         log_info("%u table%s exported earlier; `lockstep reload` has one exported again", count,
                  count == 1 ? " was" : "s were");
-    return !g_hash_table_size(missing) ||
-           write_missing(job, origin, missing, earlier, awaited, writer, stop, error);
+    bool ok = !g_hash_table_size(missing) ||
+              write_missing(job, origin, missing, earlier, awaited, writer, reach, stop, error);
+    g_clear_pointer(&job->past, past_free);
+    return ok;
 }
 
 bool transport_export(Job *job, Stop *stop, GError **error)

@@ -19,6 +19,8 @@ typedef struct {
     const char *target_schema, *target_name;
     /* Only its definition is wanted: it is partitioned, or the parent of a selected table. */
     bool structure_only;
+    Csn as_of;        /* from SQLPREDICATE 'AS OF SCN n', or 0 */
+    bool as_of_named; /* that statement names this very table */
 
     /* Set by the job. */
     unsigned number; /* from 1; in a pipeline, the same through renames, swaps and restarts */

@@ -36,7 +36,7 @@ void group_free(Group *group)
 Rule *group_add_rule(Group *group, RuleKind kind, Pattern *source, Pattern *target)
 {
     Rule *rule = g_new(Rule, 1);
-    *rule = (Rule){kind, source, target, patterns_new(), NULL, NULL};
+    *rule = (Rule){kind, source, target, .excluded_columns = patterns_new()};
     g_ptr_array_add(group->rules, rule);
     return rule;
 }
@@ -47,6 +47,7 @@ Rule *group_copy_rule(Group *group, const Rule *rule)
                                 rule->target ? pattern_copy(rule->target) : NULL);
     copy->condition = rule->condition;
     copy->replaces = rule->replaces;
+    copy->as_of = rule->as_of;
     for (unsigned i = 0; i < rule->excluded_columns->len; i++)
         g_ptr_array_add(copy->excluded_columns, pattern_copy(rule->excluded_columns->pdata[i]));
     return copy;

@@ -179,15 +179,36 @@ static bool take_columns(Reader *reader, Rule *rule, const char *label, GError *
     return true;
 }
 
+static bool take_predicate(Reader *reader, Rule *rule, GError **error)
+{
+    g_autofree char *text = NULL;
+    if (rule->as_of)
+        return error_set(error, ERROR_FAILED, "the statement gives SQLPREDICATE twice");
+    if (!take_value(reader, "'AS OF SCN n' after SQLPREDICATE", &text, error))
+        return false;
+    g_auto(GStrv) parts = g_regex_split_simple("^\\s*AS\\s+OF\\s+SCN\\s+([0-9]+)\\s*$", text,
+                                               G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    if (g_strv_length(parts) > 1 &&
+        g_ascii_string_to_unsigned(parts[1], 10, 1, CSN_NEVER - 1, &rule->as_of, NULL))
+        return true;
+    error_set(error, ERROR_FAILED, "SQLPREDICATE takes only 'AS OF SCN n', with a number above 0");
+    return error_hint(error, "ROWFILTER SCHEMA.TABLE, 'CONDITION'; chooses rows");
+}
+
 static bool read_table(Reader *reader, GError **error)
 {
     Rule *rule = take_rule(reader, RULE_TABLE, error);
     if (!rule)
         return false;
-    while (lexer_accept(reader->lexer, "COLSEXCEPT"))
-        if (!take_columns(reader, rule, "COLSEXCEPT", error))
-            return false;
-    return finish_statement(reader, "COLSEXCEPT", error);
+    for (bool ok = true; ok;) {
+        if (lexer_accept(reader->lexer, "COLSEXCEPT"))
+            ok = take_columns(reader, rule, "COLSEXCEPT", error);
+        else if (lexer_accept(reader->lexer, "SQLPREDICATE"))
+            ok = take_predicate(reader, rule, error);
+        else
+            return finish_statement(reader, "COLSEXCEPT", error);
+    }
+    return false;
 }
 
 static bool read_column_exclusion(Reader *reader, GError **error)
@@ -289,7 +310,7 @@ static const Parameter parameters[] = {
     {"USERIDALIAS", IN_BOTH, lexer_read_line, read_alias, "ALIAS"},
     {"EXTTRAIL", IN_BOTH, lexer_read_line, read_trail, "PATH"},
     {"TABLE", IN_EXTRACT, lexer_read_to_semicolon, read_table,
-     "SCHEMA.TABLE [, COLSEXCEPT (COLUMN, ...)];"},
+     "SCHEMA.TABLE [, COLSEXCEPT (COLUMN, ...)] [, SQLPREDICATE 'AS OF SCN n'];"},
     {"TABLEEXCLUDE", IN_EXTRACT, lexer_read_line, read_exclusion, "SCHEMA.TABLE"},
     {"COLUMNEXCLUDE", IN_EXTRACT, lexer_read_to_semicolon, read_column_exclusion,
      "SCHEMA.TABLE (COLUMN, ...);"},

@@ -313,6 +313,25 @@ static bool choose_rows(Resolver *resolver, Node *node, GError **error)
     return route_set_filter(node->route, filters, resolver->naming->strict, error);
 }
 
+/* A partition without a statement of its own takes its parent's. */
+static bool choose_moment(const Resolver *resolver, const Node *node, GError **error)
+{
+    Route *route = node->route;
+    for (unsigned i = 0; i < node->rules->len; i++) {
+        const Rule *rule = node->rules->pdata[i];
+        if (rule->as_of && route->as_of && rule->as_of != route->as_of) {
+            error_set(error, ERROR_FAILED, "%s gives table %s a second SCN", rule->source->origin,
+                      node->table->label);
+            return error_hint(error, "keep one SQLPREDICATE for it");
+        }
+        route->as_of = rule->as_of ?: route->as_of;
+        route->as_of_named |= rule->as_of && name_is_literal(&rule->source->name);
+    }
+    if (!route->as_of && node->table->partition && node->table->parents->len)
+        route->as_of = node_at(resolver, node->table->parents, 0)->route->as_of;
+    return true;
+}
+
 static bool make_route(Resolver *resolver, Node *node, GError **error)
 {
     if (node->route)
@@ -323,7 +342,7 @@ static bool make_route(Resolver *resolver, Node *node, GError **error)
     node->route = route_new(node->table);
     node->route->structure_only = !node->selected || node->table->partitioned;
     return choose_target(resolver, node, error) && choose_columns(resolver, node, error) &&
-           choose_rows(resolver, node, error);
+           choose_rows(resolver, node, error) && choose_moment(resolver, node, error);
 }
 
 static GPtrArray *make_routes(Resolver *resolver, GError **error)

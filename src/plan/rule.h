@@ -19,6 +19,7 @@ typedef struct {
     /* ROWFILTER only, and interned. With `replaces`, the filters before it no longer hold; that is
      * a mark of the definition whose renaming it follows. */
     const char *condition, *replaces;
+    Csn as_of; /* TABLE only: from its SQLPREDICATE, or 0 */
 } Rule;
 
 Group *group_new(GroupKind kind);

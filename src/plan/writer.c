@@ -72,6 +72,9 @@ static void append_rule(GString *out, const Rule *rule)
     }
     if (rule->condition)
         append_condition(out, rule);
+    if (rule->as_of)
+        g_string_append_printf(out, ", SQLPREDICATE 'AS OF SCN %" G_GUINT64_FORMAT "'",
+                               rule->as_of);
     append_columns(out, rule->kind == RULE_TABLE ? ", COLSEXCEPT (" : " (", rule->excluded_columns);
     g_string_append(out, ";\n");
 }

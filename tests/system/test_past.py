@@ -92,3 +92,209 @@ def test_the_log_alone_gives_the_past_under_writes(lockstep, any_source, any_tar
     if footprint:  # Nothing was consumed.
         lockstep.catch_up("--home", tmp_path / "elsewhere")
         assert_same(source, SqliteDatabase(lockstep.folder / "kept.db"), "public.ledger")
+
+
+@engines
+def test_the_trail_gives_what_the_log_has_lost(lockstep, any_source):
+    """The target is away, so only capture runs."""
+    source, store = any_source, Shop(any_source)
+    source.each("CREATE TABLE later (n int)", "CREATE TABLE outside (n int)")
+    log_whole_rows(source)
+    sync = lockstep.start("sync", source, "sqlite:t.db", "--load-via", "export", "--dump-dir", "d",
+                          "--exclude-table", "outside", "--exclude-column", "accounts.filler",
+                          "--where", "seats: place < 5", "--trail-file-size", "50k")
+    sync.until(lambda: "exported" in sync.err)
+    store.write(10)
+    scn, expected = server_scn(source), SqliteDatabase(lockstep.folder / "then.db")
+    flags = ("--exclude-table", "outside", "--exclude-table", "later", "--where",
+             "seats: place < 5", "--exclude-column", "accounts.filler")
+    totals = source.sql("SELECT id, balance FROM accounts ORDER BY id")
+    lockstep("copy", source, expected, *flags)
+    source.sql("CREATE INDEX harmless ON ledger (account)")
+    store.write(20)
+    passed = server_scn(source)
+    sync.until(lambda: lockstep.status()["captured_csn"] >= passed)
+    if source.engine == "mysql":
+        purge_binlog(source)
+    else:
+        wait_until(lambda: source.has_confirmed(f"{passed >> 32:X}/{passed & 0xffffffff:X}"))
+
+    with store.writing():
+        for stops in False, True:
+            if stops:
+                sync.stop()
+                let_grow(source, "ledger", 3)
+            copy = copied(lockstep, source, scn, *flags)
+            assert contents(copy) == contents(expected)
+            assert copy.sql("SELECT id, balance FROM accounts ORDER BY id") == totals
+    for table, reason in (("outside", "not followed"), ("accounts", "filler is not in the trail"),
+                          ("seats", "only the rows .* place < 5")):
+        assert_mentions(refused(lockstep, source, scn, "--table", table), table, reason)
+    lockstep("reload", "later")
+    assert_mentions(refused(lockstep, source, scn, "--table", "later"), "reloaded since")
+    assert_mentions(refused(lockstep, source, 1000, "--table", "tally"), "the trail begins at SCN")
+    lockstep.home.rename(lockstep.folder / "moved")
+    assert_mentions(refused(lockstep, source, scn, "--table", "tally"), "only (from|to) SCN")
+    for options, words in ({}, ["--home", "moved"]), ({"env": {"LOCKSTEP_HOME": "moved"}}, []):
+        copy = copied(lockstep, source, scn, "--table", "tally", *words, **options)
+        assert contents(copy)["tally"] == contents(expected)["tally"]
+
+
+@engines
+def test_one_before_a_transaction_while_the_pipeline_runs(lockstep, any_source):
+    source = any_source
+    source.each(*(f"CREATE TABLE {name} (id int PRIMARY KEY, n int)" for name in ("t", "grown")),
+                "INSERT INTO t VALUES (1, 0), (2, 0)")
+    log_whole_rows(source)
+    sync = lockstep.follow(source, "sqlite:t.db")
+    source.sql("UPDATE t SET n = 1")
+    start = server_scn(source)
+    if source.engine == "postgres":  # A CSN is one past the start of the commit record.
+        source.admin.sql("SELECT pg_create_logical_replication_slot('own', 'test_decoding')")
+    source.sql("UPDATE t SET n = 2, id = id + 10")
+    csn = start + 1
+    if source.engine == "postgres":
+        [name] = set(source.slots()) - {"own"}
+        csn = 1 + int.from_bytes(source.value("""SELECT substr(data, 2, 8) FROM
+            pg_logical_slot_peek_binary_changes('own', NULL, NULL, 'proto_version', '1',
+            'publication_names', %s) LIMIT 1""", name), "big")
+    source.each("DELETE FROM t WHERE id = 11", "ALTER TABLE grown ADD m int")
+    lockstep.wait()
+    source.sql("CREATE INDEX harmless ON grown (n)")  # The pipeline now forgets that revision.
+    lockstep.wait()
+    for scn, rows in (csn - 1, [(1, 1), (2, 1)]), (csn, [(11, 2), (12, 2)]):
+        assert sorted(copied(lockstep, source, scn, "--table", "t").sql("SELECT * FROM t")) == rows
+    assert_mentions(refused(lockstep, source, csn), "grown.* changed")
+    source.sql("UPDATE t SET n = 3")
+    lockstep.wait()
+    scn = lockstep.status()["applied_csn"]
+    source.sql("DELETE FROM t")
+    assert copied(lockstep, source, scn, "--table", "t").sql("SELECT * FROM t") == [(12, 3)]
+    assert sync.running
+
+
+POSTGRES_OBSTACLES = {
+    "emptied": ("TRUNCATE emptied", "TRUNCATE"),
+    "thin": ("ALTER TABLE thin REPLICA IDENTITY DEFAULT; UPDATE thin SET n = 2",
+             "REPLICA IDENTITY FULL"),
+    "rewritten": ("ALTER TABLE rewritten ALTER n TYPE int USING n + 1", "altered|rewritten"),
+    "widened": ("ALTER TABLE widened ADD m int", "altered|columns changed"),
+    "renamed": ("ALTER TABLE renamed RENAME TO gone; ALTER TABLE spare RENAME TO renamed",
+                "renamed"),
+    "paused": ("""ALTER PUBLICATION {0} DROP TABLE paused; UPDATE paused SET n = 2;
+                  ALTER PUBLICATION {0} ADD TABLE paused""", "not published|publication"),
+    "moods": ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "altered|labels"),
+    "parts": ("DROP TABLE high", "partition"),
+    "fresh": ("CREATE TABLE fresh (n int)", "created|not followed"),
+    "scratch": ("CREATE UNLOGGED TABLE scratch (n int)", "unlogged"),
+}
+
+
+def small_tables(source, *names):
+    source.each(*(f"CREATE TABLE {name} (id int PRIMARY KEY, n int); "
+                  f"INSERT INTO {name} VALUES (1, 1)" for name in names))
+
+
+def test_postgres_refuses_what_it_cannot_undo(lockstep, source):
+    small_tables(source, *list(POSTGRES_OBSTACLES)[:6], "spare", "sound")
+    source.each(PARTITIONS, "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods (m mood)")
+    log_whole_rows(source)
+    assert_mentions(refused(lockstep, source, server_scn(source)), "has none", "lockstep setup")
+    lockstep.catch_up(source, "sqlite:t.db", "--home", "home")
+    [pipeline], scn = source.slots(), server_scn(source)
+
+    source.each("UPDATE parts SET id = 12 WHERE id = 1", "DELETE FROM parts WHERE id = 2")
+    lockstep("csv_exp", "-t", "public.parts", "--scn", scn, "--no-header", "--home", "home", source)
+    assert sorted((lockstep.folder / "public.parts.csv").read_text().split()) == [
+        "1,1", "11,11", "2,2"]
+    assert copied(lockstep, source, scn, "--home", "home").sql("SELECT * FROM high") == [(11, 11)]
+
+    source.each(*(statement.format(pipeline) for statement, _ in POSTGRES_OBSTACLES.values()),
+                "UPDATE sound SET n = 2", "VACUUM FULL sound")
+    for home in [], ["--home", "home"]:
+        for table, (_, reason) in POSTGRES_OBSTACLES.items():
+            assert_mentions(refused(lockstep, source, scn, "--table", table, *home), reason)
+    assert copied(lockstep, source, scn, "--table", "sound").value("SELECT n FROM sound") == 1
+    assert_mentions(refused(lockstep, source, scn + (1 << 32), "--table", "sound"), "future")
+    wait_until(lambda: source.slots() == [pipeline])
+
+
+def test_mysql_refuses_what_it_cannot_undo(lockstep, mysql_source):
+    source = mysql_source
+    small_tables(source, "emptied", "thin", "widened", "root", "hidden", "sound")
+    source.each(*(f"""CREATE TABLE {child} (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES
+                      {parent} (id) ON DELETE CASCADE); INSERT INTO {child} VALUES (1)"""
+                  for parent, child in (("root", "child"), ("child", "grandchild"))),
+                "CREATE TABLE old (n int) ENGINE = MyISAM")
+    run = source.admin.connect().execute
+    run("XA START 'x'; INSERT INTO sound VALUES (2, 2); XA END 'x'; XA PREPARE 'x'")
+    scn = server_scn(source)
+    run("XA COMMIT 'x'")
+    source.admin.each("TRUNCATE emptied", "ALTER TABLE widened ADD m int", "DELETE FROM root",
+                      "CREATE TABLE fresh (n int)", "FLUSH BINARY LOGS", "UPDATE sound SET n = 3",
+                      "SET binlog_row_image = MINIMAL; UPDATE thin SET n = 2",
+                      "SET binlog_row_image = FULL; UPDATE hidden SET n = 2",
+                      "SET sql_log_bin = 0; UPDATE hidden SET n = 3")
+    for table, reason in {"emptied": "TRUNCATE", "thin": "binlog_row_image", "widened": "ADD m",
+                          "child": "cascade", "grandchild": "cascade", "fresh": "CREATE TABLE",
+                          "old": "without transactions"}.items():
+        assert_mentions(refused(lockstep, source, scn, "--table", table), reason)
+    assert_mentions(lockstep.fails("export", source, "files", "--scn", scn, "--table", "hidden"),
+                    "without being logged")
+    assert not list((lockstep.folder / "files").iterdir())
+    copy = copied(lockstep, source, scn, "--table", "sound", "--table", "root")
+    assert copy.sql("SELECT * FROM sound") == copy.sql("SELECT * FROM root") == [(1, 1)]
+    for wrong, reason in (server_scn(source) + 1, "future"), (scn + (1 << 30), "no such place"):
+        assert_mentions(refused(lockstep, source, wrong, "--table", "sound"), reason)
+    source.admin.sql("SET binlog_format = STATEMENT; UPDATE sound SET n = 4")
+    assert_mentions(refused(lockstep, source, scn, "--table", "sound"), "binlog_format = ROW")
+
+
+def test_sqlite_has_no_past(lockstep, sqlite_source):
+    small_tables(sqlite_source, "t")
+    assert_mentions(refused(lockstep, sqlite_source, 1), "only PostgreSQL, MySQL and MariaDB")
+    for flags in ["--scn", "0"], ["--scn", "1x"], ["--scn", "1", "--schema-only"]:
+        assert "--scn" in lockstep("copy", sqlite_source, "sqlite:t.db", *flags, status=2).err
+
+
+def test_many_changes_are_undone_through_a_file(lockstep, mysql_source, tmp_path):
+    """More records than are sorted in memory, and more bytes than are buffered."""
+    mysql_source.each("CREATE TABLE d (n int)", "INSERT INTO d VALUES (0), (1), (2), (3), (4), (5)",
+                      """CREATE TABLE t AS SELECT a.n + 6 * b.n + 36 * c.n + 216 * e.n + 1296 * f.n
+                         + 7776 * g.n AS n FROM d a, d b, d c, d e, d f, d g""")
+    scn = server_scn(mysql_source)
+    mysql_source.each("UPDATE t SET n = n DIV 2 + 40000", "DELETE FROM t WHERE n % 3 = 0")
+    assert sorted(copied(lockstep, mysql_source, scn).column("SELECT n FROM t")) == [*range(6 ** 6)]
+    assert_mentions(lockstep.fails("export", mysql_source, "files", "--scn", scn,
+                                   env={"TMPDIR": str(tmp_path / "missing")}), "TMPDIR")
+
+
+@pytest.mark.parametrize("any_source, transport", [("postgres", "link"), ("mysql", "shared")],
+                         indirect=["any_source"])
+def test_sqlpredicate_loads_a_table_as_of_an_scn(lockstep, any_source, sqlite_target, transport):
+    source, store = any_source, Shop(any_source)
+    source.sql("CREATE TABLE outside (n int)")
+    log_whole_rows(source)
+    lockstep.catch_up(source, sqlite_target, "--exclude-table", "outside", "--load-via", "export",
+                      "--dump-dir", "files")
+    store.write(5)
+    scn, rows = server_scn(source), source.count("ledger")
+    store.write(5)
+    [extract] = [path for path in lockstep.home.glob("dirprm/*.prm")
+                 if path.read_text().startswith("EXTRACT")]
+    original = extract.read_text()
+
+    def sync(statement, status):
+        extract.write_text(f"{original}{statement}\n")
+        flags = ["--load-via", "shared", "--dump-dir", "files"] * (transport == "shared")
+        return lockstep.catch_up(*flags, status=status).err
+
+    assert_mentions(sync("TABLE *.ledger, SQLPREDICATE 'WHERE 1 = 1';", 1), "line", "AS OF SCN n")
+    assert_mentions(sync("TABLE *.ledger, SQLPREDICATE 'AS OF SCN 1000';", 1), "trail has changes")
+    assert not sqlite_target.tables()
+    sync(f"TABLE *.ledger, sqlpredicate 'as of  scn {scn}';", 0)
+    [ledger] = [table for name, table in lockstep.tables().items() if name.endswith("ledger")]
+    assert (ledger["rows_loaded"], ledger["inserts"]) == (rows, source.count("ledger") - rows)
+    assert_same(source, sqlite_target, *(name for name in source.tables() if "outside" not in name))
+    assert_mentions(sync(f"THEN TABLE *.outside, SQLPREDICATE 'AS OF SCN {scn}';", 1),
+                    "outside .*trail")

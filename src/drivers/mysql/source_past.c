@@ -46,6 +46,16 @@ static bool find_start(MyConnection *my, Arena *arena, LogPosition *from, GError
 ChangeReader *source_look_back(Connection *connection, const char *pipeline,
                                const GPtrArray *routes, const LogPosition *from, GError **error)
 {
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Table *table = ((const Route *)routes->pdata[i])->whole;
+        if (table->blocks)
+            continue;
+        error_set(error, ERROR_FAILED,
+                  "table %s has a storage engine without transactions, so no snapshot holds it",
+                  table->label);
+        error_hint(error, "leave the table out");
+        return NULL;
+    }
     g_auto(Arena) arena = {0};
     LogPosition start = *from;
     /* The name makes the server id, and the server ends another reader that has the same. */
