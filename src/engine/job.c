@@ -3,6 +3,7 @@
 #include "engine/adapt.h"
 #include "engine/adapt_schema.h"
 #include "engine/baseline.h"
+#include "engine/past.h"
 #include "engine/watch.h"
 #include "plan/edit.h"
 
@@ -80,6 +81,8 @@ bool job_is_superseded(const Job *job)
 
 void job_free(Job *job)
 {
+    g_clear_pointer(&job->past, past_free);
+    g_clear_pointer(&job->historian, job_free);
     g_clear_pointer(&job->routes, g_ptr_array_unref);
     catalog_free(job->catalog);
     g_clear_pointer(&job->baseline, g_hash_table_unref);

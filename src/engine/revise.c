@@ -296,6 +296,7 @@ static void carry_over(Reviser *reviser, Former *former, const Route *route, Fol
     followed->valid_from = old->valid_from;
     followed->if_exists = old->if_exists;
     followed->edition = old->edition;
+    followed->reshaped_at = followed_reshaped_at(old);
     revisions_append(followed->voided, old->voided, reviser->request->passed);
     if (old->valid_from == CSN_NEVER) {
         add_voided(reviser, former, followed);
@@ -330,6 +331,13 @@ static bool follow_routes(Reviser *reviser, GError **error)
             continue;
         if (!print)
             return fail_moving(error);
+        if (!former && route->as_of_named) {
+            error_set(error, ERROR_FAILED,
+                      "table %s is new to the pipeline, so the trail does not reach back to the "
+                      "SCN in its SQLPREDICATE",
+                      route->whole->label);
+            return error_hint(error, "take that out: the table is then loaded as it is now");
+        }
         Followed *followed =
             baseline_add_route(reviser->baseline, route, print->text,
                                former ? former->followed->number : ++revised->last_number);

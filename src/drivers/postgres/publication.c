@@ -14,11 +14,10 @@ enum {
     TABLES_PER_STATEMENT = 500
 };
 
-#define OWN_NAME "'^lockstep_[0-9a-f]+$'"
 #define BORROWED                                                                                   \
     "(SELECT p.pubname, m[1]::oid relid, m[2] letter, m[3]::oid index FROM pg_publication p,"      \
     " regexp_matches(obj_description(p.oid, 'pg_publication'),"                                    \
-    " '(\\d{1,10})=([dni])(\\d{1,10})', 'g') m WHERE p.pubname ~ " OWN_NAME ")"
+    " '(\\d{1,10})=([dni])(\\d{1,10})', 'g') m WHERE p.pubname ~ " PG_OWN_NAME ")"
 #define PUBLISHED(name)                                                                            \
     "SELECT prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE "   \
     "p.pubname = " name
@@ -177,11 +176,13 @@ bool pg_prepare(Connection *connection, const char *pipeline, const GPtrArray *r
     if (!publication_statements(pg, pipeline, routes, statements, error) ||
         !run_all(pg, statements, error))
         return false;
-    g_autoptr(PgConnection) replication = pg_connect_replication(pg, error);
+    g_autofree char *description = pg_describe_start(pg, pipeline, error);
+    g_autoptr(PgConnection) replication = description ? pg_connect_replication(pg, error) : NULL;
     SlotState state;
     Lsn consistent;
     if (!replication || !pg_identify_system(replication, &state, error) ||
-        !pg_slot_create(replication, pipeline, &consistent, NULL, error))
+        !pg_slot_create(replication, pipeline, &consistent, NULL, error) ||
+        !pg_mark_start(pg, description, error))
         return false;
     *start = pg_log_position(arena, consistent, state.timeline, consistent);
     return true;
@@ -409,8 +410,8 @@ bool pg_list_pipelines(Connection *connection, GPtrArray *pipelines, GError **er
 {
     g_autoptr(PGresult) result =
         pg_query(pg_of(connection),
-                 "SELECT pubname FROM pg_publication WHERE pubname ~ " OWN_NAME
-                 " UNION SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ " OWN_NAME
+                 "SELECT pubname FROM pg_publication WHERE pubname ~ " PG_OWN_NAME
+                 " UNION SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ " PG_OWN_NAME
                  " AND database = current_database() ORDER BY 1",
                  NULL, error);
     for (int row = 0; result && row < PQntuples(result); row++)
