@@ -3,6 +3,7 @@
 #include "engine/snapshot.h"
 #include "engine/watch.h"
 #include "plan/row_filter.h"
+#include "trail/trail.h"
 
 struct Past {
     GHashTable *tables; /* PastTable, by label */
@@ -36,24 +37,32 @@ static bool gather(Past *past, Stretch *stretch, const GPtrArray *routes, const 
 {
     if (!check_source(stretch->job->source_driver, error))
         return false;
+    /* A job's own pipeline is running, and has made sure of that. */
+    if (historian && historian != stretch->job && historian->progress->captured > stretch->cut) {
+        error_set(error, ERROR_FAILED,
+                  "the source lacks changes that the home's pipeline has captured: it has had a "
+                  "failover, or its log was reset or restored");
+        return error_hint(error, "run `lockstep sync --recover`, and take an SCN from then on");
+    }
     if (stretch->scn > stretch->cut) {
         error_set(error, ERROR_FAILED,
                   "that is in the future: the source is at SCN %" G_GUINT64_FORMAT, stretch->cut);
         return error_hint(error, "check the number, and that it is this source's");
     }
-    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
-        PastTable *table = route->source ? g_new(PastTable, 1) : NULL;
-        g_hash_table_insert(tables, (char *)route->whole->label, table);
-        if (!table)
+        if (!route->source)
             continue;
+        if (route->whole->unlogged)
+            return past_refuse(route->whole, "is unlogged", error);
+        PastTable *table = g_new(PastTable, 1);
+        g_hash_table_insert(stretch->tables, (char *)route->whole->label, table);
         *table = (PastTable){.route = route, .scn = stretch->scn};
         g_hash_table_insert(past->tables, (char *)route->whole->label, table);
         if (route->source->filter && !(table->filter = table_filter(route->source, error)))
             return false;
     }
-    return past_watch(stretch, tables, error) && past_read_log(stretch, historian, error);
+    return past_read_log(stretch, historian, error);
 }
 
 /* A gap or a schema change here is not one that a pipeline could mend. */
@@ -73,7 +82,9 @@ bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn sc
         job->past = g_new(Past, 1);
         *job->past = (Past){g_hash_table_new_full(NULL, NULL, NULL, table_free), undo_new()};
     }
-    g_auto(Stretch) stretch = {job, scn, cut, stop, .undo = job->past->undo};
+    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) watched = past_watch(job, routes);
+    Stretch stretch = {job, scn, cut, stop, job->past->undo, tables, watched};
     g_autoptr(GError) cause = NULL;
     return gather(job->past, &stretch, routes, historian, &cause) || fail_as_of(scn, &cause, error);
 }
@@ -92,6 +103,10 @@ bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, St
         if (past_asked(routes->pdata[i]))
             g_ptr_array_add(sorted, routes->pdata[i]);
     g_ptr_array_sort(sorted, by_scn);
+    Position oldest = {0};
+    if (sorted->len && !trail_start(job->options.trail, 0, &oldest, error))
+        return false;
+    reach = MAX(reach, oldest.csn);
     for (unsigned i = 0; i < sorted->len; i++) {
         const Route *route = sorted->pdata[i];
         if (route->as_of < reach) {

@@ -14,22 +14,18 @@ bool past_refuse(const Table *table, const char *reason, GError **error)
     return error_hint(error, "take a later SCN, or leave the table out");
 }
 
-/* How the rows under one of a reader's definitions are taken, for one Want. */
-typedef struct Binding {
-    PastTable *table;
-    bool keys_only; /* nothing else is read */
+/* How the rows under one of a reader's definitions are taken. */
+typedef struct {
+    PastTable *table; /* NULL if they are not wanted */
+    bool keys_only;   /* nothing else is read */
     /* Where the definition has each column of the route's `source`, and of what its filter is
      * about. The second is NULL if there is nothing to filter. */
     int *wanted, *judged;
-    struct Binding *next;
 } Binding;
 
 static void binding_free(gpointer data)
 {
     Binding *binding = data;
-    if (!binding)
-        return;
-    binding_free(binding->next);
     g_free(binding->wanted);
     g_free(binding->judged);
     g_free(binding);
@@ -57,23 +53,25 @@ static bool place_columns(Binding *binding, const Table *table, const Formula *f
     return true;
 }
 
-static bool bind(const Stretch *stretch, const Table *definition, bool from_trail, Binding **first,
-                 GError **error)
+static const Binding *find_binding(const Stretch *stretch, GHashTable *bindings,
+                                   const Table *definition, bool from_trail, GError **error)
 {
-    const Want *want = g_hash_table_lookup(stretch->wants, definition->label);
-    for (; want; want = want->next) {
-        PastTable *table = want->table;
-        const Table *source = table->route->source;
-        Binding *binding = g_new(Binding, 1);
-        *binding = (Binding){table, .keys_only = true, .next = *first};
-        *first = binding;
-        if (!place_columns(binding, source, NULL, definition, &binding->wanted, error) ||
-            (table->filter && !(from_trail && want->prefiltered) &&
-             !place_columns(binding, source->logged, table->filter, definition, &binding->judged,
-                            error)))
-            return false;
-    }
-    return true;
+    Binding *binding = g_hash_table_lookup(bindings, definition);
+    if (binding)
+        return binding;
+    PastTable *table = g_hash_table_lookup(stretch->tables, definition->label);
+    binding = g_new(Binding, 1);
+    *binding = (Binding){table, .keys_only = true};
+    g_hash_table_insert(bindings, (Table *)definition, binding);
+    if (!table)
+        return binding;
+    const Table *source = table->route->source;
+    return place_columns(binding, source, NULL, definition, &binding->wanted, error) &&
+                   (!table->filter || (from_trail && table->prefiltered) ||
+                    place_columns(binding, source->logged, table->filter, definition,
+                                  &binding->judged, error))
+               ? binding
+               : NULL;
 }
 
 static bool fail_partial(const Table *table, GError **error)
@@ -149,15 +147,8 @@ static bool take_change(const Stretch *stretch, GHashTable *bindings, bool from_
 {
     if (change->cascade)
         return check_cascade(stretch, change->table, error);
-    Binding *binding = NULL;
-    bool ok = true;
-    if (!g_hash_table_lookup_extended(bindings, change->table, NULL, (gpointer *)&binding)) {
-        ok = bind(stretch, change->table, from_trail, &binding, error);
-        g_hash_table_insert(bindings, (Table *)change->table, binding);
-    }
-    for (; ok && binding; binding = binding->next)
-        ok = take_images(stretch, binding, change, arena, error);
-    return ok;
+    const Binding *binding = find_binding(stretch, bindings, change->table, from_trail, error);
+    return binding && (!binding->table || take_images(stretch, binding, change, arena, error));
 }
 
 bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reached, Arena *token,

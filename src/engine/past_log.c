@@ -52,17 +52,14 @@ static bool check_unchanged(const Stretch *stretch, const Job *historian, const 
                              "indexes changed, let `lockstep sync` follow that first");
 }
 
-static bool check_filters(Want *want, const Table *captured, GError **error)
+static bool check_filter(PastTable *table, const Table *captured, GError **error)
 {
-    for (; want && captured->filter; want = want->next) {
-        if (want->table->route->source->filter != captured->filter) {
-            error_set(error, ERROR_FAILED, "the trail has only the rows of table %s where %s",
-                      captured->label, captured->filter);
-            return error_hint(error, "give the same condition, or leave the table out");
-        }
-        want->prefiltered = true;
-    }
-    return true;
+    table->prefiltered = captured->filter != NULL;
+    if (!captured->filter || table->route->source->filter == captured->filter)
+        return true;
+    error_set(error, ERROR_FAILED, "the trail has only the rows of table %s where %s",
+              captured->label, captured->filter);
+    return error_hint(error, "give the same condition, or leave the table out");
 }
 
 static bool check_historian(const Reading *reading, const Job *historian, GError **error)
@@ -81,11 +78,11 @@ static bool check_historian(const Reading *reading, const Job *historian, GError
     for (unsigned i = 0; i < stretch->watched->len; i++) {
         const Route *route = stretch->watched->pdata[i];
         const Table *captured = g_hash_table_lookup(kept, route->whole->label);
-        if (route->source && !captured)
+        if (!captured && route->source)
             return past_refuse(route->whole, NOT_FOLLOWED, error);
+        PastTable *table = g_hash_table_lookup(stretch->tables, route->whole->label);
         if (!check_unchanged(stretch, historian, route, prints, error) ||
-            (captured && !check_filters(g_hash_table_lookup(stretch->wants, route->whole->label),
-                                        captured, error)))
+            (table && !check_filter(table, captured, error)))
             return false;
     }
     return true;

@@ -8,17 +8,11 @@
 typedef struct {
     const Route *route;
     Csn scn;
-    Formula *filter; /* for rows of the source's `logged`, or NULL */
-    UndoTable *undo; /* NULL if no change has touched it */
+    Formula *filter;  /* for rows of the source's `logged`, or NULL */
+    bool prefiltered; /* the trail has only the rows that pass it */
+    UndoTable *undo;  /* NULL if no change has touched it */
     atomic_uint chunks_read;
 } PastTable;
-
-/* Says that a table's rows are wanted: as its own, or as a partitioned ancestor's. */
-typedef struct Want {
-    PastTable *table;
-    bool prefiltered; /* the trail has only the rows that pass its filter */
-    struct Want *next;
-} Want;
 
 /* The changes to undo. */
 typedef struct {
@@ -26,20 +20,13 @@ typedef struct {
     Csn scn, cut;
     Stop *stop;
     Undo *undo;
-
-    /* From past_watch. */
-    GHashTable *wants; /* the first Want of each table, by label */
-    /* Routes for the log's reader: of those tables, their partitioned ancestors, and any whose
-     * cascades can reach one. */
-    GPtrArray *watched;
-    Arena arena;
+    GHashTable *tables; /* PastTable, by label */
+    GPtrArray *watched; /* from past_watch */
 } Stretch;
 
-/* past_watch.c. `tables` has the PastTable of each route by its label, or NULL if it has no rows.
- */
-bool past_watch(Stretch *stretch, GHashTable *tables, GError **error);
-void stretch_clear(Stretch *stretch);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Stretch, stretch_clear)
+/* past_watch.c. Routes for the log's reader: of these routes' tables, their partitioned ancestors,
+ * and any table whose cascades can reach one. */
+GPtrArray *past_watch(const Job *job, const GPtrArray *routes);
 
 /* past_changes.c */
 /* Takes the stretch's changes until the cut, or the end of a trail. `*reached` moves to each

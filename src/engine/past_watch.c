@@ -12,14 +12,13 @@ static bool cascades_to(const Job *job, const ForeignKey *key)
            (action_writes(key->on_delete) || action_writes(key->on_update));
 }
 
-static bool is_needed(const Job *job, const Table *whole, unsigned index, const Want *want)
+static bool is_needed(const Job *job, const Table *whole, unsigned index, const Route *route)
 {
     const Column *column = &whole->columns[index];
     bool needed =
         table_is_key(whole, index) || (job->source_driver->omits_cascades && column->referenced);
-    for (; want; want = want->next)
-        needed |= table_find_column(want->table->route->source, column->name) >= 0 ||
-                  table_find_column(route_logged(want->table->route), column->name) >= 0;
+    needed |= route && (table_find_column(route->source, column->name) >= 0 ||
+                        table_find_column(route_logged(route), column->name) >= 0);
     for (unsigned i = 0; i < whole->foreign_keys->len; i++) {
         const ForeignKey *key = whole->foreign_keys->pdata[i];
         needed |= cascades_to(job, key) && g_ptr_array_find(key->columns, column->name, NULL);
@@ -27,12 +26,13 @@ static bool is_needed(const Job *job, const Table *whole, unsigned index, const 
     return needed && !column->generated;
 }
 
-static Route *watch_table(const Job *job, const Table *whole, const Want *want)
+/* `route` is NULL for a parent whose rows are not wanted. */
+static Route *watch_table(const Job *job, const Table *whole, const Route *route)
 {
     g_autofree unsigned *columns = g_new(unsigned, whole->column_count + 1);
     unsigned count = 0;
     for (unsigned i = 0; i < whole->column_count; i++)
-        if (is_needed(job, whole, i, want))
+        if (is_needed(job, whole, i, route))
             columns[count++] = i;
     Route *watched = route_in_place(whole);
     watched->source = table_project(whole, columns, count);
@@ -63,42 +63,21 @@ static void watch_parents(const Job *job, GPtrArray *watched, GHashTable *others
     }
 }
 
-static Want *list_wants(Stretch *stretch, const Table *table, GHashTable *tables)
+GPtrArray *past_watch(const Job *job, const GPtrArray *routes)
 {
-    Want *above = table->partition && table->parents->len
-                      ? list_wants(stretch, table->parents->pdata[0], tables)
-                      : NULL;
-    Want own = {g_hash_table_lookup(tables, table->label), false, above};
-    return own.table ? arena_copy(&stretch->arena, &own, sizeof own) : above;
-}
-
-bool past_watch(Stretch *stretch, GHashTable *tables, GError **error)
-{
-    const Job *job = stretch->job;
-    stretch->wants = g_hash_table_new(NULL, NULL);
-    stretch->watched = routes_new();
+    GPtrArray *watched = routes_new();
     g_autoptr(GHashTable) others = tables_by_name_new();
-    for (unsigned i = 0; i < job->catalog->tables->len; i++) {
-        Table *table = job->catalog->tables->pdata[i];
-        Want *want = list_wants(stretch, table, tables);
-        if (table->partitioned && (want || g_hash_table_contains(tables, table->label))) {
-            g_ptr_array_add(stretch->watched, route_in_place(table));
-        } else if (!want) {
-            g_hash_table_add(others, table);
-        } else if (table->unlogged) {
-            return past_refuse(table, "is unlogged", error);
-        } else {
-            g_hash_table_insert(stretch->wants, (char *)table->label, want);
-            g_ptr_array_add(stretch->watched, watch_table(job, table, want));
+    for (unsigned i = 0; i < job->catalog->tables->len; i++)
+        g_hash_table_add(others, job->catalog->tables->pdata[i]);
+    for (unsigned i = 0; i < routes->len; i++) {
+        const Route *route = routes->pdata[i];
+        if (route->source) {
+            g_ptr_array_add(watched, watch_table(job, route->whole, route));
+            g_hash_table_remove(others, route->whole);
+        } else if (route->whole->partitioned) {
+            g_ptr_array_add(watched, route_in_place(route->whole));
         }
     }
-    watch_parents(job, stretch->watched, others);
-    return true;
-}
-
-void stretch_clear(Stretch *stretch)
-{
-    g_clear_pointer(&stretch->wants, g_hash_table_unref);
-    g_clear_pointer(&stretch->watched, g_ptr_array_unref);
-    arena_clear(&stretch->arena);
+    watch_parents(job, watched, others);
+    return watched;
 }

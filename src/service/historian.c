@@ -11,6 +11,7 @@ static bool read_job(Job *job, Home *home, const State *state, GError **error)
     historian->target = NULL;
     historian->plan = historian->own_plan = g_steal_pointer(&home->plan);
     historian->options.trail = intern(home->trail);
+    historian->progress->captured = state->pipeline.captured;
     historian->source_driver = job->source_driver;
     if (!(historian->target_driver = driver_for_endpoint(home->target, error)) ||
         !state_read_layout(state, historian, error) ||

@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from databases import SqliteDatabase, assert_same
+from databases import PostgresDatabase, SqliteDatabase, assert_same
 from portable import Shop, pairs
 from product import assert_mentions, wait_until
+from test_failover import copy_slot, replicate, standby_of
 from workloads import let_grow
 
 engines = pytest.mark.parametrize("any_source", ["postgres", "mysql"], indirect=True)
@@ -110,7 +111,6 @@ def test_the_trail_gives_what_the_log_has_lost(lockstep, any_source):
              "seats: place < 5", "--exclude-column", "accounts.filler")
     totals = source.sql("SELECT id, balance FROM accounts ORDER BY id")
     lockstep("copy", source, expected, *flags)
-    source.sql("CREATE INDEX harmless ON ledger (account)")
     store.write(20)
     passed = server_scn(source)
     sync.until(lambda: lockstep.status()["captured_csn"] >= passed)
@@ -150,7 +150,7 @@ def test_one_before_a_transaction_while_the_pipeline_runs(lockstep, any_source):
     source.sql("UPDATE t SET n = 1")
     start = server_scn(source)
     if source.engine == "postgres":  # A CSN is one past the start of the commit record.
-        source.admin.sql("SELECT pg_create_logical_replication_slot('own', 'test_decoding')")
+        source.admin.sql("SELECT pg_create_logical_replication_slot('own', 'pgoutput')")
     source.sql("UPDATE t SET n = 2, id = id + 10")
     csn = start + 1
     if source.engine == "postgres":
@@ -160,7 +160,7 @@ def test_one_before_a_transaction_while_the_pipeline_runs(lockstep, any_source):
             'publication_names', %s) LIMIT 1""", name), "big")
     source.each("DELETE FROM t WHERE id = 11", "ALTER TABLE grown ADD m int")
     lockstep.wait()
-    source.sql("CREATE INDEX harmless ON grown (n)")  # The pipeline now forgets that revision.
+    source.sql("CREATE INDEX harmless ON t (n)")  # The pipeline now forgets the last revision.
     lockstep.wait()
     for scn, rows in (csn - 1, [(1, 1), (2, 1)]), (csn, [(11, 2), (12, 2)]):
         assert sorted(copied(lockstep, source, scn, "--table", "t").sql("SELECT * FROM t")) == rows
@@ -205,8 +205,7 @@ def test_postgres_refuses_what_it_cannot_undo(lockstep, source):
 
     source.each("UPDATE parts SET id = 12 WHERE id = 1", "DELETE FROM parts WHERE id = 2")
     lockstep("csv_exp", "-t", "public.parts", "--scn", scn, "--no-header", "--home", "home", source)
-    assert sorted((lockstep.folder / "public.parts.csv").read_text().split()) == [
-        "1,1", "11,11", "2,2"]
+    assert sorted((lockstep.folder / "public.low.csv").read_text().split()) == ["1,1", "2,2"]
     assert copied(lockstep, source, scn, "--home", "home").sql("SELECT * FROM high") == [(11, 11)]
 
     source.each(*(statement.format(pipeline) for statement, _ in POSTGRES_OBSTACLES.values()),
@@ -217,6 +216,41 @@ def test_postgres_refuses_what_it_cannot_undo(lockstep, source):
     assert copied(lockstep, source, scn, "--table", "sound").value("SELECT n FROM sound") == 1
     assert_mentions(refused(lockstep, source, scn + (1 << 32), "--table", "sound"), "future")
     wait_until(lambda: source.slots() == [pipeline])
+
+
+def test_a_new_slot_needs_no_home_beside_an_older_one(lockstep, source):
+    """The older slot holds back the new one's catalog_xmin."""
+    source.sql("SELECT pg_create_logical_replication_slot('older', 'pgoutput')")
+    source.sql(PARTITIONS)
+    log_whole_rows(source)
+    (lockstep.home / "dirdat/lt000000000/in_the_way").mkdir(parents=True)  # Capture never starts.
+    lockstep.fails("sync", source, "sqlite:t.db")
+    scn = server_scn(source)
+    source.sql("UPDATE parts SET id = 12 WHERE id = 1")
+    copy = copied(lockstep, source, scn)
+    assert (copy.count("low"), copy.count("high")) == (2, 1)
+    source.sql("DROP TABLE high")
+    assert_mentions(refused(lockstep, source, scn), "lost partitions")
+
+
+def test_a_failover_is_crossed_only_once_the_pipeline_has(lockstep, new_cluster, source_cluster):
+    if source_cluster.version < 17:
+        pytest.skip("failover slots came with PostgreSQL 17")
+    source = PostgresDatabase.create(new_cluster(), "shop")
+    small_tables(source, "t")
+    log_whole_rows(source)
+    standby = standby_of(new_cluster, source.cluster)
+    sync = lockstep.follow(source, "sqlite:t.db")
+    copy_slot(source, standby)
+    sync.stop()
+    scn = server_scn(source)
+    replicate(source, standby, "UPDATE t SET n = 2")
+    source.cluster.crash()
+    standby.admin.sql("SELECT pg_promote()")
+    standby.sql("UPDATE t SET n = 3")
+    assert_mentions(refused(lockstep, standby, scn), "failover")
+    lockstep.catch_up(standby, "sqlite:t.db")
+    assert copied(lockstep, standby, scn).value("SELECT n FROM t") == 1
 
 
 def test_mysql_refuses_what_it_cannot_undo(lockstep, mysql_source):
@@ -269,12 +303,14 @@ def test_many_changes_are_undone_through_a_file(lockstep, mysql_source, tmp_path
                                    env={"TMPDIR": str(tmp_path / "missing")}), "TMPDIR")
 
 
-@pytest.mark.parametrize("any_source, transport", [("postgres", "link"), ("mysql", "shared")],
+@pytest.mark.parametrize("any_source, transport", [("postgres", "shared"), ("mysql", "link")],
                          indirect=["any_source"])
 def test_sqlpredicate_loads_a_table_as_of_an_scn(lockstep, any_source, sqlite_target, transport):
     source, store = any_source, Shop(any_source)
     source.sql("CREATE TABLE outside (n int)")
     log_whole_rows(source)
+    early = server_scn(source)
+    store.write(3)
     lockstep.catch_up(source, sqlite_target, "--exclude-table", "outside", "--load-via", "export",
                       "--dump-dir", "files")
     store.write(5)
@@ -290,7 +326,7 @@ def test_sqlpredicate_loads_a_table_as_of_an_scn(lockstep, any_source, sqlite_ta
         return lockstep.catch_up(*flags, status=status).err
 
     assert_mentions(sync("TABLE *.ledger, SQLPREDICATE 'WHERE 1 = 1';", 1), "line", "AS OF SCN n")
-    assert_mentions(sync("TABLE *.ledger, SQLPREDICATE 'AS OF SCN 1000';", 1), "trail has changes")
+    assert_mentions(sync(f"TABLE *.ledger, SQLPREDICATE 'AS OF SCN {early}';", 1), "trail has")
     assert not sqlite_target.tables()
     sync(f"TABLE *.ledger, sqlpredicate 'as of  scn {scn}';", 0)
     [ledger] = [table for name, table in lockstep.tables().items() if name.endswith("ledger")]

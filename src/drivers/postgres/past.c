@@ -11,7 +11,6 @@
 #define FAMILY                                                                                     \
     "c.oid || '=' || encode(substr(sha256(textsend(ARRAY(SELECT inhrelid FROM pg_inherits"         \
     " WHERE inhparent = c.oid ORDER BY 1)::text)), 1, 8), 'hex') || ' '"
-#define GIVE_HOME "give the pipeline's --home, whose trail may reach further; or take a later SCN"
 
 char *pg_describe_start(PgConnection *pg, const char *pipeline, GError **error)
 {
@@ -138,8 +137,8 @@ static ChangeReader *open_copy(PgConnection *pg, const char *pipeline, bool vouc
         return NULL;
     }
     SlotState state = {0};
-    if (!vouched && !(check_history(replication, copy, &state, error) &&
-                      prove_unchanged(pg, replication, copy, pipeline, routes, error)))
+    if (!check_history(replication, copy, &state, error) ||
+        (!vouched && !prove_unchanged(pg, replication, copy, pipeline, routes, error)))
         return NULL;
     g_auto(Arena) arena = {0};
     LogPosition start =
@@ -178,7 +177,9 @@ ChangeReader *pg_look_back(Connection *connection, const char *pipeline, const G
     } else if (PQntuples(slots)) {
         error_set(error, ERROR_GAP, "the source has its changes only from SCN %s on",
                   PQgetvalue(slots, PQntuples(slots) - 1, 1));
-        error_hint(error, GIVE_HOME);
+        error_hint(
+            error,
+            "give the pipeline's --home, whose trail may reach further; or take a later SCN");
     } else {
         error_set(error, ERROR_GAP,
                   "PostgreSQL keeps past changes only for a pipeline, and this database has none");
