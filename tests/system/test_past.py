@@ -223,8 +223,12 @@ def test_a_new_slot_needs_no_home_beside_an_older_one(lockstep, source):
     source.sql("SELECT pg_create_logical_replication_slot('older', 'pgoutput')")
     source.sql(PARTITIONS)
     log_whole_rows(source)
-    (lockstep.home / "dirdat/lt000000000/in_the_way").mkdir(parents=True)  # Capture never starts.
-    lockstep.fails("sync", source, "sqlite:t.db")
+    with source.connect(autocommit=False) as session:  # Holds up the slot.
+        session.execute("SELECT txid_current()")
+        sync = lockstep.start("sync", source, "sqlite:t.db")
+        sync.until(lambda: len(source.slots()) == 2)
+        (lockstep.home / "dirdat/lt000000000/in_the_way").mkdir(parents=True)
+    sync.finish(1)  # Capture has never started.
     scn = server_scn(source)
     source.sql("UPDATE parts SET id = 12 WHERE id = 1")
     copy = copied(lockstep, source, scn)

@@ -69,11 +69,21 @@ static const Watched *find_edited(const BinlogSchema *schema, const DdlEdit *edi
     return NULL;
 }
 
+/* Outside strict mode, a new primary key turns NULLs into values. */
+static bool keeps_rows(const Query *query, const DdlEdit *edit)
+{
+    return edit->kind == DDL_DROP_INDEX ||
+           (edit->kind == DDL_OTHER &&
+            query->sql_mode & (MODE_STRICT_TRANS_TABLES | MODE_STRICT_ALL_TABLES));
+}
+
 bool query_check_ddl(const BinlogSchema *schema, const Query *query, GError **error)
 {
     for (unsigned i = 0; i < query->edits->len; i++) {
-        const Watched *table = find_edited(schema, &g_array_index(query->edits, DdlEdit, i));
-        if (!table || (!table->route && schema->logs_cascades))
+        const DdlEdit *edit = &g_array_index(query->edits, DdlEdit, i);
+        const Watched *table = find_edited(schema, edit);
+        if (!table || (schema->passes_indexes && keeps_rows(query, edit)) ||
+            (!table->route && schema->logs_cascades))
             continue;
         size_t size = cursor_left(&query->sql);
         g_autofree char *sql = g_utf8_make_valid(query->sql.next, (gssize)MIN(size, SQL_SHOWN));

@@ -47,7 +47,7 @@ bool source_succeeds(Connection *connection, const char *predecessor, const LogP
 /* source_stream.c */
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
-/* The same, for a caller that may not be one that `applies` cascades. */
+/* The same. Unless the caller `applies` the changes, spellings and indexes do not matter. */
 ChangeReader *source_stream_start(Connection *connection, const char *pipeline,
                                   const GPtrArray *routes, const LogPosition *from, bool applies,
                                   GError **error);

@@ -113,6 +113,7 @@ static bool prepare_schema(MyConnection *my, BinlogSchema *schema, Csn after, Va
                            bool applies, GError **error)
 {
     schema->known_at = my->base.known_at;
+    schema->passes_indexes = !applies;
     binlog_schema_seek(schema, after + 1);
     spellings_restore(schema, spelt);
     binlog_schema_seek(schema, CSN_NEVER);
