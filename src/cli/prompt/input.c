@@ -192,7 +192,7 @@ Editor *editor_new(Stop *parent, Completer complete, void *context)
     el_set(line, EL_GETCFN, get_character);
     el_set(line, EL_EDITOR, "emacs");
     el_set(line, EL_HIST, history, editor->history);
-    el_set(line, EL_ADDFN, "complete", "Complete the word", complete_word);
+    el_wset(line, EL_ADDFN, L"complete", L"Complete the word", complete_word); /* el_set leaks */
     el_set(line, EL_BIND, "^I", "complete", NULL);
     el_set(line, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(line, EL_BIND, "^W", "ed-delete-prev-word", NULL);
@@ -227,6 +227,7 @@ bool editor_read_line(Editor *editor, const char *label, char **line, GError **e
     editor->label = label;
     locale_t outer = uselocale(editor->locale);
     el_resize(editor->line);
+    el_set(editor->line, EL_PREP_TERM, 1); /* before the label invites typing */
     int length;
     const char *typed = el_gets(editor->line, &length);
     if (!typed || stop_triggered(stop)) {

@@ -69,7 +69,7 @@ static bool begins_with(const PromptCommand *command, const char *typed, Nearest
     for (char **name = names; *name; name++) {
         (*name)[strcspn(*name, " ")] = '\0';
         begins |= g_ascii_strcasecmp(*name, typed) == 0;
-        nearest_offer(nearest, *name, 0, g_intern_string(*name));
+        nearest_offer(nearest, *name, strlen(*name) < strlen(typed), g_intern_string(*name));
     }
     return begins;
 }
