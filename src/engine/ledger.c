@@ -58,9 +58,25 @@ static char *step_key(const Step *step)
                            hash.low64);
 }
 
+static char *label_key(const char *label)
+{
+    return step_key(&(Step){.label = (char *)label, .sql = "made"});
+}
+
+bool ledger_read_steps(Connection *target, const char *pipeline, Ledger *ledger, GError **error)
+{
+    g_autoptr(GPtrArray) steps = rows_new();
+    if (!query(target, "SELECT step FROM @steps WHERE pipeline = $1", PARAMETERS(pipeline), steps,
+               error))
+        return false;
+    for (unsigned i = 0; i < steps->len; i++)
+        g_hash_table_add(ledger->steps, g_strdup(*(char **)steps->pdata[i]));
+    return true;
+}
+
 static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledger, GError **error)
 {
-    g_autoptr(GPtrArray) rows = rows_new(), steps = rows_new();
+    g_autoptr(GPtrArray) rows = rows_new();
     if (!query(target,
                "SELECT format, loaded, csn, trail_file, trail_rba FROM @pipelines"
                " WHERE pipeline = $1",
@@ -80,12 +96,7 @@ static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledg
     }
     ledger->loaded = parse_number(row[1]);
     ledger->position = (Position){parse_number(row[2]), parse_number(row[3]), parse_number(row[4])};
-    if (!ledger->loaded && !query(target, "SELECT step FROM @steps WHERE pipeline = $1",
-                                  PARAMETERS(pipeline), steps, error))
-        return false;
-    for (unsigned i = 0; i < steps->len; i++)
-        g_hash_table_add(ledger->steps, g_strdup(*(char **)steps->pdata[i]));
-    return true;
+    return ledger->loaded || ledger_read_steps(target, pipeline, ledger, error);
 }
 
 bool ledger_read_stage(Connection *target, const char *pipeline, LedgerStage *stage, GError **error)
@@ -174,6 +185,12 @@ const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number)
 bool ledger_has_step(const Ledger *ledger, const Step *step)
 {
     g_autofree char *key = step_key(step);
+    return g_hash_table_contains(ledger->steps, key);
+}
+
+bool ledger_has_label(const Ledger *ledger, const char *label)
+{
+    g_autofree char *key = label_key(label);
     return g_hash_table_contains(ledger->steps, key);
 }
 
@@ -376,6 +393,9 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
     for (size_t i = 0; i < count; i++) {
         g_autofree char *key = step_key(steps[i]);
         g_string_append_printf(sql, "%s ($1, '%s')", i ? "," : "", key);
+        g_autofree char *label = label_key(steps[i]->label);
+        if (steps[i]->route && steps[i]->phase > PHASE_INDEXES)
+            g_string_append_printf(sql, ", ($1, '%s')", label);
     }
     return query(target, sql->str, PARAMETERS(pipeline), NULL, error);
 }

@@ -63,7 +63,11 @@ const LedgerTable *ledger_table(const Ledger *ledger, const Route *route);
 const LedgerTable *ledger_named(const Ledger *ledger, const char *schema, const char *name);
 /* The table that this pipeline follows under that number, whatever its name, or NULL. */
 const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number);
+/* Once the load is complete, the next two need this first. */
+bool ledger_read_steps(Connection *target, const char *pipeline, Ledger *ledger, GError **error);
 bool ledger_has_step(const Ledger *ledger, const Step *step);
+/* Whether a step with that label has given a table something after its indexes. */
+bool ledger_has_label(const Ledger *ledger, const char *label);
 
 /* These write within the open transaction. */
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error);

@@ -82,6 +82,34 @@ static bool read_grants(SwitchPlan *plan, Connection *source, GError **error)
     return !ops->read_grants || ops->read_grants(source, plan->handover, plan->grants, error);
 }
 
+/* What the source has changed since lockstep copied it is copied again. The rest stays as it is,
+ * with any edit that it was given on the target. */
+static bool plan_objects(const Job *job, Connection *target, Handover *handover, GError **error)
+{
+    g_autoptr(Ledger) ledger = ledger_read(target, job->pipeline, error);
+    if (!ledger || !ledger_read_steps(target, job->pipeline, ledger, error))
+        return false;
+    bool copied = false;
+    for (unsigned i = 0; i < job->routes->len; i++)
+        copied |= handover->same_engine && !handover->returns &&
+                  ((const Route *)job->routes->pdata[i])->create;
+    for (unsigned i = 0; copied && i < handover->script->steps->len; i++) {
+        Step *step = handover->script->steps->pdata[i];
+        step->changed = !ledger_has_step(ledger, step);
+    }
+    if (!target->driver->cutover->plan(target, handover, error))
+        return false;
+    GArray *chores = handover->chores[WHEN_SWITCH];
+    for (unsigned i = chores->len; i-- > 0;) {
+        const Chore *chore = &g_array_index(chores, Chore, i);
+        if (!chore->surplus || ledger_has_label(ledger, chore->label))
+            continue;
+        strings_add(handover->statements, "%s -- the source has none", chore->sql);
+        g_array_remove_index(chores, i);
+    }
+    return true;
+}
+
 /* Without a target to look at, another engine's steps come as plain statements. */
 bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connection *target,
                  bool returns, bool trusting, GError **error)
@@ -98,7 +126,7 @@ bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connectio
         return false;
     strings_extend(handover->not_carried, plan->script->not_carried);
     list_unlogged(job, handover);
-    if (!ops->plan(target, handover, error) ||
+    if (!plan_objects(job, target, handover, error) ||
         !plan_sequences(handover, job, source, trusting, error) ||
         (ops->grant && !returns && !read_grants(plan, source, error)))
         return false;

@@ -52,6 +52,13 @@ Chore *handover_add_grant(Handover *handover, const char *account, const char *s
     return chore;
 }
 
+void handover_add_surplus(Handover *handover, const char *label, const char *sql)
+{
+    Chore *chore = handover_add(handover, WHEN_SWITCH, label, sql);
+    chore->action = spell("drop %s, as the source has", label);
+    chore->surplus = true;
+}
+
 void handover_copy(Handover *to, When into, const Handover *from, When when)
 {
     for (unsigned i = 0; i < from->chores[when]->len; i++) {

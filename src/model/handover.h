@@ -28,6 +28,7 @@ typedef struct {
     const char *table;  /* the target's name for the table that it is part of */
     Phase phase;        /* of its step */
     GPtrArray *extras;  /* as in Step; only in WHEN_SWITCH */
+    bool surplus;       /* see handover_add_surplus */
 } Chore;
 
 /* Stands in statements for the account of an application that has had none. */
@@ -65,6 +66,9 @@ Chore *handover_add(Handover *handover, When when, const char *label, const char
 /* The step's statements without its extras. A `verb` lists it among the actions. */
 Chore *handover_add_step(Handover *handover, When when, const Step *step, const char *verb);
 Chore *handover_add_grant(Handover *handover, const char *account, const char *sql);
+/* Drops what a table that lockstep made has, and the source's has not. That is left to the
+ * administrator unless a step with this label made it. */
+void handover_add_surplus(Handover *handover, const char *label, const char *sql);
 void handover_copy(Handover *to, When into, const Handover *from, When when);
 /* False for a step of a table that its owner made, and so will complete. */
 bool handover_covers(const Handover *handover, const Step *step);

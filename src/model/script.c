@@ -31,7 +31,7 @@ Step *script_add(Script *script, Phase phase, const Route *route, const char *la
                  const char *sql)
 {
     Step *step = g_new(Step, 1);
-    *step = (Step){phase, route, g_strdup(label), g_strdup(sql), strings_new(), false};
+    *step = (Step){phase, route, g_strdup(label), g_strdup(sql), .extras = strings_new()};
     g_ptr_array_add(script->steps, step);
     return step;
 }

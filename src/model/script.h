@@ -24,6 +24,8 @@ typedef struct {
     /* Set by the engine for the step that creates its route's table. It counts as the same step
      * whatever types and rules the user has chosen since it ran. */
     bool makes_table;
+    /* Set by a cutover: it did not run like this, so an object with its name may be outdated. */
+    bool changed;
 } Step;
 
 typedef enum {

@@ -232,7 +232,8 @@ static bool try_switch(const Cutover *cutover, Patience *patience, GError **erro
     for (;;) {
         g_autofree char *noise = NULL;
         if (!listen_once(cutover, &attempt, &noise, error))
-            return false;
+            return error_is(*error, ERROR_REJECTED) &&
+                   error_hint(error, "run `lockstep verify --repair`, and then this again");
         if (!noise)
             break;
         if (!bear(patience, g_steal_pointer(&noise)))

@@ -20,6 +20,7 @@ struct Hold {
     GThread *runner;
     Stop *runner_stop;
     atomic_bool runner_ended;
+    atomic_bool outrun; /* another command has started the pipeline first */
     GError *runner_failure;
 };
 
@@ -34,6 +35,8 @@ static gpointer run_pipeline(gpointer data)
         pipeline_free(pipeline);
     }
     home_free(home);
+    if (!pipeline && (hold->outrun = home_is_locked(hold->home)))
+        g_clear_error(&hold->runner_failure);
     hold->runner_ended = true;
     return NULL;
 }
@@ -72,12 +75,13 @@ static bool connect_or_run(Hold *hold, GError **error)
             return error_pass(error, &cause);
         if (hold->runner && hold->runner_ended) {
             let_go(hold);
-            return error_pass(error, hold->runner_failure ? &hold->runner_failure : &cause);
+            if (!hold->outrun)
+                return error_pass(error, hold->runner_failure ? &hold->runner_failure : &cause);
         }
         if (!hold->runner && !home_is_locked(hold->home)) {
             if (!home_require_pipeline(hold->home, error))
                 return false;
-            hold->runner_ended = false;
+            hold->runner_ended = hold->outrun = false;
             hold->runner_stop = stop_new(hold->stop);
             hold->runner = g_thread_new("pipeline", run_pipeline, hold);
         }
@@ -96,7 +100,7 @@ bool hold_again(Hold *hold, GError **error)
         bool ours = connects && hold->runner;
         if (call(hold, json_pack("{ss}", "ask", "hold"), &cause))
             return true;
-        if (ours || hold->channel >= 0)
+        if ((ours && !hold->outrun) || hold->channel >= 0)
             return error_pass(error, &cause);
     }
 }

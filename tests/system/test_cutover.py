@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from databases import assert_same
+from portable import pairs
 from product import assert_mentions, wait_until
 from workloads import let_grow
 
@@ -168,6 +169,35 @@ def test_every_sequence_is_set_and_one_that_moves_is_a_write(items, pg_target, l
             for name in ("down", "unused", "ring", "newer")] == [-11, 1, 2, 41]
 
 
+@pairs("postgres-postgres", "mysql-mysql", "sqlite-sqlite")
+def test_what_the_source_has_changed_since_the_load_comes_too(any_source, any_target, lockstep):
+    source, target, engine = any_source, any_target, any_source.engine
+    open_shop(source)
+    hire_clerk(target)
+    source.each("CREATE VIEW changed AS SELECT 1 AS n", "CREATE VIEW edited AS SELECT 1 AS n",
+                TRIGGER[engine].replace("noted", "former"))
+    if engine == "postgres":
+        target.allow_replica_role()
+        source.sql("""CREATE SEQUENCE loose;
+            CREATE TABLE t (a int DEFAULT nextval('loose') NOT NULL, b serial, c int NOT NULL)""")
+    lockstep.follow(source, target)
+    target.each("DROP VIEW edited", "CREATE VIEW edited AS SELECT 3 AS n")
+    on = " ON orders" * (engine == "postgres")
+    source.each("DROP VIEW changed", "CREATE VIEW changed AS SELECT 2 AS m",
+                f"DROP TRIGGER former{on}", f"DROP TRIGGER noted{on}",
+                TRIGGER[engine].replace("NEW.note", "NULL")
+                .replace("CREATE F", "CREATE OR REPLACE F"))
+    if engine == "postgres":
+        source.sql("""ALTER SEQUENCE loose RENAME TO free; ALTER SEQUENCE t_b_seq RENAME TO b;
+            ALTER TABLE t ALTER b TYPE bigint, ALTER c ADD GENERATED ALWAYS AS IDENTITY;
+            ALTER SEQUENCE b AS bigint RESTART 5000000000; INSERT INTO t DEFAULT VALUES""")
+    lockstep(*CUTOVER)
+    for database in source, target:
+        database.each(ORDER, *["INSERT INTO t DEFAULT VALUES"] * (engine == "postgres"))
+    assert_same(source, target)
+    assert target.sql("SELECT m, n FROM changed, edited") == [(2, 3)]
+
+
 def test_what_takes_time_comes_after_the_move_and_bears_kills(source, pg_target, lockstep):
     """The target's role cannot bypass triggers, so they and the foreign keys have had to wait."""
     open_shop(source)
@@ -305,6 +335,19 @@ def test_the_way_back_misses_no_write_and_can_be_cut_over(old, new, request, loc
     assert_same(old, new, *tables)
     lockstep("teardown", "--yes")
     assert not old.own_tables() and not new.own_tables() and not lockstep.home.exists()
+
+
+def test_commands_at_once_lose_nothing(items, pg_target, lockstep):
+    items.sql("CREATE TABLE other (id serial)")
+    lockstep.catch_up(items, pg_target, "--exclude-table", "items")
+    for repair in [lockstep.start("verify", "--repair") for _ in range(3)]:
+        repair.finish()
+    with in_transaction(pg_target, "ALTER SEQUENCE other_id_seq CACHE 1"):
+        cutover = lockstep.start(*CUTOVER)
+        cutover.until(lambda: is_waiting(pg_target))
+        adding = lockstep.start("add-table", "items")
+    cutover.finish()
+    assert (adding.finish(None).process.returncode == 0) == ("public.items" in pg_target.tables())
 
 
 def test_a_write_after_a_switch_that_cannot_be_undone_is_reported(source, pg_target, lockstep):

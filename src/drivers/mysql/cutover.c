@@ -93,8 +93,7 @@ static bool retire(Connection *old, const Catalog *catalog, Handover *handover, 
 
 static void add_step(Handover *handover, const Step *step)
 {
-    if (step->phase !=
-        PHASE_CUTOVER) { /* a routine, view or sequence: `run` passes over old ones */
+    if (step->phase != PHASE_CUTOVER) { /* a routine, view or sequence */
         handover_add_step(handover, WHEN_SWITCH, step, NULL);
     } else if (g_str_has_prefix(step->label, "trigger ")) {
         handover_add_step(handover, WHEN_SWITCH, step, "create");
@@ -110,16 +109,26 @@ static bool plan(Connection *target, Handover *handover, GError **error)
         my_select(my_of(target), error,
                   "SELECT 'trigger', trigger_name FROM information_schema.triggers"
                   " WHERE trigger_schema = DATABASE() UNION ALL SELECT 'event', event_name"
-                  " FROM information_schema.events WHERE event_schema = DATABASE()");
+                  " FROM information_schema.events WHERE event_schema = DATABASE() UNION ALL"
+                  " SELECT 'view', table_name FROM information_schema.views"
+                  " WHERE table_schema = DATABASE() UNION ALL SELECT LOWER(routine_type),"
+                  " routine_name FROM information_schema.routines WHERE routine_schema = DATABASE()"
+                  " AND routine_type IN ('FUNCTION', 'PROCEDURE')");
     g_autoptr(GHashTable) present = g_hash_table_new(NULL, NULL);
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));)
-        g_hash_table_add(present, (char *)spell("%s %s", row[0], row[1]));
+        g_hash_table_insert(present, (char *)spell("%s %s", row[0], row[1]),
+                            (char *)spell("DROP %s IF EXISTS %s;", row[0], my_quote_name(row[1])));
     for (unsigned i = 0; i < handover->script->steps->len; i++) {
         const Step *step = handover->script->steps->pdata[i];
         bool object = !step->route && step->phase <= PHASE_FINISH &&
                       !g_str_has_prefix(step->sql, MY_SET_COLLATION);
+        const char *drop = g_hash_table_lookup(present, intern(step->label));
+        bool replaces = drop && object && step->changed;
+        if (replaces)
+            handover_add(handover, WHEN_SWITCH, step->label, drop)->action =
+                spell("replace %s", step->label);
         if ((object || step->phase == PHASE_CUTOVER) && handover_covers(handover, step) &&
-            !g_hash_table_contains(present, intern(step->label)))
+            (!drop || replaces))
             add_step(handover, step);
     }
     for (unsigned i = handover->not_carried->len; i-- > 0;) /* they are now */

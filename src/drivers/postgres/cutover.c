@@ -21,18 +21,21 @@ static bool find_writer(Connection *source, const GPtrArray *tables, char **writ
 
 /* Each with the words that come before its name in the statement that makes it. */
 static const char *const kinds[] = {"ADD CONSTRAINT", "TRIGGER", "CREATE RULE", "CREATE POLICY"};
+static const char *const nouns[] = {NULL, "trigger", "rule", "policy"};
+/* The last column is true for what can be dropped by itself. */
 static const char ATTACHED[] =
-    "SELECT kind, nspname, relname, name FROM (SELECT 0, conrelid, conname FROM pg_constraint"
-    " UNION ALL SELECT 1, tgrelid, tgname FROM pg_trigger WHERE NOT tgisinternal"
-    " UNION ALL SELECT 2, ev_class, rulename FROM pg_rewrite"
-    " UNION ALL SELECT 3, polrelid, polname FROM pg_policy) a (kind, relation, name)"
+    "SELECT kind, nspname, relname, name, own FROM"
+    " (SELECT 0, conrelid, conname, false FROM pg_constraint"
+    " UNION ALL SELECT 1, tgrelid, tgname, tgparentid = 0 FROM pg_trigger WHERE NOT tgisinternal"
+    " UNION ALL SELECT 2, ev_class, rulename, true FROM pg_rewrite"
+    " UNION ALL SELECT 3, polrelid, polname, true FROM pg_policy) a (kind, relation, name, own)"
     " JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace"
     " WHERE " PG_USER_SCHEMA;
 
 typedef struct {
     Handover *handover;
     bool bypasses;
-    GHashTable *attached; /* a set of attachment_key */
+    GHashTable *attached, *wanted; /* sets of attachment_key: the target's, and the source's */
 } Planner;
 
 static const char *attachment_key(int64_t kind, const char *schema, const char *table,
@@ -41,7 +44,14 @@ static const char *attachment_key(int64_t kind, const char *schema, const char *
     return spell("%d %s %s", (int)kind, pg_quote_qualified(schema, table), name);
 }
 
-/* Whether the step makes a constraint, trigger, rule or policy that its table lacks. */
+static const char *drop_attached(int64_t kind, const Route *route, const char *name)
+{
+    return spell("DROP %s %s ON %s;", nouns[kind], pg_quote_name(name),
+                 pg_quote_qualified(route->target_schema, route->target_name));
+}
+
+/* Whether the step makes a constraint, trigger, rule or policy that its table lacks. One that is
+ * outdated is dropped here, and so lacks too; apply has kept the constraints up to date. */
 static bool is_lacking(const Planner *planner, const Step *step, const Route *route)
 {
     for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++) {
@@ -49,9 +59,16 @@ static bool is_lacking(const Planner *planner, const Step *step, const Route *ro
         if (!rest || (kind == 1 && !sql_skip(step->sql, "CREATE")))
             continue;
         g_autofree char *name = token_unquote(sql_token(rest));
-        return !g_hash_table_contains(
-            planner->attached,
-            attachment_key((int64_t)kind, route->target_schema, route->target_name, name));
+        const char *key =
+            attachment_key((int64_t)kind, route->target_schema, route->target_name, name);
+        g_hash_table_add(planner->wanted, (char *)key);
+        if (!g_hash_table_contains(planner->attached, key))
+            return true;
+        if (!step->changed || !nouns[kind])
+            return false;
+        handover_add(planner->handover, WHEN_SWITCH, step->label,
+                     drop_attached((int64_t)kind, route, name));
+        return true;
     }
     return false;
 }
@@ -143,6 +160,31 @@ static void add_rights(Handover *handover, const Step *step)
     }
 }
 
+static void add_surplus(const Planner *planner, const PGresult *found)
+{
+    Handover *handover = planner->handover;
+    g_autoptr(GHashTable) made = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; handover->same_engine && i < handover->routes->len; i++) {
+        Route *route = handover->routes->pdata[i];
+        if (route->create)
+            g_hash_table_insert(
+                made, (char *)attachment_key(0, route->target_schema, route->target_name, ""),
+                route);
+    }
+    for (int row = 0; row < PQntuples(found); row++) {
+        int64_t kind = pg_integer(found, row, 0);
+        const char *schema = PQgetvalue(found, row, 1), *table = PQgetvalue(found, row, 2),
+                   *name = PQgetvalue(found, row, 3);
+        const Route *route = g_hash_table_lookup(made, attachment_key(0, schema, table, ""));
+        if (route && pg_bool(found, row, 4) &&
+            !g_hash_table_contains(planner->wanted, attachment_key(kind, schema, table, name)))
+            handover_add_surplus(
+                handover,
+                spell("%s %s.%s %s", nouns[kind], route->whole->schema, route->whole->name, name),
+                drop_attached(kind, route, name));
+    }
+}
+
 /* What belongs to no table is passed over by `run` if it exists. It keeps its owner and grants
  * unless lockstep made the `whole` schema. */
 static void add_step(const Planner *planner, const Step *step, bool whole)
@@ -158,9 +200,10 @@ static void add_step(const Planner *planner, const Step *step, bool whole)
     } else if (!step->route) {
         if (*step->sql && handover->same_engine)
             add_whole(handover, step, NULL);
-        if (whole)
+        if (pg_add_renewal(handover, step) || whole)
             add_rights(handover, step);
     } else if (step->phase == PHASE_TABLES) {
+        pg_add_renewal(handover, step);
         if (step->route->create)
             add_rights(handover, step);
     } else if (step->phase == PHASE_TRIGGERS && is_lacking(planner, step, step->route)) {
@@ -179,7 +222,8 @@ static bool plan(Connection *target, Handover *handover, GError **error)
     g_autoptr(PGresult) found = pg_query(pg_of(target), ATTACHED, NULL, error);
     if (!found)
         return false;
-    g_autoptr(GHashTable) attached = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) attached = g_hash_table_new(NULL, NULL),
+                          wanted = g_hash_table_new(NULL, NULL);
     for (int row = 0; row < PQntuples(found); row++)
         g_hash_table_add(
             attached, (char *)attachment_key(pg_integer(found, row, 0), PQgetvalue(found, row, 1),
@@ -187,12 +231,15 @@ static bool plan(Connection *target, Handover *handover, GError **error)
     bool whole = true;
     for (unsigned i = 0; i < handover->routes->len; i++)
         whole &= ((const Route *)handover->routes->pdata[i])->create;
-    Planner planner = {handover, target->bypasses_triggers, attached};
+    pg_add_sequence_renames(handover);
+    Planner planner = {handover, target->bypasses_triggers, attached, wanted};
     for (unsigned i = 0; i < handover->script->steps->len; i++) {
         const Step *step = handover->script->steps->pdata[i];
         if (step->phase != PHASE_SEQUENCES && handover_covers(handover, step))
             add_step(&planner, step, whole);
     }
+    add_surplus(&planner, found);
+    pg_add_counter_defaults(handover);
     return true;
 }
 

@@ -1,6 +1,8 @@
 /* Decides from the target's catalog which of the source's schema it still lacks. */
 #include "drivers/sqlite/cutover.h"
 
+#include "model/convert.h"
+
 enum {
     WRITER_PATIENCE_MS = 500 /* longer than lockstep's own writes take */
 };
@@ -25,34 +27,66 @@ static bool find_writer(Connection *source, const GPtrArray *tables G_GNUC_UNUSE
     return true;
 }
 
-/* Apply fires no triggers, so the target has all but those that are newer than its load. */
-static bool plan(Connection *target, Handover *handover, GError **error)
-{
-    g_autoptr(GPtrArray) rows = sqlite_select(
-        sqlite_connection(target), "SELECT type || ' ' || name FROM sqlite_schema", NULL, error);
-    g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; rows && i < rows->len; i++)
-        g_hash_table_add(present, *(char **)rows->pdata[i]);
-    for (unsigned i = 0; i < handover->script->steps->len; i++) {
-        const Step *step = handover->script->steps->pdata[i];
-        bool deferred = step->phase == PHASE_CUTOVER;
-        bool object =
-            step->phase == PHASE_TRIGGERS || (step->phase == PHASE_TABLES && !step->route);
-        if (!handover_covers(handover, step) ||
-            !(deferred || (object && !g_hash_table_contains(present, step->label))))
-            continue;
-        handover_add_step(handover, WHEN_SWITCH, step,
-                          deferred ? "build, in a time that grows with its table," : "create");
-        handover->final |= deferred;
-    }
-    return rows != NULL;
-}
-
 static const char *quote_name(const char *name)
 {
     g_autoptr(GString) sql = g_string_new(NULL);
     sqlite_append(sql, "\"%w\"", name);
     return intern(sql->str);
+}
+
+static void add_surplus(Handover *handover, const GPtrArray *rows, GHashTable *unwanted)
+{
+    g_autoptr(GHashTable) made = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; handover->same_engine && i < handover->routes->len; i++) {
+        const Route *route = handover->routes->pdata[i];
+        if (route->create)
+            g_hash_table_add(made, (char *)route->target_name);
+    }
+    for (unsigned i = 0; i < rows->len; i++) {
+        char **row = rows->pdata[i];
+        if (g_str_has_prefix(row[0], "trigger ") && !g_str_has_prefix(row[1], "lockstep_") &&
+            g_hash_table_contains(unwanted, row[0]) && g_hash_table_contains(made, row[2]))
+            handover_add_surplus(handover, row[0], spell("DROP TRIGGER %s;", quote_name(row[1])));
+    }
+}
+
+/* Apply fires no triggers, so the target has them as they were at its load. Those of a view go with
+ * it. */
+static bool plan(Connection *target, Handover *handover, GError **error)
+{
+    g_autoptr(GPtrArray) rows = sqlite_select(
+        sqlite_connection(target),
+        "SELECT type || ' ' || name, name, tbl_name, type FROM sqlite_schema", NULL, error);
+    if (!rows)
+        return false;
+    g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal),
+                          replaced = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < rows->len; i++)
+        g_hash_table_insert(present, *(char **)rows->pdata[i], rows->pdata[i]);
+    for (unsigned i = 0; i < handover->script->steps->len; i++) {
+        const Step *step = handover->script->steps->pdata[i];
+        bool deferred = step->phase == PHASE_CUTOVER;
+        bool object =
+            step->phase == PHASE_TRIGGERS || (step->phase == PHASE_TABLES && !step->route);
+        char **old = object ? g_hash_table_lookup(present, step->label) : NULL;
+        g_hash_table_remove(present, step->label);
+        bool replaces = old && strcmp(old[3], "table") != 0 &&
+                        (step->changed || g_hash_table_contains(replaced, old[2]));
+        if (!handover_covers(handover, step) || !(deferred || replaces || (object && !old)))
+            continue;
+        if (replaces) {
+            g_hash_table_add(replaced, old[1]);
+            handover_add(handover, WHEN_SWITCH, step->label,
+                         spell("DROP %s IF EXISTS %s;", old[3], quote_name(old[1])));
+        }
+        handover_add_step(handover, WHEN_SWITCH, step,
+                          deferred   ? "build, in a time that grows with its table,"
+                          : replaces ? "replace"
+                                     : "create");
+        handover->final |= deferred;
+    }
+    add_surplus(handover, rows, present);
+    return true;
 }
 
 const CutoverOps sqlite_cutover_ops = {
