@@ -247,7 +247,9 @@ bool session_make(Session *session, const GArray *alterations, GError **error)
 {
     Connection *target = session->target;
     g_autoptr(GPtrArray) not_carried = strings_new();
-    if (!target->driver->sql->begin(target, error))
+    if ((target->driver->ddl_commits && alterations->len &&
+         !ledger_journal_create(target, error)) ||
+        !target->driver->sql->begin(target, error))
         return false;
     for (unsigned first = 0, end = 0, place = 0; first < alterations->len; first = end) {
         const Table *table = alteration_at(alterations, first)->table;

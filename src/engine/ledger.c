@@ -16,8 +16,6 @@ static const char *const definitions[][2] = {
                " rows_loaded bigint, edition bigint NOT NULL DEFAULT 0,"
                " settled bigint NOT NULL DEFAULT 0, PRIMARY KEY (table_schema, table_name)"},
     {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
-    {"journal", "pipeline varchar(63) NOT NULL, place bigint NOT NULL, number bigint NOT NULL,"
-                " statement text NOT NULL, PRIMARY KEY (pipeline, place)"},
 };
 
 #define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -413,6 +411,16 @@ bool ledger_record_loaded(Connection *target, const char *pipeline, GError **err
     return ledger_record_stage(target, pipeline, LEDGER_FOLLOWING, error);
 }
 
+/* It is made only when it is needed, so that other pipelines need no right to it. */
+bool ledger_journal_create(Connection *target, GError **error)
+{
+    return query(target,
+                 "CREATE TABLE IF NOT EXISTS @journal (pipeline varchar(63) NOT NULL,"
+                 " place bigint NOT NULL, number bigint NOT NULL, statement text NOT NULL,"
+                 " PRIMARY KEY (pipeline, place))",
+                 NULL, NULL, error);
+}
+
 bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place, unsigned number,
                         const char *statement, GError **error)
 {
@@ -423,9 +431,12 @@ bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place
 
 bool ledger_journal_read(Connection *target, const char *pipeline, GPtrArray *rows, GError **error)
 {
-    return query(target,
-                 "SELECT place, number, statement FROM @journal WHERE pipeline = $1 ORDER BY 1",
-                 PARAMETERS(pipeline), rows, error);
+    bool exists;
+    return target->driver->sql->has_own_table(target, "journal", &exists, error) &&
+           (!exists ||
+            query(target,
+                  "SELECT place, number, statement FROM @journal WHERE pipeline = $1 ORDER BY 1",
+                  PARAMETERS(pipeline), rows, error));
 }
 
 bool ledger_journal_remove(Connection *target, const char *pipeline, const char *place,
@@ -468,12 +479,16 @@ bool ledger_remove(Connection *target, const char *pipeline, GError **error)
         return false;
     if (!exists)
         return true;
-    if (!sql->begin(target, error) ||
+    bool journal;
+    if (!sql->has_own_table(target, "journal", &journal, error) || !sql->begin(target, error) ||
+        (journal && !query(target, "DELETE FROM @journal WHERE pipeline = $1", PARAMETERS(pipeline),
+                           NULL, error)) ||
         !for_each_table(target, "DELETE FROM @%s WHERE pipeline = $1", PARAMETERS(pipeline),
                         error) ||
         !query(target, "SELECT pipeline FROM @pipelines", NULL, others, error))
         return false;
-    if (!others->len && (!for_each_table(target, "DROP TABLE @%s", NULL, error) ||
+    if (!others->len && ((journal && !query(target, "DROP TABLE @journal", NULL, NULL, error)) ||
+                         !for_each_table(target, "DROP TABLE @%s", NULL, error) ||
                          (sql->drop_own_space && !sql->drop_own_space(target, error))))
         return false;
     return sql->commit(target, COMMIT_DURABLE, error);

@@ -104,7 +104,8 @@ bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage s
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);
 
 /* The journal holds statements that commit by themselves, from the transaction that decides on them
- * until they have run. Each is about the table with that number. */
+ * until they have run. Each is about the table with that number. Creating it commits. */
+bool ledger_journal_create(Connection *target, GError **error);
 bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place, unsigned number,
                         const char *statement, GError **error);
 /* Appends rows of place, number and statement, in order. */

@@ -264,7 +264,8 @@ def test_a_kill_between_a_statement_and_its_record_repeats_nothing(lockstep, sou
     with mysql_target.connect(autocommit=False) as reader:
         reader.execute("SELECT * FROM t")
         sync = lockstep.start("sync")
-        places = sync.until(lambda: mysql_target.column(journal))
+        places = sync.until(lambda: "lockstep_journal" in mysql_target.own_tables()
+                            and mysql_target.column(journal))
         sync.kill()
     assert len(places) == 4
     for place in places:
@@ -280,6 +281,8 @@ def test_a_kill_between_a_statement_and_its_record_repeats_nothing(lockstep, sou
     lockstep.catch_up()
     assert mysql_target.sql("SELECT id, a, b FROM t ORDER BY 1") == [(1, 3, 4), (5, 6, 7)]
     assert cuts(mysql_target) == loaded
+    lockstep("teardown", "--yes")
+    assert mysql_target.own_tables() == []
 
 
 def test_choices_and_the_users_own_objects_outlast_changes(lockstep, source, pg_target):
