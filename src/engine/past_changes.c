@@ -35,7 +35,7 @@ static void binding_free(gpointer data)
 static bool place_columns(Binding *binding, const Table *table, const Formula *formula,
                           const Table *definition, int **places, GError **error)
 {
-    *places = g_new(int, table->column_count + 1);
+    *places = g_new0(int, table->column_count + 1);
     for (unsigned i = 0; i < table->column_count; i++) {
         const Column *column = &table->columns[i];
         (*places)[i] = -1;

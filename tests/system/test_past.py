@@ -88,7 +88,7 @@ def test_the_log_alone_gives_the_past_under_writes(lockstep, any_source, any_tar
     then = {table.removeprefix("public."): list(rows.elements()) for table, rows in then.items()}
     assert sorted(some.column("SELECT id FROM accounts")) == sorted(
         int(key) for key, balance, _ in then["accounts"] if balance == "0")
-    assert sorted(some.column("SELECT * FROM tally")) == sorted(int(row[0]) for row in then["tally"])
+    assert sorted(some.column("SELECT * FROM tally")) == sorted(int(n) for n, _ in then["tally"])
     wait_until(lambda: not footprint or source.footprint() == footprint)
     if footprint:  # Nothing was consumed.
         lockstep.catch_up("--home", tmp_path / "elsewhere")
@@ -273,9 +273,14 @@ def test_mysql_refuses_what_it_cannot_undo(lockstep, mysql_source):
                       "SET binlog_row_image = MINIMAL; UPDATE thin SET n = 2",
                       "SET binlog_row_image = FULL; UPDATE hidden SET n = 2",
                       "SET sql_log_bin = 0; UPDATE hidden SET n = 3")
-    for table, reason in {"emptied": "TRUNCATE", "thin": "binlog_row_image", "widened": "ADD m",
-                          "child": "cascade", "grandchild": "cascade", "fresh": "CREATE TABLE",
-                          "old": "without transactions"}.items():
+    reasons = {"emptied": "TRUNCATE", "thin": "binlog_row_image", "widened": "ADD m",
+               "fresh": "CREATE TABLE", "old": "without transactions"}
+    for table in "child", "grandchild":
+        if source.is_mariadb or source.cluster.version < (9, 6):
+            reasons[table] = "cascade"
+        else:
+            assert copied(lockstep, source, scn, "--table", table).count(table) == 1
+    for table, reason in reasons.items():
         assert_mentions(refused(lockstep, source, scn, "--table", table), reason)
     assert_mentions(lockstep.fails("export", source, "files", "--scn", scn, "--table", "hidden"),
                     "without being logged")
