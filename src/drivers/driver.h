@@ -324,6 +324,8 @@ typedef struct {
      * alone. May be NULL. */
     bool (*widen_types)(Connection *source, Connection *target, const GPtrArray *own,
                         GError **error);
+    /* Likewise, lets the route's table take the rows that the source's does. May be NULL. */
+    bool (*widen_table)(Connection *source, Connection *target, const Route *route, GError **error);
 } AlterOps;
 
 /* Changes of one kind to one table, which may be applied in any order. When there are several,

@@ -30,6 +30,17 @@ static GPtrArray *list_orphans(const Session *session)
     return orphans;
 }
 
+/* What lockstep made under a late table's name may be a view over partitions. */
+static bool may_meet_view(const Session *session, const Route *route)
+{
+    const Job *job = session->job;
+    const LedgerTable *entry =
+        route->late && route->source && job->source_driver != job->target_driver
+            ? ledger_named(session->ledger, route->target_schema, route->target_name)
+            : NULL;
+    return entry && entry->created && g_str_equal(entry->pipeline, job->pipeline);
+}
+
 static bool find_work(const Session *session, bool *found, GError **error)
 {
     const Job *job = session->job;
@@ -43,7 +54,7 @@ static bool find_work(const Session *session, bool *found, GError **error)
         const LedgerTable *entry = ledger_numbered(session->ledger, route->number);
         g_autoptr(Revision) pending =
             entry ? revisions_join(route, revised_until(route, entry)) : NULL;
-        *found = pending || is_misnamed(route, entry);
+        *found = pending || is_misnamed(route, entry) || may_meet_view(session, route);
     }
     return true;
 }
@@ -343,6 +354,25 @@ static bool check_columns(Session *session, GError **error)
     return true;
 }
 
+static bool make_room(Session *session, GError **error)
+{
+    for (unsigned i = 0; i < session->job->routes->len; i++) {
+        const Route *route = session->job->routes->pdata[i];
+        const Subject *subject = g_hash_table_lookup(session->by_label, route->whole->label);
+        if (session->native && session->ops->widen_table && route->create && subject &&
+            subject->revision && subject->table &&
+            !session->ops->widen_table(session->source, session->target, route, error))
+            return false;
+        if (route->existing || !may_meet_view(session, route))
+            continue;
+        g_autoptr(GArray) alterations = alterations_new();
+        alterations_add(alterations, ALTER_DROP_VIEW, NULL, .name = route->target_name);
+        if (!session_commit(session, alterations, session_make(session, alterations, error), error))
+            return false;
+    }
+    return true;
+}
+
 bool alter_types(const Job *job, Connection *target, GError **error)
 {
     const AlterOps *ops = job->target_driver->alter;
@@ -370,9 +400,9 @@ bool alter_begin(Job *job, Connection *target, GError **error)
         return true;
     if (!session_enter(&session, error) || !retire_orphans(&session, error) ||
         !rename_tables(&session, error) || !alter_types(job, target, error) ||
-        !prepare_tables(&session, error) || !revise_tables(&session, error) ||
-        !session_look(&session, error) || !check_columns(&session, error) ||
-        !session_make_views(&session, error))
+        !make_room(&session, error) || !prepare_tables(&session, error) ||
+        !revise_tables(&session, error) || !session_look(&session, error) ||
+        !check_columns(&session, error) || !session_make_views(&session, error))
         return false;
     return !session.stale || error_set(error, ERROR_SCHEMA, "a table must be loaded again");
 }

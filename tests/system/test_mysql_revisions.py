@@ -55,6 +55,7 @@ RELOADED = {
     "lossy": ("varchar(3) DEFAULT 'Ж'", LAX("ALTER TABLE {t} MODIFY v varchar(3) CHARSET latin1")),
     "recoded": ("varchar(3) CHARACTER SET latin1 DEFAULT 'é'", "CONVERT TO CHARACTER SET utf8mb4"),
     "keyed": ("int NOT NULL DEFAULT 1", "DROP PRIMARY KEY, ADD PRIMARY KEY (id, v)"),
+    "unpartitioned": ("int", "PARTITION BY HASH (id) PARTITIONS 2", "REMOVE PARTITIONING"),
     "partitioned": ("int", "PARTITION BY HASH (id) PARTITIONS 2", "TRUNCATE PARTITION p0"),
     "swapped": ("int", "CREATE TABLE _{t}_gho LIKE {t}; ALTER TABLE _{t}_gho ADD z int DEFAULT 5;"
                 "RENAME TABLE {t} TO _{t}_del, _{t}_gho TO {t}; DROP TABLE _{t}_del"),
@@ -218,3 +219,23 @@ def test_an_alter_during_the_load(mysql_source, sqlite_target, lockstep):
     sync.kill()
     lockstep.catch_up()
     assert_same(mysql_source, sqlite_target)
+
+
+def test_new_ranges_and_lists_reach_a_mysql_target(mysql_source, mysql_target, lockstep):
+    run(mysql_source, """
+        CREATE TABLE days (d date) PARTITION BY RANGE COLUMNS (d)
+            (PARTITION a VALUES LESS THAN ('2030-01-02'));
+        CREATE TABLE kinds (k int) PARTITION BY LIST (k) (PARTITION a VALUES IN (1));
+        CREATE TABLE freed (k int) PARTITION BY RANGE (k) (PARTITION a VALUES LESS THAN (2))""")
+    sync = lockstep.follow(mysql_source, mysql_target, "--rename", "kinds=sorts")
+    run(mysql_source, """
+        ALTER TABLE days ADD PARTITION (PARTITION b VALUES LESS THAN ('2030-01-03'));
+        ALTER TABLE days REORGANIZE PARTITION a, b INTO (PARTITION a VALUES LESS THAN ('2030-01-04'));
+        ALTER TABLE kinds ADD PARTITION (PARTITION b VALUES IN (2, NULL));
+        ALTER TABLE freed REMOVE PARTITIONING;
+        INSERT INTO days VALUES ('2030-01-03'); INSERT INTO kinds VALUES (2), (NULL);
+        INSERT INTO freed VALUES (5)""")
+    lockstep.wait()
+    assert_same(mysql_source, mysql_target, "days", "freed")
+    assert mysql_target.count("sorts") == 2
+    assert reloaded(sync) == {"freed"}

@@ -166,6 +166,9 @@ def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, an
     assert_same(items, any_target)
     assert any_target.count("items") == 4
     assert_mentions(sync.err, "column mine went with", r"check [\w ]+ went with")
+    items.sql("CREATE TABLE flat AS TABLE high; DROP TABLE high; ALTER TABLE flat RENAME TO high")
+    lockstep.wait()
+    assert_same(items, any_target)
 
 
 def test_a_new_table_behind_a_reader_or_of_another_owner(lockstep, items, sqlite_target):

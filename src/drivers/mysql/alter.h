@@ -1,4 +1,4 @@
-/* What alter.c and alter_table.c offer each other, and the driver. */
+/* What the alter*.c files offer each other, and the driver. */
 #pragma once
 
 #include "drivers/mysql/connection.h"
@@ -9,3 +9,6 @@ extern const AlterOps my_alter_ops;
 void my_append_definition(GString *sql, const Column *column, const char *value);
 /* Appends text as value_append_text writes it, as a literal for that column. */
 void my_append_constant(GString *sql, const Column *column, const char *text);
+
+/* Adds the ranges and lists that the source's table has gained. */
+bool my_widen_table(Connection *source, Connection *target, const Route *route, GError **error);

@@ -227,4 +227,5 @@ const AlterOps my_alter_ops = {
     .leave = leave,
     .make = make,
     .run = run,
+    .widen_table = my_widen_table,
 };

@@ -167,6 +167,13 @@ static void take_partitions(DdlParser *parser, const char *table, bool loses)
         add_rows(parser, table, "rows came or went with a partition or a tablespace");
 }
 
+/* A partition that is added or reorganized may take values that none took before. */
+static void take_new_partitions(DdlParser *parser, const char *table, bool loses)
+{
+    add(parser, (DdlEdit){DDL_OTHER, .table = table});
+    take_partitions(parser, table, loses);
+}
+
 static bool mentions(const SqlLexer *lexer, const char *word)
 {
     g_auto(SqlLexer) ahead = {0};
@@ -209,7 +216,7 @@ static void take_clause(DdlParser *parser, const char *table)
     SqlLexer *lexer = parser->lexer;
     if (accept(parser, "ADD")) {
         if (sql_lexer_is(lexer, "PARTITION"))
-            take_partitions(parser, table, false);
+            take_new_partitions(parser, table, false);
         else
             take_add(parser, table);
     } else if (accept(parser, "DROP")) {
@@ -233,12 +240,25 @@ static void take_clause(DdlParser *parser, const char *table)
     } else if (accept(parser, "TRUNCATE EXCHANGE DISCARD IMPORT REPAIR")) {
         take_partitions(parser, table, true);
     } else if (accept(parser, "REORGANIZE")) {
-        take_partitions(parser, table, mentions(lexer, "IN"));
+        take_new_partitions(parser, table, mentions(lexer, "IN"));
     } else if (accept(parser, "ANALYZE CHECK OPTIMIZE REBUILD COALESCE ORDER")) {
         take_partitions(parser, table, false);
     } else {
         take_options(parser, table);
     }
+}
+
+static bool repartitions(const SqlLexer *lexer)
+{
+    g_auto(SqlLexer) ahead = {0};
+    sql_lexer_start(&ahead, lexer->rest, lexer->sql_mode);
+    for (bool lead = sql_lexer_is(lexer, "PARTITION REMOVE"); ahead.kind;
+         sql_lexer_advance(&ahead)) {
+        if (lead && sql_lexer_is(&ahead, "BY PARTITIONING"))
+            return true;
+        lead = sql_lexer_is(&ahead, "PARTITION REMOVE");
+    }
+    return false;
 }
 
 static void parse_alter(DdlParser *parser)
@@ -252,6 +272,8 @@ static void parse_alter(DdlParser *parser)
     skip_wait(parser);
     if (ignores)
         add_rows(parser, table, "ALTER IGNORE may have dropped or changed rows");
+    if (repartitions(parser->lexer))
+        add_rows(parser, table, "it was partitioned in another way");
     do {
         take_clause(parser, table);
         ddl_skip_clause(parser->lexer, 0);
