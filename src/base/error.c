@@ -32,7 +32,7 @@ bool error_set_errno(GError **error, const char *format, ...)
 bool error_hint(GError **error, const char *format, ...)
 {
     FORMAT_ARGUMENTS(text, format);
-    if (error && *error) {
+    if (error && *error && !g_str_has_suffix((*error)->message, text)) {
         g_autofree char *message = (*error)->message;
         (*error)->message = g_strconcat(message, "\nhint: ", text, NULL);
     }

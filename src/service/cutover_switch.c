@@ -3,6 +3,7 @@
 #include "engine/capture.h"
 #include "engine/watch.h"
 #include "service/cutover_parts.h"
+#include "service/pipeline.h"
 #include "service/reverse.h"
 #include "service/state.h"
 
@@ -101,13 +102,24 @@ static bool plan(const Cutover *cutover, Attempt *attempt, GError **error)
     return true;
 }
 
+static bool check_log(const Listener *listener, GError **error)
+{
+    LogStatus status;
+    if (listener->job->source_driver->source->status(listener->source, listener->job->pipeline,
+                                                     &status, error))
+        return true;
+    if (error_is(*error, ERROR_GAP))
+        pipeline_explain(error);
+    return false;
+}
+
 bool cutover_rehearse(const Cutover *cutover, GError **error)
 {
     g_auto(Attempt) attempt = {0};
     g_autofree char *writer = NULL;
     if (open_source(cutover, &attempt, cutover_job(cutover, error), error) &&
-        inspect(cutover, &attempt, error) && quiet_find_writer(&attempt.listener, &writer, error) &&
-        plan(cutover, &attempt, error) &&
+        check_log(&attempt.listener, error) && inspect(cutover, &attempt, error) &&
+        quiet_find_writer(&attempt.listener, &writer, error) && plan(cutover, &attempt, error) &&
         switch_plan_grants(&attempt.plan, cutover->record->handover, attempt.target, error))
         return true;
     return error_is(*error, ERROR_SCHEMA) &&

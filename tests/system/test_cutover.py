@@ -175,6 +175,8 @@ def test_what_the_source_has_changed_since_the_load_comes_too(any_source, any_ta
     open_shop(source)
     hire_clerk(target)
     source.each("CREATE VIEW changed AS SELECT 1 AS n", "CREATE VIEW edited AS SELECT 1 AS n",
+                """CREATE TABLE gone (a int REFERENCES orders (id) ON DELETE NO ACTION, b int,
+                   FOREIGN KEY (b) REFERENCES orders (id))""", "INSERT INTO gone VALUES (1, 1)",
                 TRIGGER[engine].replace("noted", "former"))
     if engine == "postgres":
         target.allow_replica_role()
@@ -183,7 +185,7 @@ def test_what_the_source_has_changed_since_the_load_comes_too(any_source, any_ta
     lockstep.follow(source, target)
     target.each("DROP VIEW edited", "CREATE VIEW edited AS SELECT 3 AS n")
     on = " ON orders" * (engine == "postgres")
-    source.each("DROP VIEW changed", "CREATE VIEW changed AS SELECT 2 AS m",
+    source.each("DROP VIEW changed", "CREATE VIEW changed AS SELECT 2 AS m", "DROP TABLE gone",
                 f"DROP TRIGGER former{on}", f"DROP TRIGGER noted{on}",
                 TRIGGER[engine].replace("NEW.note", "NULL")
                 .replace("CREATE F", "CREATE OR REPLACE F"))
@@ -193,7 +195,8 @@ def test_what_the_source_has_changed_since_the_load_comes_too(any_source, any_ta
             ALTER SEQUENCE b AS bigint RESTART 5000000000; INSERT INTO t DEFAULT VALUES""")
     lockstep(*CUTOVER)
     for database in source, target:
-        database.each(ORDER, *["INSERT INTO t DEFAULT VALUES"] * (engine == "postgres"))
+        database.each(*["PRAGMA foreign_keys = ON"] * (engine == "sqlite"), "DELETE FROM orders",
+                      ORDER, *["INSERT INTO t DEFAULT VALUES"] * (engine == "postgres"))
     assert_same(source, target)
     assert target.sql("SELECT m, n FROM changed, edited") == [(2, 3)]
 
@@ -335,6 +338,21 @@ def test_the_way_back_misses_no_write_and_can_be_cut_over(old, new, request, loc
     assert_same(old, new, *tables)
     lockstep("teardown", "--yes")
     assert not old.own_tables() and not new.own_tables() and not lockstep.home.exists()
+
+
+def test_recovery_of_the_way_back_keeps_an_excluded_column(sqlite_source, pg_target, lockstep):
+    old, new = sqlite_source, pg_target
+    old.each("CREATE TABLE t (id int PRIMARY KEY, secret int)", "INSERT INTO t VALUES (1, 9)")
+    lockstep.catch_up(old, new, "--exclude-column", "t.secret")
+    lockstep(*CUTOVER, "--reverse")
+    lockstep.catch_up()
+    new.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+    assert_mentions(lockstep.fails("cutover", "--dry-run"), "--recover")
+    assert_mentions(lockstep.catch_up("--recover", status=1).err, "add-table.*--if-exists")
+    assert old.sql("SELECT * FROM t") == [(1, 9)]
+    lockstep("add-table", "t", "--if-exists", "truncate")
+    lockstep.catch_up()
+    assert old.sql("SELECT * FROM t") == [(1, None)]
 
 
 def test_commands_at_once_lose_nothing(items, pg_target, lockstep):

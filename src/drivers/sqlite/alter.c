@@ -109,6 +109,60 @@ static void drop_items(Rebuild *rebuild, const Alteration *alteration)
         g_ptr_array_add(rebuild->dropped, (char *)alteration->name);
 }
 
+/* Past what may follow REFERENCES and its table. */
+static Lexeme past_reference(Lexeme at)
+{
+    for (at = lexeme_is(at, "(") ? past(at) : at;;) {
+        if (lexeme_take(&at, "ON DELETE") || lexeme_take(&at, "ON UPDATE"))
+            at = lexeme_next(lexeme_is(at, "SET") || lexeme_is(at, "NO") ? lexeme_next(at) : at);
+        else if (lexeme_take(&at, "MATCH") || lexeme_take(&at, "INITIALLY"))
+            at = lexeme_next(at);
+        else if (!lexeme_take(&at, "NOT DEFERRABLE") && !lexeme_take(&at, "DEFERRABLE"))
+            return at;
+    }
+}
+
+/* A foreign key may have no name, or be part of its column. Returns whether the item had it. */
+static bool drop_reference(Rebuild *rebuild, unsigned index, const ForeignKey *key)
+{
+    const char *item = rebuild->items->pdata[index];
+    Lexeme first = first_of(item), at = first;
+    bool whole = starts_constraint(first);
+    for (unsigned i = 0; i < key->columns->len; i++)
+        if (!(whole ? uses_column(item, key->columns->pdata[i])
+                    : is_named(first, key->columns->pdata[i])))
+            return false;
+    while (at.kind != LEXEME_END) {
+        const char *start = at.start;
+        if (lexeme_take(&at, "CONSTRAINT"))
+            at = lexeme_next(at);
+        if (!lexeme_take(&at, "REFERENCES") || !is_named(at, key->parent_name)) {
+            at = past(at);
+            continue;
+        }
+        if (whole)
+            g_ptr_array_remove_index(rebuild->items, index);
+        else
+            rebuild->items->pdata[index] = (char *)spell("%.*s%s", (int)(start - item), item,
+                                                         past_reference(lexeme_next(at)).start);
+        return rebuild->changed = true;
+    }
+    return false;
+}
+
+static void drop_foreign_key(Rebuild *rebuild, const Alteration *alteration)
+{
+    unsigned count = rebuild->items->len;
+    drop_items(rebuild, alteration);
+    const GPtrArray *keys = alteration->table->foreign_keys;
+    for (unsigned i = 0; count == rebuild->items->len && i < keys->len; i++) {
+        const ForeignKey *key = keys->pdata[i];
+        for (unsigned j = 0; key->name == alteration->name && j < count; j++)
+            if (drop_reference(rebuild, j, key))
+                return;
+    }
+}
+
 /* NULL if it has no default. */
 static const char *default_sql(const Column *column, const char *value)
 {
@@ -314,6 +368,8 @@ static bool make_one(Rebuild *rebuild, const Alteration *alteration, GError **er
         change_column(rebuild, alteration);
     else if (alteration->kind == ALTER_ADD)
         add_item(rebuild, alteration->sql);
+    else if (alteration->kind == ALTER_DROP_FOREIGN_KEY)
+        drop_foreign_key(rebuild, alteration);
     else
         drop_items(rebuild, alteration);
     return true;
