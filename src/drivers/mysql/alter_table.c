@@ -191,9 +191,32 @@ static bool shares_statement(const Alteration *alteration)
            (alteration->kind == ALTER_CHANGE_COLUMN || alteration->kind == ALTER_ADD);
 }
 
-static bool make(Connection *target, const Alteration *alterations, size_t count,
-                 GPtrArray *statements, GPtrArray *not_carried G_GNUC_UNUSED, GError **error)
+/* A copy in which no column names the table's own collation, as MySQL would show that for good. */
+static Alteration *omit_collations(MyConnection *my, const Alteration *given, size_t count,
+                                   GError **error)
 {
+    g_autofree char *name = my_quote_literal(given->table ? given->table->name : "");
+    g_autoptr(MYSQL_RES) result = my_select(my, error,
+                                            "SELECT table_collation FROM information_schema.tables"
+                                            " WHERE table_schema = DATABASE() AND table_name = %s",
+                                            name);
+    if (!result)
+        return NULL;
+    const char *usual = mysql_num_rows(result) ? mysql_fetch_row(result)[0] : NULL;
+    Alteration *copy = g_memdup2(given, count * sizeof *given);
+    for (size_t i = 0; i < count; i++)
+        if (g_strcmp0(copy[i].column.collation, usual) == 0)
+            copy[i].column.collation = NULL;
+    return copy;
+}
+
+static bool make(Connection *target, const Alteration *given, size_t count, GPtrArray *statements,
+                 GPtrArray *not_carried G_GNUC_UNUSED, GError **error)
+{
+    g_autofree Alteration *alterations =
+        count ? omit_collations(my_of(target), given, count, error) : NULL;
+    if (!alterations)
+        return !count;
     for (size_t i = 0; i < count; i++) {
         const Alteration *alteration = &alterations[i];
         if (alteration->kind == ALTER_DROP_CHECK)
