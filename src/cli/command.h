@@ -1,6 +1,7 @@
 /* What the commands share: their flags, their arguments and their exit status. */
 #pragma once
 
+#include "drivers/csv/options.h"
 #include "drivers/export/export.h"
 #include "engine/job.h"
 
@@ -30,6 +31,7 @@ typedef enum {
     FLAG_TRANSPORT = 1 << 21,
     FLAG_CUTOVER = 1 << 22,
     FLAG_SCN = 1 << 14,
+    FLAG_CSV = 1 << 28,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -38,6 +40,8 @@ typedef struct {
     Selection selection;
     JobOptions options;
     ExportFormat format;
+    CsvOptions csv;
+    unsigned given; /* the FlagGroups of its flags */
     uint64_t trail_file_size;
     double timeout, quiet_for; /* negative: none */
     bool until_caught_up, recover, data, json, reverse, dry_run, repair, watch, yes, help, version;

@@ -26,6 +26,7 @@ typedef enum {
     OPEN_READ,    /* a source, or either side of a comparison */
     OPEN_INSPECT, /* a target in preflight: changes nothing, and a missing file reads as empty */
     OPEN_WRITE,   /* a target, created if it is a file; bypasses triggers if it has the right */
+    OPEN_CLIENT,  /* writes as any client: triggers act, and each commit and `clear` is whole */
 } OpenMode;
 
 /* The start of each driver's own connection structure. */

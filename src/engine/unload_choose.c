@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "engine/adapt_schema.h"
 #include "engine/unload.h"
-#include "plan/unmatched.h"
+#include "plan/pick.h"
 
 enum {
     NAMES_SHOWN = 10
@@ -98,13 +98,6 @@ static bool choose_schema(Chooser *chooser, const char *text, GError **error)
            error_hint(error, "here the schema is the database, %s", chooser->unload->database);
 }
 
-/* Among tables that one name matches: the default schema's, and then the one in that very case. */
-static int rank(const Chooser *chooser, const Pattern *pattern, const Table *table)
-{
-    const char *schema = pattern->schema.glob ?: chooser->driver->default_schema;
-    return 2 * !g_strcmp0(table->schema, schema) + !strcmp(table->name, pattern->name.glob);
-}
-
 static bool choose_table(Chooser *chooser, const char *text, GError **error)
 {
     g_autofree char *origin = g_strconcat("table ", text, NULL);
@@ -113,26 +106,19 @@ static bool choose_table(Chooser *chooser, const char *text, GError **error)
         return false;
     g_autoptr(Pattern) pattern = table_pattern(chooser, (Name *)names->data, names->len, origin);
     bool wild = pattern->schema.wild || pattern->name.wild;
-    const Table *best = NULL, *rival = NULL;
-    for (unsigned i = 0; i < chooser->catalog->tables->len; i++) {
+    bool found = false;
+    for (unsigned i = 0; wild && i < chooser->catalog->tables->len; i++) {
         const Table *table = chooser->catalog->tables->pdata[i];
-        if (!pattern_matches(pattern, table->schema ?: "", table->name))
-            continue;
-        if (wild)
+        if (pattern_matches(pattern, table->schema ?: "", table->name)) {
             choose(chooser, table, table->label);
-        int lead = best ? rank(chooser, pattern, table) - rank(chooser, pattern, best) : 1;
-        rival = lead > 0 ? NULL : lead == 0 ? table : rival;
-        best = lead > 0 ? table : best;
+            found = true;
+        }
     }
+    const Table *best =
+        found ? NULL
+              : pick_table(pattern, chooser->catalog, chooser->driver->default_schema, error);
     if (!best)
-        return fail_on_unmatched_table(pattern, chooser->catalog, error) ||
-               error_hint(error, "a view is exported with --sql");
-    if (rival && !wild) {
-        error_set(error, ERROR_FAILED, "%s is ambiguous: it matches both %s and %s", origin,
-                  best->label, rival->label);
-        return error_hint(error, "give the schema, and put a name in double quotes to make its "
-                                 "case count");
-    }
+        return found;
     choose(chooser, best, !strchr(text, '"') ? text : names->len == 2 ? best->label : best->name);
     return true;
 }

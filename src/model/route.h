@@ -9,7 +9,8 @@ typedef enum {
     IF_EXISTS_FAIL,
     IF_EXISTS_TRUNCATE,
     IF_EXISTS_REPLACE,
-    IF_EXISTS_ADOPT, /* they hold the source's rows already, so nothing is created or loaded */
+    IF_EXISTS_ADOPT,  /* they hold the source's rows already, so nothing is created or loaded */
+    IF_EXISTS_APPEND, /* only for a CSV file */
 } IfExists;
 
 typedef struct {

@@ -35,7 +35,8 @@ CsvReader *csv_reader_new(FILE *file, const char *name, CsvSyntax syntax)
     CsvReader *reader = g_new0(CsvReader, 1);
     syntax.delimiter = (char)(syntax.delimiter ?: ',');
     syntax.record_limit = MIN(syntax.record_limit ?: RECORD_LIMIT, RECORD_LIMIT);
-    *reader = (CsvReader){.file = file, .name = name, .syntax = syntax, .next_line = 1};
+    *reader = (CsvReader){
+        .file = file, .name = name, .syntax = syntax, .next_line = syntax.lines_before + 1};
     reader->size = MAX(syntax.buffer_size ?: BUFFER_SIZE, strlen(BYTE_ORDER_MARK));
     reader->buffer = g_malloc(reader->size + 1);
     reader->stops[(uint8_t)syntax.delimiter] = reader->stops['\n'] = reader->stops['\r'] = true;
@@ -50,14 +51,19 @@ void csv_reader_free(CsvReader *reader)
     g_free(reader);
 }
 
+bool csv_reader_fail_at(const CsvReader *reader, uint64_t line, GError **error, const char *cause)
+{
+    return error_set(error, ERROR_FAILED, "%s, line %" G_GUINT64_FORMAT ": %s", reader->name, line,
+                     cause);
+}
+
 bool csv_reader_fail(const CsvReader *reader, GError **error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return error_set(error, ERROR_FAILED, "%s, line %" G_GUINT64_FORMAT ": %s", reader->name,
-                     reader->line, cause);
+    return csv_reader_fail_at(reader, reader->line, error, cause);
 }
 
 static bool refill(CsvReader *reader, GError **error)
@@ -110,17 +116,26 @@ static const char *closing_quote(const char *at, const char *end)
     return at;
 }
 
+static const char *past_spaces(const CsvReader *reader, const char *at)
+{
+    while (*at == ' ' && reader->syntax.spaced_quotes && reader->syntax.delimiter != ' ')
+        at++;
+    return at;
+}
+
 static Scan scan_record(CsvReader *reader, GError **error)
 {
     const char *at = reader->buffer + reader->start, *end = reader->buffer + reader->end;
     for (reader->count = 0;; at++) {
-        const char *first = at;
-        bool quoted = *at == '"';
+        bool quoted = *past_spaces(reader, at) == '"';
+        const char *first = quoted ? past_spaces(reader, at) : at;
         if (!quoted)
             while (!reader->stops[(uint8_t)*at])
                 at++;
-        else if ((at = closing_quote(at + 1, end)))
+        else if ((at = closing_quote(first + 1, end)))
             at++;
+        const char *last = at;
+        at = at ? past_spaces(reader, at) : NULL;
         if (!reader->drained && (!at || at == end || (*at == '\r' && at + 1 == end)))
             return SCAN_SHORT;
         if (!at)
@@ -136,7 +151,7 @@ static Scan scan_record(CsvReader *reader, GError **error)
         if (reader->count == reader->capacity)
             reader->fields = g_renew(CsvField, reader->fields, reader->capacity += 256);
         reader->fields[reader->count++] =
-            (CsvField){value_of(first + quoted, at - first - (quoted ? 2 : 0)), quoted};
+            (CsvField){value_of(first + quoted, last - first - (quoted ? 2 : 0)), quoted};
         if (*at != reader->syntax.delimiter)
             break;
     }

@@ -11,10 +11,12 @@ typedef struct CsvReader CsvReader;
 
 /* Zeroed, it is RFC 4180. */
 typedef struct {
-    char delimiter;      /* 0: a comma */
-    bool bare_quotes;    /* a quote inside an unquoted field is text, not an error */
-    size_t record_limit; /* bytes; 0: 2 GiB */
-    size_t buffer_size;  /* to begin with; 0: the default */
+    char delimiter;        /* 0: a comma */
+    bool bare_quotes;      /* a quote inside an unquoted field is text, not an error */
+    bool spaced_quotes;    /* spaces around a field's quotes are passed over */
+    uint64_t lines_before; /* that the file had before where it stands */
+    size_t record_limit;   /* bytes; 0: 2 GiB */
+    size_t buffer_size;    /* to begin with; 0: the default */
 } CsvSyntax;
 
 typedef struct {
@@ -39,3 +41,5 @@ bool csv_reader_next(CsvReader *reader, CsvRecord *record, GError **error);
 /* Sets such an error about the last record. */
 bool csv_reader_fail(const CsvReader *reader, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+/* The same about another line. */
+bool csv_reader_fail_at(const CsvReader *reader, uint64_t line, GError **error, const char *cause);

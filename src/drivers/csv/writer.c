@@ -83,13 +83,13 @@ static bool has_separator(Value text)
     return found;
 }
 
-/* COPY takes a bare \. for the end of the data, and LOAD DATA a bare NULL for NULL. */
+/* COPY takes a bare \. for the end of the data. Some readers take a bare NULL or \N for NULL. */
 static bool needs_quotes(const Writer *writer, Value text)
 {
     return has_separator(text) || value_equal(text, writer->marker) ||
            starts_with(text, "\xef\xbb\xbf") ||
            (writer->alone && (!text.size || value_equal(text, text_of("\\.")))) ||
-           (writer->style->dialect == CSV_MYSQL && value_equal(text, text_of("NULL")));
+           value_equal(text, text_of("NULL")) || value_equal(text, text_of("\\N"));
 }
 
 /* In binary, a high byte is escaped lest LOAD DATA take what follows for part of a character. */

@@ -72,6 +72,8 @@ static bool identify(MyConnection *my, bool *logs_statements, GError **error)
 /* Under READ COMMITTED, writers take no gap locks, but it cannot be logged as statements. */
 static bool set_mode(MyConnection *my, bool logs_statements, GError **error)
 {
+    if (my->mode == OPEN_CLIENT)
+        return true;
     bool writes = my->mode == OPEN_WRITE;
     gint64 start = g_get_monotonic_time();
     if (!my_run(my, error, "SET SESSION TRANSACTION ISOLATION LEVEL %s; SET %s",

@@ -150,7 +150,7 @@ static bool attempt(Login *login)
                    &(unsigned){address->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP});
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){CONNECT_SECONDS});
     mysql_optionsv(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &(size_t){LARGEST_PACKET});
-    mysql_optionsv(handle, MYSQL_OPT_LOCAL_INFILE, &(unsigned){my->mode == OPEN_WRITE});
+    mysql_optionsv(handle, MYSQL_OPT_LOCAL_INFILE, &(unsigned){my->mode >= OPEN_WRITE});
     my_refuse_local_files(handle);
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "lockstep");
     mysql_optionsv(handle, MYSQL_DEFAULT_AUTH, GATE_PLUGIN);

@@ -28,11 +28,30 @@ void my_target_free(MyTarget *target)
     g_free(target);
 }
 
+bool my_require_rollback(MyConnection *my, const Table *table, GError **error)
+{
+    g_autofree char *name = my_quote_literal(table->name);
+    g_autoptr(MYSQL_RES) result =
+        my_select(my, error,
+                  "SELECT engine FROM information_schema.tables JOIN information_schema.engines"
+                  " USING (engine) WHERE table_schema = DATABASE() AND table_name = %s"
+                  " AND transactions <> 'YES'",
+                  name);
+    MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
+    if (!row)
+        return result != NULL;
+    error_set(error, ERROR_FAILED, "table %s uses the %s engine, which has no transactions",
+              table->name, row[0]);
+    return error_hint(error, "ALTER TABLE %s ENGINE = InnoDB;", my_quote_name(table->name));
+}
+
 /* TRUNCATE commits what came before it, so it is kept for tables where DELETE would be slow. It
  * takes a right that DELETE does not, and some tables refuse it. */
 static bool clear_table(MyConnection *my, const Table *table, GError **error)
 {
     const char *name = my_quote_name(table->name);
+    if (my->mode == OPEN_CLIENT)
+        return my_require_rollback(my, table, error) && my_run(my, error, "DELETE FROM %s", name);
     g_autoptr(MYSQL_RES) large =
         my_select(my, error, "SELECT 1 FROM %s LIMIT 1 OFFSET " LARGE_TABLE, name);
     if (!large)

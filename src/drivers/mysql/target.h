@@ -80,6 +80,8 @@ typedef struct MyTarget {
 
 /* target.c */
 MyTarget *my_target_of(Connection *connection, GError **error);
+/* Fails if the table's engine has no transactions. */
+bool my_require_rollback(MyConnection *my, const Table *table, GError **error);
 
 /* target_packet.c. After a failure nothing is queued or running. */
 void my_packets_init(MyTarget *target);

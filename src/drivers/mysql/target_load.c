@@ -192,7 +192,8 @@ RowSink *my_load_begin(Connection *connection, const Table *table, bool whole G_
                        bool native G_GNUC_UNUSED, GError **error)
 {
     MyTarget *target = my_target_of(connection, error);
-    if (!target)
+    if (!target ||
+        (target->my->mode == OPEN_CLIENT && !my_require_rollback(target->my, table, error)))
         return NULL;
     target->sink = (RowSink){load_rows, NULL};
     target->loading = my_layout(target, table);

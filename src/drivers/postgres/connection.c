@@ -135,6 +135,7 @@ static PGconn *open_preferring_primary(const Endpoint *endpoint, const PgConnect
 static const char *const mode_settings[] = {
     [OPEN_READ] = BRIEF_LOCKS,
     [OPEN_INSPECT] = BRIEF_LOCKS BYPASS_TRIGGERS,
+    [OPEN_CLIENT] = "RESET search_path; RESET row_security;" END_WORK_ON_HANGUP,
     [OPEN_WRITE] = "SET synchronous_commit = off;" BYPASS_TRIGGERS END_WORK_ON_HANGUP RAISE_MEMORY(
         "maintenance_work_mem"),
 };

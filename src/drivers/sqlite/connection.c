@@ -99,7 +99,7 @@ static char *resolve_path(const char *path)
 
 static int open_flags(const SqliteConnection *sqlite)
 {
-    if (sqlite->mode == OPEN_WRITE)
+    if (sqlite->mode >= OPEN_WRITE)
         return SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     /* A read-only connection leaves behind the -wal and -shm files that it makes. Any other would
      * move a log that it finds into the database. */
@@ -116,7 +116,7 @@ static bool open_file(SqliteConnection *sqlite, GError **error)
                   S_ISDIR(status.st_mode) ? "a folder" : "not an ordinary file");
         return error_hint(error, "name a database file, as in sqlite:shop.db");
     }
-    if (!exists && sqlite->mode == OPEN_READ) {
+    if (!exists && (sqlite->mode == OPEN_READ || sqlite->mode == OPEN_CLIENT)) {
         error_set(error, ERROR_FAILED, "%s", errno == ENOENT ? "no such file" : g_strerror(errno));
         return error_hint(error, "check the path after sqlite:");
     }
@@ -150,7 +150,7 @@ static bool configure(SqliteConnection *sqlite, GError **error)
 {
     static const int switched_off[] = {SQLITE_DBCONFIG_ENABLE_FKEY, SQLITE_DBCONFIG_ENABLE_TRIGGER,
                                        SQLITE_DBCONFIG_DQS_DML};
-    for (size_t i = 0; i < G_N_ELEMENTS(switched_off); i++)
+    for (size_t i = 0; sqlite->mode != OPEN_CLIENT && i < G_N_ELEMENTS(switched_off); i++)
         sqlite3_db_config(sqlite->db, switched_off[i], 0, NULL);
     /* A source's own definitions may have "strings" in double quotes. */
     sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_DQS_DDL, 1, NULL);
@@ -160,6 +160,8 @@ static bool configure(SqliteConnection *sqlite, GError **error)
     /* SQLite first looks at the file when a statement needs it. */
     if (!sqlite_execute(sqlite, "SELECT 1 FROM sqlite_schema LIMIT 1", error))
         return false;
+    if (sqlite->mode == OPEN_CLIENT)
+        return sqlite_execute(sqlite, "PRAGMA cache_size = -16000", error);
     if (sqlite->mode != OPEN_WRITE)
         return sqlite_execute(sqlite, reader_settings, error);
     return sqlite_use_write_ahead_log(sqlite, error) &&

@@ -79,7 +79,7 @@ static bool begin(Connection *connection, GError **error)
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     /* A writer that began by reading could not wait for the lock later. */
-    if (!sqlite_execute(sqlite, sqlite->mode == OPEN_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", error))
+    if (!sqlite_execute(sqlite, sqlite->mode >= OPEN_WRITE ? "BEGIN IMMEDIATE" : "BEGIN", error))
         return false;
     sqlite->in_transaction = true;
     return true;
