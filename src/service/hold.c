@@ -35,7 +35,8 @@ static gpointer run_pipeline(gpointer data)
         pipeline_free(pipeline);
     }
     home_free(home);
-    if (!pipeline && (hold->outrun = home_is_locked(hold->home)))
+    hold->outrun = !pipeline && home_is_locked(hold->home);
+    if (hold->outrun)
         g_clear_error(&hold->runner_failure);
     hold->runner_ended = true;
     return NULL;

@@ -230,7 +230,8 @@ def test_new_ranges_and_lists_reach_a_mysql_target(mysql_source, mysql_target, l
     sync = lockstep.follow(mysql_source, mysql_target, "--rename", "kinds=sorts")
     run(mysql_source, """
         ALTER TABLE days ADD PARTITION (PARTITION b VALUES LESS THAN ('2030-01-03'));
-        ALTER TABLE days REORGANIZE PARTITION a, b INTO (PARTITION a VALUES LESS THAN ('2030-01-04'));
+        ALTER TABLE days REORGANIZE PARTITION a, b
+            INTO (PARTITION a VALUES LESS THAN ('2030-01-04'));
         ALTER TABLE kinds ADD PARTITION (PARTITION b VALUES IN (2, NULL));
         ALTER TABLE freed REMOVE PARTITIONING;
         INSERT INTO days VALUES ('2030-01-03'); INSERT INTO kinds VALUES (2), (NULL);

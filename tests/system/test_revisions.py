@@ -25,7 +25,8 @@ def test_a_pipeline_that_was_told_to_stop_waits_for_a_decision(lockstep, items, 
     assert_mentions(sync.finish(1).err, "public.items", "--on-schema-change once")
     assert_mentions(lockstep.status()["error"], "public.items")
     assert_mentions(lockstep.fails("sync"), "public.items")
-    assert pg_target.sql("SELECT * FROM items ORDER BY id") == [(1, "one"), (2, "two"), (3, "three")]
+    assert pg_target.sql("SELECT * FROM items ORDER BY id") == [
+        (1, "one"), (2, "two"), (3, "three")]
 
     lockstep.catch_up("--on-schema-change", "once")
     assert_same(items, pg_target)
@@ -48,7 +49,8 @@ def test_the_selection_goes_with_a_renamed_table_and_column(lockstep, items, pg_
     lockstep.follow(items, pg_target, "--table", "people", "--table", "ticks",
                     "--exclude-column", "people.secret")
     with writing(items, TICK):
-        items.each("ALTER TABLE people RENAME secret TO private", "ALTER TABLE people RENAME TO folk",
+        items.each("ALTER TABLE people RENAME secret TO private",
+                   "ALTER TABLE people RENAME TO folk",
                    "INSERT INTO folk VALUES (2, 'b', 'hush-2')", "CREATE TABLE unselected (id int)")
         lockstep.wait()
         items.sql("INSERT INTO folk VALUES (3, 'c', 'hush-3')")
@@ -56,7 +58,8 @@ def test_the_selection_goes_with_a_renamed_table_and_column(lockstep, items, pg_
     assert names(pg_target) == ["folk", "ticks"]
     assert pg_target.sql("SELECT * FROM folk ORDER BY id") == [(1, "a"), (2, "b"), (3, "c")]
     assert pg_target.count("ticks") == items.count("ticks")
-    assert not [path for path in (lockstep.home / "dirdat").iterdir() if b"hush" in path.read_bytes()]
+    assert not [path for path in (lockstep.home / "dirdat").iterdir()
+                if b"hush" in path.read_bytes()]
 
 
 def test_dropped_and_scratch_tables(lockstep, items, pg_target):
@@ -73,7 +76,8 @@ def test_dropped_and_scratch_tables(lockstep, items, pg_target):
         lockstep.wait()
         let_grow(pg_target, "ticks", 3)
     lockstep.wait()
-    assert [name for name in names(pg_target) if "brief" not in name] == ["items", "people", "ticks"]
+    assert [name for name in names(pg_target) if "brief" not in name] == [
+        "items", "people", "ticks"]
     assert pg_target.sql("SELECT * FROM items ORDER BY id")[2] == (3, "three", 3)
     assert pg_target.count("people") == 1
     assert_mentions(sync.err, "public.people was dropped on the source")
@@ -81,11 +85,13 @@ def test_dropped_and_scratch_tables(lockstep, items, pg_target):
 
 def test_an_edited_parameter_file_takes_effect(lockstep, items, pg_target):
     items.sql(OTHERS)
-    sync = lockstep.follow(items, pg_target, "--exclude-table", "ticks", "--exclude-column", "people.secret")
+    sync = lockstep.follow(items, pg_target, "--exclude-table", "ticks",
+                           "--exclude-column", "people.secret")
     extract = lockstep.home / "dirprm/extract.prm"
     lines = extract.read_text().splitlines()
     extract.write_text("\n".join(line for line in lines if not re.search("ticks|secret", line)))
-    assert_mentions(lockstep.fails("verify", "--repair"), "parameter files", "start `lockstep sync` again")
+    assert_mentions(lockstep.fails("verify", "--repair"), "parameter files",
+                    "start `lockstep sync` again")
     sync.stop()
     lockstep.catch_up()
     assert_same(items, pg_target)
@@ -129,16 +135,20 @@ def test_an_excluded_table_stays_out_under_a_new_name(request, lockstep, engine,
 def test_what_is_hidden_stays_so_in_a_table_that_is_detached_or_swapped_out(
         lockstep, source, sqlite_target):
     for name in "abc":
-        source.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, n int, secret text) PARTITION BY LIST (id);
+        source.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, n int, secret text)
+                           PARTITION BY LIST (id);
                        CREATE TABLE {name}1 PARTITION OF {name} FOR VALUES IN (1, 2);
                        INSERT INTO {name} VALUES (1, 1, 'hush')""")
     source.sql(OTHERS)
-    sync = lockstep.follow(source, sqlite_target, "--exclude-column", "a.secret", "--exclude-table", "c",
-                           "--where", "b: n > 1", "--exclude-column", "people.secret")
-    source.sql("CREATE TABLE c3 PARTITION OF c FOR VALUES IN (3); INSERT INTO c VALUES (3, 3, 'hush')")
+    sync = lockstep.follow(source, sqlite_target, "--exclude-column", "a.secret",
+                           "--exclude-table", "c", "--where", "b: n > 1",
+                           "--exclude-column", "people.secret")
+    source.sql("CREATE TABLE c3 PARTITION OF c FOR VALUES IN (3);"
+               "INSERT INTO c VALUES (3, 3, 'hush')")
     lockstep.wait()
-    source.sql("""ALTER TABLE a DETACH PARTITION a1; ALTER TABLE b DETACH PARTITION b1; DROP TABLE b;
-                  ALTER TABLE c DETACH PARTITION c1; ALTER TABLE c DETACH PARTITION c3;
+    source.sql("""ALTER TABLE a DETACH PARTITION a1; ALTER TABLE b DETACH PARTITION b1;
+                  DROP TABLE b; ALTER TABLE c DETACH PARTITION c1;
+                  ALTER TABLE c DETACH PARTITION c3;
                   ALTER TABLE people RENAME TO people_old; CREATE TABLE people (LIKE people_old)""")
     lockstep.wait()
     sync.stop()
@@ -160,7 +170,8 @@ def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, an
         ALTER TABLE items ATTACH PARTITION low FOR VALUES FROM (0) TO (10)""")
     lockstep.wait()
     items.sql("""CREATE TABLE high PARTITION OF items DEFAULT PARTITION BY RANGE (id);
-                 CREATE TABLE leaf PARTITION OF high DEFAULT; INSERT INTO items VALUES (50, 'fifty')""")
+                 CREATE TABLE leaf PARTITION OF high DEFAULT;
+                 INSERT INTO items VALUES (50, 'fifty')""")
     lockstep("reload", "other")
     lockstep.wait()
     assert_same(items, any_target)
@@ -177,7 +188,8 @@ def test_a_new_table_behind_a_reader_or_of_another_owner(lockstep, items, sqlite
     with items.connect(autocommit=False) as reader:
         reader.execute("TABLE keyless")
         sync = lockstep.start("sync")
-        sync.until(lambda: items.sql("SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'relation'"))
+        sync.until(lambda: items.sql(
+            "SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'relation'"))
         items.sql("SET lock_timeout = '1s'; INSERT INTO keyless VALUES (1)")
     items.admin.sql("CREATE TABLE theirs (id int PRIMARY KEY)")
     assert_mentions(sync.finish(1).err, "public.theirs", "GRANT postgres TO app", "remove-table")
