@@ -1,6 +1,5 @@
 #include "drivers/export/dump.h"
 
-#define ZSTD_STATIC_LINKING_ONLY /* only for a parameter's number, unchanged since 1.4 */
 #include <zstd.h>
 
 #include "model/misfit.h"
@@ -15,11 +14,11 @@ enum {
     BLOCK_ROWS = 65536,
     BATCH_VALUES = 16384,
     INPUT_BYTES = 128 * 1024,
-    /* Such a level looks for few matches. With entropy coding turned back on, it is up to 1.6 times
-     * as fast as level 1, and its files are about a tenth larger. */
+    /* Level 1 takes nearly twice the CPU time, though it can halve a file of digits. Entropy coding
+     * at this level needs a parameter that Zstandard allows only with static linking. */
     LEVEL = -7,
     HASH_LOG = 12,
-    ENABLED = 1,
+    MIN_MATCH = 7,
     WINDOW_LOG_LIMIT = 23,
 };
 
@@ -36,7 +35,7 @@ DumpWriter *dump_writer_new(void)
     writer->context = ZSTD_createCCtx();
     ZSTD_CCtx_setParameter(writer->context, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(writer->context, ZSTD_c_hashLog, HASH_LOG);
-    ZSTD_CCtx_setParameter(writer->context, ZSTD_c_literalCompressionMode, ENABLED);
+    ZSTD_CCtx_setParameter(writer->context, ZSTD_c_minMatch, MIN_MATCH);
     ZSTD_CCtx_setParameter(writer->context, ZSTD_c_checksumFlag, true);
     writer->block = g_string_set_size(g_string_new(NULL), HEADER_SIZE);
     return writer;

@@ -220,3 +220,36 @@ PgEncoder pg_binary_encoder(const Column *column)
             return encoders[i].encode;
     return column->kind == KIND_ENUM && column->labels ? encode_as_is : NULL;
 }
+
+bool pg_binary_can_decode(const Table *table)
+{
+    for (unsigned i = 0; i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        PgEncoder encode = pg_binary_encoder(column);
+        if (!encode || (encode != encode_as_is && column->kind != KIND_INTEGER &&
+                        column->kind != KIND_BOOLEAN))
+            return false;
+    }
+    return true;
+}
+
+bool pg_binary_decode(const Table *table, Cursor *cursor, Arena *arena, Value *row)
+{
+    if (cursor_be(cursor, 2) != table->column_count)
+        return false;
+    for (unsigned i = 0; i < table->column_count; i++) {
+        ValueKind kind = table->columns[i].kind;
+        uint32_t size = cursor_be(cursor, 4);
+        if (size == UINT32_MAX) {
+            row[i] = NULL_VALUE;
+        } else if (kind != KIND_INTEGER && kind != KIND_BOOLEAN) {
+            row[i] = value_of(cursor_take(cursor, size), size);
+        } else if (size && size <= NUMBER_SIZE) {
+            unsigned spare = 64 - 8 * size;
+            row[i] = value_of_integer(arena, (int64_t)(cursor_be(cursor, size) << spare) >> spare);
+        } else {
+            return false;
+        }
+    }
+    return !cursor->overrun;
+}

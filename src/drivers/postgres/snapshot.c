@@ -1,10 +1,12 @@
 /* Consistent reads. A snapshot with a cut comes from creating a temporary slot, which is the only
  * way to pair one with an LSN: a commit is in the WAL before it is visible. */
+#include "drivers/postgres/binary.h"
 #include "drivers/postgres/parts.h"
 #include "drivers/postgres/types.h"
 
 enum {
-    BATCH_BYTES = 256 * 1024
+    BATCH_BYTES = 256 * 1024,
+    BINARY_HEADER = 19,
 };
 
 static bool open_transaction(PgConnection *pg, const char *snapshot, GError **error)
@@ -189,8 +191,8 @@ static char *parse_line(const Table *table, char *line, char *limit, Arena *aren
     return MIN(end + 1, limit);
 }
 
-static bool deliver(const Table *table, RowSink *sink, GString *batch, size_t count, Arena *arena,
-                    GError **error)
+static bool deliver(const Table *table, bool binary, RowSink *sink, GString *batch, size_t count,
+                    Arena *arena, GError **error)
 {
     size_t bytes = batch->len;
     batch->len = 0;
@@ -199,16 +201,22 @@ static bool deliver(const Table *table, RowSink *sink, GString *batch, size_t co
     arena_reset(arena);
     Value *values = arena_new(arena, Value, count * table->column_count);
     char *line = batch->str;
-    for (size_t i = 0; i < count; i++)
-        line = parse_line(table, line, batch->str + bytes, arena, values + i * table->column_count);
-    return sink->rows(sink, values, count, bytes, error);
+    Cursor cursor = cursor_over(line, bytes);
+    for (size_t i = 0; i < count; i++) {
+        Value *row = values + i * table->column_count;
+        if (!binary)
+            line = parse_line(table, line, batch->str + bytes, arena, row);
+        else if (!pg_binary_decode(table, &cursor, arena, row))
+            return error_set(error, ERROR_SCHEMA, "table %s has changed", table->label);
+    }
+    return !count || sink->rows(sink, values, count, bytes, error);
 }
 
 bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *sink, GError **error)
 {
     g_auto(Arena) arena = {0};
     g_autoptr(GString) batch = g_string_new(NULL);
-    size_t count = 0;
+    size_t count = 0, header = binary && !sink->native ? BINARY_HEADER : 0;
     char *message;
     for (int size; (size = PQgetCopyData(pg->handle, &message, true)) >= 0;) {
         if (size == 0) {
@@ -217,26 +225,28 @@ bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *si
             continue;
         }
         if (batch->len >= BATCH_BYTES) {
-            if (!deliver(table, sink, batch, count, &arena, error)) {
+            if (!deliver(table, binary, sink, batch, count, &arena, error)) {
                 PQfreemem(message);
                 return false;
             }
             count = 0;
         }
-        bytes_put(batch, message, size);
+        header = MIN(header, (size_t)size);
+        bytes_put(batch, message + header, size - header);
+        header = 0;
         PQfreemem(message);
         count++;
     }
     g_autoptr(PGresult) result = pg_finish(pg, error);
     /* The binary format's trailer is a message too, but no row. */
-    return result && (!count || deliver(table, sink, batch, count - binary, &arena, error));
+    return result && (!count || deliver(table, binary, sink, batch, count - binary, &arena, error));
 }
 
 static bool snapshot_read(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,
                           GError **error)
 {
     PgConnection *pg = pg_of(connection);
-    bool binary = sink->native && pg_binary_is_portable(table);
+    bool binary = sink->native ? pg_binary_is_portable(table) : pg_binary_can_decode(table);
     return start_copy(pg, table, chunk, binary, error) &&
            pg_read_copy(pg, table, binary, sink, error);
 }
