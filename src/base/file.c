@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#define DRAFT_SUFFIX ".lockstep-draft"
 
 bool file_make_folder(const char *path, GError **error)
 {
@@ -25,13 +28,30 @@ bool file_sync_parent(const char *path, GError **error)
 bool file_replace(const char *path, const char *text, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    GFileSetContentsFlags flags = G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE;
-    if (g_file_set_contents_full(path, text, -1, flags, 0600, &cause))
+    g_autofree char *draft = g_strdup_printf("%s.%08x" DRAFT_SUFFIX, path, g_random_int());
+    bool written =
+        g_file_set_contents_full(draft, text, -1, G_FILE_SET_CONTENTS_DURABLE, 0600, &cause);
+    if (written && rename(draft, path) == 0)
         return file_sync_parent(path, error);
+    if (written)
+        error_set_errno(error, "cannot write %s", path);
+    unlink(draft);
+    if (written)
+        return false;
     if (!g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOSPC))
         return error_set(error, ERROR_FAILED, "%s", cause->message);
     errno = ENOSPC;
     return error_set_errno(error, "cannot write %s", path);
+}
+
+void file_remove_drafts(const char *folder)
+{
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        if (g_str_has_suffix(name, DRAFT_SUFFIX))
+            unlink(path);
+    }
 }
 
 bool file_write_all(int fd, const void *data, size_t size, const char *path, GError **error)

@@ -9,6 +9,8 @@ bool file_make_folder(const char *path, GError **error);
 bool file_sync_parent(const char *path, GError **error);
 /* Replaces the file at once: a reader sees the old text or the new. Owner-only. */
 bool file_replace(const char *path, const char *text, GError **error);
+/* Removes what kills during file_replace have left in the folder. */
+void file_remove_drafts(const char *folder);
 
 /* Not durable until the caller syncs `fd`. `path` is for the message. */
 bool file_write_all(int fd, const void *data, size_t size, const char *path, GError **error);

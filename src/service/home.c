@@ -184,6 +184,10 @@ bool home_remove(Home *home, GError **error)
     }
     if (home->trail && !trail_remove(home->trail, error))
         return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *folder = home_file(home, folders[i]);
+        file_remove_drafts(folder);
+    }
     home->made_folder = true;
     home_abandon(home);
     return true;
