@@ -22,7 +22,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     job->discard_path = "lockstep-import.dsc";
     g_autoptr(Report) report = report_new();
     bool done;
-    if (!import_preflight(job, export, report, &done, error))
+    g_autoptr(ImportLock) lock = import_lock(job, error);
+    if (!lock || !import_preflight(job, export, report, &done, error))
         return EXIT_FAILED;
     if (done) {
         log_info("The target has this export already; --if-exists replace loads it again.");

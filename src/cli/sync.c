@@ -8,11 +8,11 @@ static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
 {
     g_autofree char *quoted = g_shell_quote(pipeline->home->path);
     g_autofree char *home = invocation->home ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
-    const JobOptions *options = &invocation->options;
-    static const char *const resumes[] = {NULL, "import", "import", "shared"};
+    const JobOptions *options = &pipeline->job->options;
+    static const char *const resumes[] = {[VIA_EXPORT] = "import", "import", "shared"};
     g_autofree char *folder = g_shell_quote(options->dump_dir ?: "");
     bool exported = options->load_via == VIA_EXPORT && pipeline->exported;
-    g_autofree char *via = options->load_via == VIA_LINK || pipeline->state->pipeline.loaded
+    g_autofree char *via = options->load_via <= VIA_LINK || pipeline->state->pipeline.loaded
                                ? g_strdup("")
                                : g_strdup_printf(" --load-via %s --dump-dir %s",
                                                  options->load_via == VIA_EXPORT && !exported
@@ -66,8 +66,11 @@ static ExitStatus run_once(const Invocation *invocation, Home *home, bool recove
 
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
-    if (invocation->options.load_via != VIA_LINK && !invocation->options.dump_dir) {
-        error_set(error, ERROR_USAGE, "this --load-via needs --dump-dir DIR");
+    const JobOptions *options = &invocation->options;
+    if (options->dump_dir ? options->load_via == VIA_UNSAID : options->load_via > VIA_LINK) {
+        error_set(error, ERROR_USAGE, "%s",
+                  options->dump_dir ? "--dump-dir needs --load-via export, import or shared"
+                                    : "this --load-via needs --dump-dir DIR");
         return EXIT_FAILED;
     }
     g_autoptr(Home) home = home_new(invocation->home);

@@ -21,16 +21,20 @@ void import_adjust_selection(const Export *export, Selection *selection)
 }
 
 /* What the names of all imports of these rows to these tables begin with. */
-static char *name_stem(const Job *job, const Export *export)
+static char *name_stem(const Job *job, const Connection *source, const Export *export)
 {
     g_autoptr(GString) facts = g_string_new(export->id);
-    g_string_append_printf(facts, " %d %d", job->options.without_schema, job->options.without_data);
+    g_string_append_printf(facts, " %d %d %d", job->options.without_schema,
+                           job->options.without_data,
+                           job->source_driver == job->target_driver &&
+                               source->driver->schema->can_extract(source, job->routes));
+    g_autofree char *kin = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts->str, -1);
     for (unsigned i = 0; i < job->routes->len; i++)
         g_string_append_printf(facts, "\n%s\n%" G_GUINT64_FORMAT,
                                ((Route *)job->routes->pdata[i])->whole->label,
                                baseline_mapping(job->routes->pdata[i]));
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts->str, -1);
-    return g_strdup_printf(LEDGER_IMPORT "%.24s_", hash);
+    return g_strdup_printf(LEDGER_IMPORT "%.*s%.16s_", IMPORT_EXPORT_DIGITS, kin, hash);
 }
 
 /* False once a table that it has loaded is gone, emptied or another's. */
@@ -63,7 +67,7 @@ static bool find_earlier(Job *job, const Export *export, Ledger **earlier, GErro
         !ledger_list(target, export->identity, names, error))
         return false;
     g_clear_pointer(&job->baseline, g_hash_table_unref);
-    g_autofree char *stem = name_stem(job, export);
+    g_autofree char *stem = name_stem(job, source, export);
     g_autofree char *fresh = g_strdup_printf("%s%08x", stem, g_random_int());
     job->pipeline = intern(fresh);
     for (unsigned i = 0; !*earlier && i < names->len; i++) {
@@ -90,10 +94,19 @@ bool import_preflight(Job *job, const Export *export, Report *report, bool *done
     *done = earlier && earlier->loaded;
     if (!*done && !preflight_run(job, report, error))
         return false;
+    g_autoptr(Connection) target = connection_open(job->target, OPEN_INSPECT, job->stop, error);
+    g_autoptr(Ledger) ledger = target ? ledger_read(target, job->pipeline, error) : NULL;
+    g_autoptr(GHashTable) kept =
+        ledger ? import_find_adoptable(job, target, ledger, NULL, error) : NULL;
+    if (!kept)
+        return false;
     unsigned finished = 0;
     for (unsigned i = 0; !report->problems->len && i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
-        const LedgerTable *entry = earlier ? ledger_numbered(earlier, route->number) : NULL;
+        const LedgerTable *entry =
+            g_hash_table_contains(kept, route)
+                ? ledger_named(ledger, route->target_schema, route->target_name)
+                : ledger_numbered(ledger, route->number);
         finished += entry && entry->loaded;
         if (route->source && !job->options.without_data && !(entry && entry->loaded) &&
             !export_check_files(export, export_find(export, route->whole), job->stop, error))

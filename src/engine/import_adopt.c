@@ -1,4 +1,5 @@
-/* A pipeline goes on from the cuts that `import` has recorded, if its trail reaches them. */
+/* A pipeline goes on from the cuts that `import` has recorded, if its trail reaches them. So does
+ * another import of the same export. */
 #include "base/log.h"
 #include "engine/baseline.h"
 #include "engine/import.h"
@@ -15,21 +16,12 @@ static uint64_t signature(const Route *route, const char *filter)
     return value_hash(filter ? value_of(filter, strlen(filter)) : NULL_VALUE, hash);
 }
 
-bool import_sign_tables(const Job *job, Connection *target, GError **error)
+/* 0 if it has passed two filters. */
+static uint64_t imported_signature(const Job *job, const Route *route)
 {
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        const char *exported = export_find(job->options.import, route->whole)->table->filter;
-        if (!route->source)
-            continue;
-        LedgerTable entry = {.pipeline = job->pipeline, .number = route->number};
-        bool twice = exported && route->source->filter;
-        if (!ledger_record_revised(target, &entry,
-                                   twice ? 0 : signature(route, exported ?: route->source->filter),
-                                   error))
-            return false;
-    }
-    return true;
+    const char *exported = export_find(job->options.import, route->whole)->table->filter;
+    return exported && route->source->filter ? 0
+                                             : signature(route, exported ?: route->source->filter);
 }
 
 /* The names of the imports from the job's source that have finished. */
@@ -54,13 +46,90 @@ static const LedgerTable *entry_of(const Ledger *ledger, const Route *route)
     return ledger_named(ledger, route->target_schema, route->target_name);
 }
 
+static bool find_kept(const Job *job, Connection *target, const Ledger *ledger, GHashTable *routes,
+                      GError **error)
+{
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        const LedgerTable *entry = entry_of(ledger, route);
+        bool kept = entry && route->existing &&
+                    !strncmp(entry->pipeline, job->pipeline,
+                             strlen(LEDGER_IMPORT) + IMPORT_EXPORT_DIGITS) &&
+                    (!route->source ||
+                     (entry->revised && entry->revised == imported_signature(job, route)));
+        if (kept && entry->rows &&
+            !target->driver->catalog->holds_rows(target, route->existing, &kept, error))
+            return false;
+        if (kept)
+            g_hash_table_add(routes, route);
+    }
+    return true;
+}
+
+/* Records for this import the steps that earlier ones have run for the kept routes. */
+static bool keep_steps(const Job *job, Connection *target, const Ledger *ledger,
+                       const Script *script, GHashTable *kept, GError **error)
+{
+    g_autoptr(GHashTable) ledgers =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)ledger_free);
+    g_autoptr(GPtrArray) steps = g_ptr_array_new();
+    for (unsigned i = 0; i < script->steps->len; i++) {
+        Step *step = script->steps->pdata[i];
+        if (!g_hash_table_contains(kept, step->route))
+            continue;
+        const char *name = entry_of(ledger, step->route)->pipeline;
+        Ledger *earlier = g_hash_table_lookup(ledgers, name);
+        if (!earlier) {
+            if (!(earlier = ledger_read(target, name, error)))
+                return false;
+            g_hash_table_insert(ledgers, (char *)name, earlier);
+            if (!ledger_read_steps(target, name, earlier, error))
+                return false;
+        }
+        if (ledger_has_step(earlier, step))
+            g_ptr_array_add(steps, step);
+    }
+    return !steps->len || ledger_record_steps(target, job->pipeline,
+                                              (const Step *const *)steps->pdata, steps->len, error);
+}
+
+bool import_claim(Job *job, Connection *target, const Ledger *ledger, const Script *script,
+                  bool *resumes, GError **error)
+{
+    g_autoptr(GHashTable) kept = import_find_adoptable(job, target, ledger, NULL, error);
+    for (unsigned i = 0; kept && i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        if (g_hash_table_contains(kept, route))
+            route->create = entry_of(ledger, route)->created;
+    }
+    if (!kept || !ledger_claim(target, job, (Position){0}, error))
+        return false;
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        const Route *route = job->routes->pdata[i];
+        if (!route->source)
+            continue;
+        const LedgerTable *old =
+            g_hash_table_contains(kept, route) ? entry_of(ledger, route) : NULL;
+        LedgerTable entry = {.pipeline = job->pipeline, .number = route->number};
+        *resumes |= old && !old->loaded && !job->options.without_data;
+        if (!ledger_record_revised(target, &entry, imported_signature(job, route), error) ||
+            (old && old->loaded &&
+             !ledger_record_cut(target, job->pipeline, route->number, old->cut, old->rows, error)))
+            return false;
+    }
+    return keep_steps(job, target, ledger, script, kept, error) &&
+           ledger_drop_spent_imports(target, error);
+}
+
 /* A table that has changed since is taken too, and loaded again. */
 GHashTable *import_find_adoptable(const Job *job, Connection *target, const Ledger *ledger,
                                   Report *report, GError **error)
 {
     g_autoptr(GHashTable) routes = g_hash_table_new(NULL, NULL);
-    if (!job_is_pipeline(job) || ledger->claimed || job->options.if_exists != IF_EXISTS_FAIL)
+    if (!job->pipeline || ledger->claimed || job->options.if_exists != IF_EXISTS_FAIL)
         return g_steal_pointer(&routes);
+    if (job->options.import)
+        return find_kept(job, target, ledger, routes, error) ? g_steal_pointer(&routes) : NULL;
     g_autoptr(GHashTable) finished = list_finished(job, target, error);
     Position oldest = {.csn = CSN_NEVER};
     if (!finished || (g_hash_table_size(finished) && job->known_at &&

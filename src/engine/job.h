@@ -14,6 +14,7 @@ typedef enum {
 
 /* How a pipeline's rows reach the target. */
 typedef enum {
+    VIA_UNSAID, /* by link, unless the pipeline has a load through files under way */
     VIA_LINK,
     VIA_EXPORT, /* into files, and no further */
     VIA_IMPORT, /* out of files */
@@ -32,6 +33,7 @@ typedef struct {
     bool ordered;        /* apply row by row, never folding */
     Csn scn;             /* read the source as of this; 0: now */
     LoadVia load_via;
+    bool awaits_files; /* of an export step, and has not been told where they are */
     const char *dump_dir;
     /* Set by whoever starts the job. */
     const char *trail, *export_record; /* a pipeline's, in its home */

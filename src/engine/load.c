@@ -156,7 +156,7 @@ static bool drop_replaced(Load *load, const GPtrArray *tables, GError **error)
 }
 
 /* The first write to the target: claims its tables and gets rid of what the user said to. */
-static bool take_over(Load *load, Position start, GError **error)
+static bool take_over(Load *load, Position start, bool *resuming, GError **error)
 {
     Job *job = load->job;
     const Driver *driver = job->target_driver;
@@ -170,12 +170,14 @@ static bool take_over(Load *load, Position start, GError **error)
             g_ptr_array_add(emptied, route->existing);
     }
     return driver->sql->begin(load->target, error) &&
-           ledger_forget_imported(load->target, load->ledger, job, error) &&
-           (!job->pipeline || ledger_claim(load->target, job, start, error)) &&
-           (!job->options.import || import_sign_tables(job, load->target, error)) &&
+           (job->options.import
+                ? import_claim(job, load->target, load->ledger, load->script, resuming, error)
+                : ledger_forget_imported(load->target, load->ledger, job, error) &&
+                      (!job->pipeline || ledger_claim(load->target, job, start, error))) &&
            drop_replaced(load, dropped, error) &&
            (!emptied->len || driver->target->clear(load->target, emptied, error)) &&
-           driver->sql->commit(load->target, COMMIT_DURABLE, error);
+           driver->sql->commit(load->target, COMMIT_DURABLE, error) &&
+           (!job->options.import || read_ledger(load, error));
 }
 
 /* Rows from an earlier snapshot are of no use without their cut. The cut is cleared with them, in
@@ -223,7 +225,7 @@ static bool load_tables(Load *load, Position start, GError **error)
                                                            job->options.without_schema, error)))
         return false;
     job_note_not_carried(job, load->script->not_carried);
-    if (!resuming && !take_over(load, start, error))
+    if (!resuming && !take_over(load, start, &resuming, error))
         return false;
     note_taken_over(job->progress);
     if (!run_phase(load, PHASE_TABLES, error))

@@ -14,6 +14,7 @@ typedef struct {
     Job *job;
     Connection *source, *target;
     Report *report;
+    GPtrArray *written; /* the routes, but for those that another import has dealt with */
 } Preflight;
 
 /* Without an index on the key, each change would read the whole table. */
@@ -114,6 +115,8 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
         Route *route = job->routes->pdata[i];
         const LedgerTable *entry =
             ledger_numbered(ledger, route->number) ?: ledger_table(ledger, route);
+        if (!job->options.import || !g_hash_table_contains(imported, route))
+            g_ptr_array_add(preflight->written, route);
         bool ours = entry && g_strcmp0(entry->pipeline, job->pipeline) == 0;
         if (entry && !ours && !route->structure_only) {
             strings_add(taken, "%s", route->target_name);
@@ -216,7 +219,8 @@ bool preflight_run(Job *job, Report *report, GError **error)
     g_autoptr(Connection) source = job_open_source(job, job->stop, error);
     g_autoptr(Connection) target =
         source ? connection_open(job->target, OPEN_INSPECT, job->stop, error) : NULL;
-    Preflight preflight = {job, source, target, report};
+    g_autoptr(GPtrArray) written = g_ptr_array_new();
+    Preflight preflight = {job, source, target, report, written};
     bool prepared = job->baseline != NULL;
     if (!target || !check_pair(&preflight, error) ||
         !job_resolve(job, source, target->driver, error) || !job_find_targets(job, target, error))
@@ -252,8 +256,10 @@ bool preflight_run(Job *job, Report *report, GError **error)
         note_limits(&preflight, intent.native_schema);
         filters_check(job, report);
     }
-    return (prepared || source->driver->source->check(source, &intent, report, error)) &&
-           target->driver->target->check(target, &intent, report, error);
+    if (!prepared && !source->driver->source->check(source, &intent, report, error))
+        return false;
+    intent.routes = written;
+    return target->driver->target->check(target, &intent, report, error);
 }
 
 bool preflight_passed(const Report *report, GError **error)

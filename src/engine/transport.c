@@ -196,7 +196,7 @@ void transport_check(const Job *job, bool prepared, Report *report)
     const JobOptions *options = &job->options;
     g_autoptr(GError) fault = NULL;
     g_autoptr(Export) export =
-        options->load_via != VIA_LINK ? export_open(options->dump_dir, &fault) : NULL;
+        options->load_via > VIA_LINK ? export_open(options->dump_dir, &fault) : NULL;
     if (options->load_via != VIA_IMPORT) {
         if (export && export->pipeline != intern(job->pipeline))
             problem_fix(report_problem(report, "%s holds an export that is not this pipeline's",
@@ -243,7 +243,15 @@ bool transport_fetch(Job *job, Job *origin, const GPtrArray *routes, const Ledge
                      Export **files, Stop *stop, GError **error)
 {
     const JobOptions *options = &job->options;
-    if (options->load_via == VIA_LINK || !routes->len)
+    if (options->awaits_files && routes->len) {
+        error_set(error, ERROR_FAILED,
+                  "this pipeline loads through files, and table %s awaits them",
+                  ((const Route *)routes->pdata[0])->whole->label);
+        return error_hint(error, "run `lockstep sync` with `--load-via import --dump-dir DIR` once "
+                                 "they are there, with `--load-via export --dump-dir DIR` to go on "
+                                 "capturing, or with `--load-via link` to do without them");
+    }
+    if (options->load_via <= VIA_LINK || !routes->len)
         return true;
     Position oldest;
     if (!trail_start(options->trail, ledger->position.file, &oldest, error))

@@ -66,6 +66,8 @@ static bool update_pipeline(PipelineRecord *record, const Progress *progress)
     if (progress->taken_over)
         record->if_exists = IF_EXISTS_FAIL;
     record->loaded = progress->in_step && progress->capturing;
+    if (record->loaded)
+        record->load_via = VIA_UNSAID;
     record->unfinished &= !progress->in_step;
     record->late_file = progress->late_file;
     record->refused_after = progress->refused_after;

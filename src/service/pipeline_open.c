@@ -155,6 +155,12 @@ static bool make_job(Pipeline *pipeline, Stop *stop, GError **error)
         return true;
     if (job->options.if_exists == IF_EXISTS_FAIL)
         job->options.if_exists = state->pipeline.if_exists;
+    LoadVia via = job->options.load_via ? VIA_UNSAID : state->pipeline.load_via;
+    job->options.awaits_files = via == VIA_EXPORT;
+    if (via > VIA_EXPORT) {
+        job->options.load_via = via;
+        job->options.dump_dir = intern(state->pipeline.dump_dir);
+    }
     job->options.recovers = state->pipeline.recovering;
     keeper_restore(state, job);
     return (job->source_driver = driver_for_endpoint(home->source, error)) &&
@@ -209,6 +215,11 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
     pipeline->job->options.trail = intern(home->trail);
     /* An export step has left it unknown. */
     state_set_text(&pipeline->state->pipeline.target_identity, pipeline->job->target_identity);
+    if (request->options.load_via) {
+        g_autofree char *folder = g_canonicalize_filename(request->options.dump_dir ?: "", NULL);
+        pipeline->state->pipeline.load_via = request->options.load_via;
+        state_set_text(&pipeline->state->pipeline.dump_dir, folder);
+    }
     OnSchemaChange choice = request->options.on_schema_change;
     if (choice != ON_SCHEMA_CHANGE_UNSAID)
         pipeline->state->pipeline.on_schema_change =

@@ -15,6 +15,8 @@ static const Field pipeline_fields[] = {
     NUMBER_FIELD(PipelineRecord, source_epoch),
     NUMBER_FIELD(PipelineRecord, prepared),
     NUMBER_FIELD(PipelineRecord, if_exists),
+    NUMBER_FIELD(PipelineRecord, load_via),
+    TEXT_FIELD(PipelineRecord, dump_dir),
     NUMBER_FIELD(PipelineRecord, recovering),
     NUMBER_FIELD(PipelineRecord, on_schema_change),
     NUMBER_FIELD(PipelineRecord, known_at),

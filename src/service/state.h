@@ -23,6 +23,8 @@ typedef struct {
     uint64_t source_epoch;
     uint64_t prepared;  /* the source keeps its log, and the trail has begun */
     uint64_t if_exists; /* as the first run was told, until the target is taken over */
+    uint64_t load_via;  /* as it was last told, until all tables are loaded */
+    char *dump_dir;
 
     uint64_t recovering; /* from a gap, until it is prepared again */
     uint64_t on_schema_change;

@@ -70,6 +70,12 @@ def test_postgres_keeps_its_schema_and_every_type(lockstep, everything, pg_targe
     assert_mentions(done.out, r"view public.grouped \(it needs", "orders_customer_fkey")
     assert part.tables() == ["public.animal", "public.dog", "shop.orders"]
     assert_same(everything, part, "public.dog", "shop.orders")
+    assert_mentions(lockstep.fails("import", "dump", part), "animal on the target has triggers")
+    part = pg_target.create(pg_target.cluster, "rest")
+    lockstep("import", "dump", part, "--table", "shop.orders", "--table", "animal")
+    assert_mentions(lockstep("import", "dump", part).err, "skipping [0-9] tables")
+    assert test_schema.dump(part) == test_schema.dump(everything)
+    assert_same(everything, part, *tables)
 
 
 def test_mysql_keeps_its_schema(lockstep, shop, mysql_target):
@@ -82,6 +88,8 @@ def test_mysql_keeps_its_schema(lockstep, shop, mysql_target):
     part = mysql_target.create(mysql_target.cluster, "part", replication=False)
     lockstep("import", "out", part, "--table", "audit")
     assert part.tables() == ["audit"]
+    assert_mentions(lockstep("import", "out", part).err, "skipping 1 table")
+    assert_same(shop, part)
 
 
 def test_sqlite_keeps_odd_names_and_storage_classes(lockstep, sqlite_source, tmp_path):
@@ -211,9 +219,11 @@ def test_kills_leave_no_part_and_lose_no_table(lockstep, source, pg_target):
 
     load = lockstep.start("import", out, pg_target, *CRAWL)
     load.until(lambda: pg_target.sql("SELECT 1 FROM pg_indexes WHERE tablename = 'early'"))
-    load.kill()
     (out / "public.early.dump").rename(out / "aside")
-    assert_mentions(lockstep("import", out, pg_target).err, "skipping 1 table")
+    second = lockstep.start("import", out, pg_target)
+    second.until(lambda: "waiting for another import" in second.err)
+    load.kill()
+    assert_mentions(second.finish().err, "skipping 1 table")
     assert_same(source, pg_target)
     assert_mentions(lockstep("import", out, pg_target).err, "has this export already")
     (out / "aside").rename(out / "public.early.dump")
@@ -222,6 +232,19 @@ def test_kills_leave_no_part_and_lose_no_table(lockstep, source, pg_target):
     assert_same(source, pg_target)
     lockstep("copy", source, pg_target, "--if-exists", "truncate")
     assert pg_target.count("lockstep.tables") == pg_target.count("lockstep.pipelines") == 0
+
+
+def test_another_selection_finishes_what_an_import_began(lockstep, source, sqlite_target):
+    source.sql(SLOW_LOAD + "; CREATE INDEX by_n ON slow (n)")
+    lockstep("export", source, "out")
+    load = lockstep.start("import", "out", sqlite_target, "--table", "slow", *CRAWL)
+    load.until(sqlite_target.tables)
+    second = lockstep.start("import", "out", sqlite_target)
+    second.until(lambda: "waiting for another import" in second.err)
+    load.kill()
+    second.finish()
+    assert_same(source, sqlite_target)
+    assert sqlite_target.count("sqlite_master WHERE name = 'by_n'") == 1
 
 
 def test_an_import_resumes_with_a_rule_for_a_bad_value(lockstep, source, mysql_target):

@@ -107,6 +107,7 @@ def test_the_import_step_refuses_the_wrong_files(lockstep, items, sqlite_source,
     lockstep("export", sqlite_source, "other")
     lockstep("export", items, "early")
     lockstep("sync", items, sqlite_target, "--load-via", "export", status=2)
+    lockstep("sync", items, sqlite_target, "--dump-dir", "near", status=2)
 
     def refusal(*arguments):
         return lockstep.fails("sync", *arguments, "--until-caught-up")
@@ -118,6 +119,9 @@ def test_the_import_step_refuses_the_wrong_files(lockstep, items, sqlite_source,
     assert_mentions(refusal(*via("import", "far")), "no folder far")
     assert_mentions(refusal(*via("import", "other")), "another source")
     assert_mentions(refusal(*via("import", "early")), "trail does not reach back")
+    assert_mentions(refusal(), "trail does not reach back")
+    lockstep.catch_up(*via("export"))
+    assert_mentions(refusal(), "public.items awaits", "--load-via import --dump-dir")
     move(lockstep)
     file = lockstep.folder / "far/public.items.dump"
     whole = file.read_bytes()
@@ -147,7 +151,7 @@ def test_a_killed_shared_load_exports_nothing_twice(lockstep, source, pg_target)
     sync.until(lambda: pg_target.sql("SELECT 1 FROM pg_indexes WHERE tablename = 'early'"))
     sync.kill()
     source.sql("UPDATE early SET n = 1 WHERE id = 1; UPDATE slow SET n = 1 WHERE id = 1")
-    without_reads(lockstep, *via("shared"))
+    without_reads(lockstep)
     assert cuts(pg_target) == exported_cuts(lockstep, "near") == exported
     assert_same(source, pg_target)
 
@@ -183,8 +187,9 @@ def test_sync_goes_on_from_a_plain_import(lockstep, items, pg_target, tmp_path):
     lockstep("import", "near", other)
     assert_mentions(lockstep.fails("sync", items, other, "--home", "new"),
                     "imported as of a moment that this home's trail does not reach")
-    lockstep.catch_up()
+    lockstep.catch_up("--load-via", "link")
     assert cuts(pg_target)["log"] == exported_cuts(lockstep, "out")["log"]
     assert_same(items, pg_target)
+    (lockstep.home / "dircrd/credentials.0badf00d.lockstep-draft").touch()
     lockstep("teardown", "--yes")
-    assert pg_target.own_tables() == []
+    assert pg_target.own_tables() == [] and not lockstep.home.exists()
