@@ -115,7 +115,7 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
         Route *route = job->routes->pdata[i];
         const LedgerTable *entry =
             ledger_numbered(ledger, route->number) ?: ledger_table(ledger, route);
-        if (!job->options.import || !g_hash_table_contains(imported, route))
+        if (!job->options.import || !route->source || !g_hash_table_contains(imported, route))
             g_ptr_array_add(preflight->written, route);
         bool ours = entry && g_strcmp0(entry->pipeline, job->pipeline) == 0;
         if (entry && !ours && !route->structure_only) {

@@ -31,3 +31,17 @@ def test_values_arrive_also_after_one_that_needs_text(source, pg_target, lockste
     lockstep.catch_up()
     assert_same(source, pg_target)
     assert pg_target.value("SELECT count(DISTINCT cmin::text) FROM t") == 1 + len(rare)
+
+
+def test_plain_tables_are_read_exactly(lockstep, source, sqlite_target):
+    source.sql(r"""
+        CREATE TYPE mood AS ENUM ('é'); CREATE DOMAIN small AS int2; CREATE TABLE empty (n int);
+        CREATE TABLE t (a small, b int4, c int8, d bool, e float8, f bytea, g char(3), h text,
+                        i json, j mood);
+        INSERT INTO t VALUES (-32768, -2147483648, -9223372036854775808, true, '-Infinity',
+                              '\x00ff', 'a', E'\\N\t\n', ' [1] ', 'é'),
+                             (32767, 2147483647, 9223372036854775807, false, 5e-324, '', '', '',
+                              'null', NULL);
+        INSERT INTO t DEFAULT VALUES""")
+    lockstep("copy", source, sqlite_target)
+    assert_same(source, sqlite_target)
