@@ -89,6 +89,11 @@ static bool keep_steps(const Job *job, Connection *target, const Ledger *ledger,
         if (ledger_has_step(earlier, step))
             g_ptr_array_add(steps, step);
     }
+    /* A narrower selection lacks foreign keys that a later, wider one must not make again. */
+    g_autoptr(GList) all = g_hash_table_get_values(ledgers);
+    for (GList *earlier = all; earlier; earlier = earlier->next)
+        if (!ledger_carry_steps(target, job->pipeline, earlier->data, script, error))
+            return false;
     return !steps->len || ledger_record_steps(target, job->pipeline,
                                               (const Step *const *)steps->pdata, steps->len, error);
 }

@@ -398,6 +398,23 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
     return query(target, sql->str, PARAMETERS(pipeline), NULL, error);
 }
 
+bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
+                        const Script *script, GError **error)
+{
+    for (unsigned i = 0; i < script->steps->len; i++) {
+        const Step *step = script->steps->pdata[i];
+        g_autofree char *key = step_key(step), *label = label_key(step->label);
+        g_hash_table_remove(from->steps, key);
+        g_hash_table_remove(from->steps, label);
+    }
+    g_autoptr(GList) keys = g_hash_table_get_keys(from->steps);
+    for (GList *key = keys; key; key = key->next)
+        if (!query(target, "INSERT INTO @steps VALUES ($1, $2)", PARAMETERS(pipeline, key->data),
+                   NULL, error))
+            return false;
+    return true;
+}
+
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
                          GError **error)
 {

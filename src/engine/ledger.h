@@ -99,6 +99,10 @@ bool ledger_drop_spent_imports(Connection *target, GError **error);
 bool ledger_release(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_record_steps(Connection *target, const char *pipeline, const Step *const *steps,
                          size_t count, GError **error);
+/* Takes the script's steps out of `from`, another's ledger, and records the rest for the pipeline.
+ */
+bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
+                        const Script *script, GError **error);
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
                          GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);

@@ -74,6 +74,8 @@ def test_postgres_keeps_its_schema_and_every_type(lockstep, everything, pg_targe
     part = pg_target.create(pg_target.cluster, "rest")
     lockstep("import", "dump", part, "--table", "shop.orders", "--table", "animal")
     assert_mentions(lockstep("import", "dump", part).err, "skipping [0-9] tables")
+    lockstep("import", "dump", part, "--table", "shop.orders")
+    lockstep("import", "dump", part)
     assert test_schema.dump(part) == test_schema.dump(everything)
     assert_same(everything, part, *tables)
 
