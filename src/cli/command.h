@@ -3,7 +3,7 @@
 
 #include "drivers/csv/options.h"
 #include "drivers/export/export.h"
-#include "engine/job.h"
+#include "service/instantiation.h"
 
 typedef enum {
     EXIT_DONE = 0,
@@ -32,6 +32,7 @@ typedef enum {
     FLAG_CUTOVER = 1 << 22,
     FLAG_SCN = 1 << 14,
     FLAG_CSV = 1 << 28,
+    FLAG_INSTANTIATE = 1 << 17,
 } FlagGroup;
 
 /* A parsed command line. */
@@ -40,10 +41,13 @@ typedef struct {
     Selection selection;
     JobOptions options;
     ExportFormat format;
+    Approach approach;
+    const char *ddl_file;
     CsvOptions csv;
     unsigned given; /* the FlagGroups of its flags */
     uint64_t trail_file_size;
     double timeout, quiet_for; /* negative: none */
+    bool source_only;
     bool until_caught_up, recover, data, json, reverse, dry_run, repair, watch, yes, help, version;
 
     Endpoint *source, *target; /* NULL unless given */
@@ -72,6 +76,7 @@ typedef struct {
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
     cutover_command, teardown_command, ddl_command, export_command, import_command;
+extern const Command setup_command, instantiate_command;
 extern const Command csv_exp_command, logdump_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its

@@ -2,26 +2,6 @@
 #include "cli/output.h"
 #include "engine/schema.h"
 
-static void print_statement(const char *sql)
-{
-    g_autofree char *text = g_strstrip(g_strdup(sql));
-    if (*text)
-        printf("%s%s\n", text, g_str_has_suffix(text, ";") ? "" : ";");
-}
-
-static void print_phase(const Script *script, Phase phase)
-{
-    for (unsigned i = 0; i < script->steps->len; i++) {
-        const Step *step = script->steps->pdata[i];
-        if (step->phase != phase)
-            continue;
-        putchar('\n');
-        print_statement(step->sql);
-        for (unsigned j = 0; j < step->extras->len; j++)
-            print_statement(step->extras->pdata[j]);
-    }
-}
-
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
     if (!invocation->dialect) {
@@ -39,10 +19,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
                                    : NULL;
     if (!script)
         return EXIT_FAILED;
-    print_statement(dialect->schema->preamble ?: "");
-    for (Phase phase = PHASE_TABLES; phase <= PHASE_CUTOVER; phase++)
-        if (phase != PHASE_SEQUENCES)
-            print_phase(script, phase);
+    g_autofree char *text = schema_format(dialect, script, PHASE_CUTOVER, false);
+    fputs(text, stdout);
     fflush(stdout);
     for (unsigned i = 0; i < script->not_carried->len; i++)
         log_info("not carried: %s", (const char *)script->not_carried->pdata[i]);

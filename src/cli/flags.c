@@ -100,6 +100,16 @@ static bool parse_load_via(const char *text, void *field)
            parse_choice(text, oracle, VIA_LINK, field);
 }
 
+static bool parse_start_point(const char *text, void *field)
+{
+    return parse_choice(text, start_point_names + 1, 1, field);
+}
+
+static bool parse_method(const char *text, void *field)
+{
+    return parse_choice(text, method_names + 1, 1, field);
+}
+
 typedef struct {
     const char *name;
     FlagGroup group; /* 0: every command takes it */
@@ -152,6 +162,16 @@ static const Flag flags[] = {
      "link, export, import or shared"},
     {"dump-dir", FLAG_TRANSPORT, AT(options.dump_dir), "the folder for the files of --load-via",
      "DIR", parse_text, "a folder"},
+    {"start-point", FLAG_INSTANTIATE, AT(approach.start),
+     "one-by-one (default), single-scn, ddl-only, resetlogs, no-lock", "POINT", parse_start_point,
+     "one-by-one, single-scn, ddl-only, resetlogs or no-lock"},
+    {"instantiation", FLAG_INSTANTIATE, AT(approach.method),
+     "ddl_file (default), ddl_run, load, none", "CHOICE", parse_method,
+     "ddl_file, ddl_run, load or none"},
+    {"ddl-file", FLAG_INSTANTIATE, AT(ddl_file), "where ddl_file writes (default: APPLY.sql)",
+     "FILE", parse_text, "a file"},
+    {"source-only", FLAG_INSTANTIATE, AT(source_only),
+     "only prepare the source, as no-lock and resetlogs need first", SWITCH},
     {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
      "exit once the target has all that is committed now", SWITCH},
     {"recover", FLAG_FOLLOW, AT(recover),

@@ -38,6 +38,7 @@ typedef struct {
     char *identity;         /* the same for this database across restarts and changes of address */
     char *instance;         /* the same for two open connections only if they reach one database */
     char *version;          /* "PostgreSQL 15.4" */
+    const char *database;   /* what people put for a schema, in an engine without them */
     uint64_t session;       /* the server's number for this connection, if it has `blockers` */
     bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
     /* How many connections may read its snapshot, itself included. The engine sets it before
@@ -215,8 +216,9 @@ typedef struct {
                     Arena *arena, LogPosition *start, GError **error);
     /* Makes the source keep the changes of exactly these routes' tables under their present
      * definitions, for a pipeline that is prepared, and mends whatever it added for them that has
-     * been lost or edited. Each transaction that commits after it returns is logged whole. It does
-     * nothing where all is well. NULL if the log has every table anyway. */
+     * been lost or edited. Each transaction that commits after it returns is logged whole. It takes
+     * back what a table no longer needs, and does nothing where all is well. NULL if the log has
+     * every table anyway. */
     bool (*publish)(Connection *connection, const char *pipeline, const GPtrArray *routes,
                     GError **error);
     /* Undoes `prepare`, appending what it did to `actions`; with `dry_run`, what it would do. */
@@ -247,6 +249,11 @@ typedef struct {
      * they are one. `open` gives ERROR_SCHEMA until `epoch` is that branch. May be NULL. */
     bool (*branch)(Connection *connection, const LogPosition *from, Csn *branch, Csn *fork,
                    GError **error);
+    /* Where `copy`, a promoted standby or a restored backup, left this source's history. `position`
+     * comes as `prepare` gave it. It keeps a token only if reading can and must begin there. NULL
+     * if the engine has no such copies. */
+    bool (*find_fork)(Connection *connection, Connection *copy, Arena *arena, LogPosition *position,
+                      GError **error);
     /* A CSN past every commit so far. Readers will soon give a boundary at or after it: an
      * EVENT_BARRIER if the log can carry one, which is acted on sooner. */
     bool (*barrier)(Connection *connection, Csn *csn, GError **error);

@@ -59,6 +59,33 @@ static GArray *list_edges(const Job *job)
     return edges;
 }
 
+GPtrArray *cascades_group(const Job *job)
+{
+    GPtrArray *groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GArray) edges = list_edges(job);
+    g_autoptr(GHashTable) placed = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *first = job->routes->pdata[i];
+        if (!first->source || !g_hash_table_add(placed, first))
+            continue;
+        GPtrArray *group = g_ptr_array_new();
+        g_ptr_array_add(groups, group);
+        g_ptr_array_add(group, first);
+        for (unsigned next = 0; next < group->len; next++) {
+            for (unsigned j = 0; j < edges->len; j++) {
+                const Edge *edge = &g_array_index(edges, Edge, j);
+                const Route *member = group->pdata[next];
+                const Route *other = edge->parent == member  ? edge->child
+                                     : edge->child == member ? edge->parent
+                                                             : NULL;
+                if (other && g_hash_table_add(placed, (Route *)other))
+                    g_ptr_array_add(group, (Route *)other);
+            }
+        }
+    }
+    return groups;
+}
+
 void cascades_unload_tied(const Job *job, Ledger *ledger)
 {
     g_autoptr(GArray) edges = list_edges(job);

@@ -18,5 +18,7 @@ bool cascades_apply(const Cascades *cascades, Connection *target, const ChangeSe
 /* A deeper level is derived from rows of the level above, so both tables must have one cut. Marks
  * as not loaded, in memory, each table that is tied in this way to one that is not. */
 void cascades_unload_tied(const Job *job, Ledger *ledger);
+/* The routes that have rows, as an array of arrays, with those that are so tied together. */
+GPtrArray *cascades_group(const Job *job);
 /* For the same reason, marks as late each route that is tied to a late one. */
 void cascades_spread_lateness(Job *job);

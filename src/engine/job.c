@@ -119,6 +119,7 @@ GPtrArray *job_plan_routes(const Job *job, const Catalog *catalog, bool strict, 
     for (unsigned i = 0; routes && i < routes->len; i++) {
         Route *route = routes->pdata[i];
         adapt_allow_nulls(job, route);
+        route->selected->needs_old_rows |= job->options.keeps_old_rows;
         route->source = route->structure_only ? NULL : table_stored(route->selected);
     }
     return routes;

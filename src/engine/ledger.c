@@ -72,6 +72,11 @@ bool ledger_read_steps(Connection *target, const char *pipeline, Ledger *ledger,
     return true;
 }
 
+static char *built_key(unsigned number, unsigned edition)
+{
+    return g_strdup_printf("built %u %u", number, edition);
+}
+
 static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledger, GError **error)
 {
     g_autoptr(GPtrArray) rows = rows_new();
@@ -183,7 +188,11 @@ const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number)
 bool ledger_has_step(const Ledger *ledger, const Step *step)
 {
     g_autofree char *key = step_key(step);
-    return g_hash_table_contains(ledger->steps, key);
+    g_autofree char *built = step->route && step->phase <= PHASE_INDEXES
+                                 ? built_key(step->route->number, step->route->edition)
+                                 : NULL;
+    return g_hash_table_contains(ledger->steps, key) ||
+           (built && g_hash_table_contains(ledger->steps, built));
 }
 
 bool ledger_has_label(const Ledger *ledger, const char *label)
@@ -413,6 +422,13 @@ bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
                    NULL, error))
             return false;
     return true;
+}
+
+bool ledger_record_built(Connection *target, const LedgerTable *entry, GError **error)
+{
+    g_autofree char *key = built_key(entry->number, entry->edition);
+    return query(target, "INSERT INTO @steps VALUES ($1, $2)", PARAMETERS(entry->pipeline, key),
+                 NULL, error);
 }
 
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,

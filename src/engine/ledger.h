@@ -103,6 +103,8 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
  */
 bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
                         const Script *script, GError **error);
+/* Counts all steps that make the table and its indexes as run: someone else has run them. */
+bool ledger_record_built(Connection *target, const LedgerTable *entry, GError **error);
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
                          GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);

@@ -212,11 +212,43 @@ static void note_taken_over(Progress *progress)
     progress->taken_over = true;
 }
 
+static Connection *open_snapshot_of(Load *load, GPtrArray *routes, Position start, GError **error)
+{
+    GPtrArray *all = load->job->routes;
+    load->job->routes = routes;
+    Connection *leader = open_snapshot(load, start, &(Csn){0}, error);
+    load->job->routes = all;
+    return leader;
+}
+
+/* No snapshot lasts longer than one table's load. */
+static bool load_one_by_one(Load *load, Position start, GError **error)
+{
+    Job *job = load->job;
+    GPtrArray *all = job->routes;
+    g_autoptr(GPtrArray) groups = cascades_group(job);
+    bool ok = true;
+    for (unsigned i = 0; ok && i < groups->len; i++) {
+        Csn cut = 0;
+        job->routes = groups->pdata[i];
+        Connection *leader = open_snapshot(load, start, &cut, error);
+        ok = leader &&
+             transfer_run(job, leader, cut, NULL, load->script, load->ledger, load->stop, error);
+    }
+    job->routes = all;
+    return ok;
+}
+
 static bool load_tables(Load *load, Position start, GError **error)
 {
     Job *job = load->job;
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
+    bool in_turn =
+        job->options.one_by_one && !load->make_script && job->options.load_via == VIA_LINK;
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    if (in_turn && !(load->leader = open_snapshot_of(load, none, start, error)))
+        return false;
     g_autoptr(Connection) leader =
         g_steal_pointer(&load->leader) ?: open_snapshot(load, start, &cut, error);
     if (!leader ||
@@ -234,11 +266,16 @@ static bool load_tables(Load *load, Position start, GError **error)
         return job_find_targets(job, load->target, error) &&
                adapt_targets(job, load->target, load->ledger, error) &&
                run_phase(load, PHASE_INDEXES, error);
-    return job_bind_targets(job, load->target, error) &&
-           (!resuming || clear_unfinished(load, error)) &&
-           adapt_targets(job, load->target, load->ledger, error) &&
-           transfer_run(job, g_steal_pointer(&leader), cut, load->files ?: job->options.import,
-                        load->script, load->ledger, load->stop, error);
+    if (in_turn)
+        g_clear_pointer(&leader, connection_close);
+    if (!job_bind_targets(job, load->target, error) ||
+        (resuming && !clear_unfinished(load, error)) ||
+        !adapt_targets(job, load->target, load->ledger, error))
+        return false;
+    return in_turn ? load_one_by_one(load, start, error)
+                   : transfer_run(job, g_steal_pointer(&leader), cut,
+                                  load->files ?: job->options.import, load->script, load->ledger,
+                                  load->stop, error);
 }
 
 static bool commit_durably(Load *load, GError **error)
@@ -261,6 +298,16 @@ bool load_copy(Job *job, GError **error)
             return false;
     }
     return commit_durably(&load, error);
+}
+
+bool load_schema(Job *job, GError **error)
+{
+    g_auto(Load) load = {0};
+    const SqlOps *sql = job->target_driver->sql;
+    return load_open(&load, job, job->stop, error) && load_tables(&load, (Position){0}, error) &&
+           sql->begin(load.target, error) &&
+           ledger_record_stage(load.target, job->pipeline, LEDGER_LOADING, error) &&
+           sql->commit(load.target, COMMIT_DURABLE, error);
 }
 
 bool load_staged(Job *side, Job *job, ScriptMaker make, void *data, Stop *stop, GError **error)

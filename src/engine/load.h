@@ -6,6 +6,9 @@
 /* One consistent copy, with the whole schema. */
 bool load_copy(Job *job, GError **error);
 
+/* For a pipeline's job without data: takes the target over, and makes its tables and indexes. */
+bool load_schema(Job *job, GError **error);
+
 /* A pipeline's load, or what is left of it. Capture must be running into `trail`, and apply will
  * begin at `start`. On success all tables stand at one position, and the routes are bound. After
  * ERROR_RETRY, call it again. It marks the late routes, and leaves them alone. */

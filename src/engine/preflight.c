@@ -93,7 +93,7 @@ static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *fu
     preflight_existing_columns(preflight->job, preflight->report, route);
     check_key(preflight, route);
     bool holds = false;
-    if (options->if_exists == IF_EXISTS_FAIL &&
+    if (options->if_exists == IF_EXISTS_FAIL && !options->trusts_rows &&
         !preflight->target->driver->catalog->holds_rows(preflight->target, route->existing, &holds,
                                                         error))
         return false;
@@ -190,9 +190,9 @@ static void note_limits(const Preflight *preflight, bool native)
                            "foreign keys, triggers and rules are left out there");
 }
 
-static bool check_pair(const Preflight *preflight, GError **error)
+bool preflight_check_pair(const Job *job, const Connection *source, const Connection *target,
+                          GError **error)
 {
-    const Connection *source = preflight->source, *target = preflight->target;
     if (!source->driver->source) {
         error_set(error, ERROR_FAILED, "%s cannot be a source", source->version);
         return error_hint(error, "the source comes first: SOURCE TARGET");
@@ -201,7 +201,6 @@ static bool check_pair(const Preflight *preflight, GError **error)
         error_set(error, ERROR_FAILED, "the source and the target are the same database");
         return error_hint(error, "give another database as the target");
     }
-    const Job *job = preflight->job;
     if (job->target_identity && strcmp(job->target_identity, target->identity) != 0) {
         error_set(error, ERROR_FAILED, "%s is not the target that this pipeline began with",
                   job->target->url);
@@ -212,17 +211,17 @@ static bool check_pair(const Preflight *preflight, GError **error)
 
 bool preflight_run(Job *job, Report *report, GError **error)
 {
-    if (job->options.load_via == VIA_EXPORT) {
+    if (job->options.load_via == VIA_EXPORT)
         transport_check(job, job->baseline, report);
+    if (job->options.load_via == VIA_EXPORT || job->options.without_target)
         return export_preflight(job, report, error);
-    }
     g_autoptr(Connection) source = job_open_source(job, job->stop, error);
     g_autoptr(Connection) target =
         source ? connection_open(job->target, OPEN_INSPECT, job->stop, error) : NULL;
     g_autoptr(GPtrArray) written = g_ptr_array_new();
     Preflight preflight = {job, source, target, report, written};
     bool prepared = job->baseline != NULL;
-    if (!target || !check_pair(&preflight, error) ||
+    if (!target || !preflight_check_pair(job, source, target, error) ||
         !job_resolve(job, source, target->driver, error) || !job_find_targets(job, target, error))
         return false;
     job->source_identity = job->source_identity ?: g_strdup(source->identity);

@@ -7,5 +7,8 @@
  * It fails only if it could not look. A job with a baseline is a pipeline whose source is prepared
  * already. */
 bool preflight_run(Job *job, Report *report, GError **error);
+/* Fails unless the two can be the job's source and target. */
+bool preflight_check_pair(const Job *job, const Connection *source, const Connection *target,
+                          GError **error);
 /* An error that lists the report's problems, if it has any. */
 bool preflight_passed(const Report *report, GError **error);

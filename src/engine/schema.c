@@ -70,6 +70,32 @@ GPtrArray *schema_pending(const Script *script, const Ledger *ledger, Phase phas
     return steps;
 }
 
+static void append_statement(GString *text, const char *sql)
+{
+    g_autofree char *stripped = g_strstrip(g_strdup(sql));
+    if (*stripped)
+        g_string_append_printf(text, "%s%s\n", stripped,
+                               g_str_has_suffix(stripped, ";") ? "" : ";");
+}
+
+char *schema_format(const Driver *dialect, const Script *script, Phase last, bool pending)
+{
+    GString *text = g_string_new(NULL);
+    append_statement(text, dialect->schema->preamble ?: "");
+    for (Phase phase = PHASE_TABLES; phase <= last; phase++) {
+        for (unsigned i = 0; phase != PHASE_SEQUENCES && i < script->steps->len; i++) {
+            const Step *step = script->steps->pdata[i];
+            if (step->phase != phase || (pending && step->route && !step->route->create))
+                continue;
+            g_string_append_c(text, '\n');
+            append_statement(text, step->sql);
+            for (unsigned j = 0; j < step->extras->len; j++)
+                append_statement(text, step->extras->pdata[j]);
+        }
+    }
+    return g_string_free(text, FALSE);
+}
+
 bool schema_run_steps(Job *job, Connection *target, const GPtrArray *steps, GError **error)
 {
     const Driver *driver = target->driver;

@@ -13,8 +13,9 @@ typedef struct {
     bool until_caught_up;
     bool recovers;      /* it starts over on the source: see recover.h */
     bool awaits_hold;   /* it applies no more than it must until someone has held it */
-    bool only_prepares; /* with IF_EXISTS_ADOPT: it ends once the source keeps its log and the
+    bool only_prepares; /* it ends once the source keeps its log and, with IF_EXISTS_ADOPT, the
                            tables are adopted */
+    bool instantiates;  /* it is opened for that, and the home's record of it does not count */
 } SyncRequest;
 
 typedef struct {

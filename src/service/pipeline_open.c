@@ -4,6 +4,7 @@
 #include "engine/preflight.h"
 #include "service/cutover_record.h"
 #include "service/failover.h"
+#include "service/instantiation.h"
 #include "service/keeper.h"
 #include "service/recover.h"
 
@@ -95,7 +96,8 @@ static bool try_preflight(Pipeline *pipeline, GError **error)
             return false;
         g_autoptr(Report) report = report_new();
         g_autoptr(GError) cause = NULL;
-        if (preflight_run(job, report, &cause) && preflight_passed(report, &cause)) {
+        if (instantiation_start(pipeline, &cause) && preflight_run(job, report, &cause) &&
+            preflight_passed(report, &cause)) {
             for (unsigned i = 0; i < report->notes->len; i++)
                 log_info("note: %s", (const char *)report->notes->pdata[i]);
             return true;
@@ -165,6 +167,7 @@ static bool make_job(Pipeline *pipeline, Stop *stop, GError **error)
     keeper_restore(state, job);
     return (job->source_driver = driver_for_endpoint(home->source, error)) &&
            (job->target_driver = driver_for_endpoint(home->target, error)) &&
+           instantiation_tune(pipeline, error) &&
            (!state->pipeline.prepared || state_read_layout(state, job, error));
 }
 
@@ -208,7 +211,7 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
 
     if ((request->recovers && !recover_begin(home, pipeline->state, stop, error)) ||
         !make_job(pipeline, stop, error) || !pipeline_pass_preflight(pipeline, !moved, error) ||
-        !write_home(pipeline, error)) {
+        !write_home(pipeline, error) || !instantiation_note_started(pipeline, error)) {
         pipeline_explain(error);
         return NULL;
     }

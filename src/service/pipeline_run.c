@@ -372,7 +372,8 @@ static GError *run_with_one_server(Pipeline *pipeline)
     state->pipeline.run_state = RUN_LOADING;
     state_set_text(&state->pipeline.error, NULL);
     if (prepare_patiently(&run, &cause) &&
-        (!pipeline->request->only_prepares || adopt_now(job, &cause)) &&
+        (!pipeline->request->only_prepares || job->options.if_exists != IF_EXISTS_ADOPT ||
+         adopt_now(job, &cause)) &&
         keeper_save(state, job, true, &cause) && !pipeline->request->only_prepares)
         run_lanes(&run);
     else

@@ -61,7 +61,7 @@ static bool identify(MyConnection *my, bool *logs_statements, GError **error)
         return error_set(error, ERROR_FAILED, "the server does not say what it is");
     my->base.session = mysql_thread_id(my->handle);
     my->max_packet = my_number(row[1]);
-    my->database = intern(row[2]);
+    my->base.database = my->database = intern(row[2]);
     my->syncs_commits = my_number(row[3]);
     *logs_statements = my_number(row[4]);
     my->base.identity = g_strdup_printf("%s/%s", row[6], my->database);

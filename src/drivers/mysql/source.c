@@ -152,6 +152,7 @@ const SourceOps my_source_ops = {
     .open = source_stream_open,
     .look_back = source_look_back,
     .succeeds = source_succeeds,
+    .find_fork = source_find_fork,
     .barrier = barrier,
     .status = log_status,
     .fingerprints = source_fingerprints,

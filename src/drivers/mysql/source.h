@@ -43,6 +43,13 @@ Dump *source_open_dump(MyConnection *my, const char *pipeline, Csn after, Binlog
                        bool *by_gtid, GError **error);
 bool source_succeeds(Connection *connection, const char *predecessor, const LogPosition *from,
                      GError **error);
+/* ERROR_GAP unless the server, described in `now`, has logged all of the place's GTIDs. */
+bool source_has_transactions(MyConnection *my, const BinlogPlace *now, const BinlogPlace *place,
+                             GError **error);
+
+/* source_fork.c */
+bool source_find_fork(Connection *source, Connection *copy, Arena *arena, LogPosition *position,
+                      GError **error);
 
 /* source_stream.c */
 ChangeReader *source_stream_open(Connection *connection, const char *pipeline,

@@ -104,7 +104,7 @@ Dump *source_open_dump(MyConnection *my, const char *pipeline, Csn after, Binlog
 }
 
 /* MariaDB keeps the last transaction of each server in each domain. */
-static bool has_transactions(MyConnection *my, const BinlogPlace *now, const BinlogPlace *place,
+bool source_has_transactions(MyConnection *my, const BinlogPlace *now, const BinlogPlace *place,
                              GError **error)
 {
     const char *state = my->mariadb ? source_variable(my, "gtid_binlog_state", error) : "";
@@ -147,7 +147,7 @@ bool source_succeeds(Connection *connection, const char *predecessor, const LogP
             : NULL;
     if (obstacle)
         return error_set(error, ERROR_GAP, "%s", obstacle);
-    if (!has_transactions(my, &now, &place, error))
+    if (!source_has_transactions(my, &now, &place, error))
         return false;
     g_autoptr(Dump) probe = dump_open(my, NULL, NULL, 0, place.gtids, error);
     return probe != NULL;

@@ -98,17 +98,22 @@ static bool check_server(PgConnection *pg, Report *report, GError **error)
 }
 
 /* For each table: its name, the role, its schema, then a field for each entry of table_checks. */
+// clang-format off
 static const char tables_sql[] =
     "SELECT c.oid::regclass, quote_ident(current_user), c.relnamespace::regnamespace,"
     " NOT has_schema_privilege(c.relnamespace, 'USAGE'), NOT has_table_privilege(c.oid, 'SELECT'),"
     " row_security_active(c.oid), f.followed AND NOT pg_has_role(c.relowner, 'USAGE'),"
-    " f.followed AND (c.relreplident = 'f' OR " PG_WANTS_FULL_IDENTITY(
-        "$3") ") AND EXISTS ("
-              "  SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT "
-              "attisdropped),"
-              " f.followed AND " PG_WANTS_FULL_IDENTITY(
-                  "$3") " FROM pg_class c, LATERAL (SELECT c.oid = ANY ($2::oid[])) f(followed)"
-                        " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
+    " f.followed AND (c.relreplident = 'f' OR f.widened) AND EXISTS ("
+    "  SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped),"
+    " f.widened AND c.oid IN (SELECT prrelid FROM pg_publication_rel r JOIN pg_publication p"
+    "  ON p.oid = prpubid WHERE (pubupdate OR pubdelete) AND to_jsonb(r) ->> 'prattrs' IS NOT NULL"
+    "  UNION SELECT relid FROM pg_publication p, pg_get_publication_tables(pubname::text)"
+    "  WHERE (pubupdate OR pubdelete) AND to_jsonb(p) ->> 'pubgencols' = 'n' AND relid IN ("
+    "   SELECT attrelid FROM pg_attribute WHERE attgenerated = 's' AND NOT attisdropped)),"
+    " f.widened FROM pg_class c, LATERAL (SELECT c.oid = ANY ($2::oid[]),"
+    "  c.oid = ANY ($2::oid[]) AND " PG_WANTS_FULL_IDENTITY("$3") ") f(followed, widened)"
+    " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
+// clang-format on
 
 static const PgTableCheck table_checks[] = {
     {"role %2 may not use schema %3 on the source", "GRANT USAGE ON SCHEMA %3 TO %2;"},
@@ -118,8 +123,11 @@ static const PgTableCheck table_checks[] = {
      "make %2 a member of the table's owner, or ALTER TABLE %1 OWNER TO %2;"},
     {"%1 has a virtual generated column and needs REPLICA IDENTITY FULL: once it is published, "
      "the application's updates would fail",
-     "give it a primary key, REPLICA IDENTITY DEFAULT and no filter, or leave it out with "
-     "--exclude-table"},
+     "give it a primary key, REPLICA IDENTITY DEFAULT, no filter and no load by hand, or leave it "
+     "out with --exclude-table"},
+    {"%1 needs REPLICA IDENTITY FULL, and another publication has only some of its columns: the "
+     "application's updates would fail",
+     "publish all its columns there, or leave it out with --exclude-table"},
 };
 
 static void note_full_identities(const PGresult *result, int field, Report *report)
@@ -130,11 +138,11 @@ static void note_full_identities(const PGresult *result, int field, Report *repo
             g_ptr_array_add(names, PQgetvalue(result, row, 0));
     g_autofree char *list = strings_summary(names, NAMES_SHOWN);
     if (names->len)
-        strings_add(report->notes,
-                    "without a usable primary key or with a filter, and so set to REPLICA IDENTITY "
-                    "FULL until "
-                    "teardown (a brief exclusive lock, and more WAL for each update): %s",
-                    list);
+        strings_add(
+            report->notes,
+            "set to REPLICA IDENTITY FULL while they lack a usable primary key, have a filter or "
+            "await a load by hand (a brief exclusive lock, and more WAL for each update): %s",
+            list);
 }
 
 bool pg_check_source(Connection *connection, const Intent *intent, Report *report, GError **error)

@@ -106,6 +106,7 @@ typedef uint64_t Lsn;
 #define LSN_FORMAT "%X/%X"
 #define LSN_ARGUMENTS(lsn) (unsigned)((lsn) >> 32), (unsigned)(lsn)
 LogPosition pg_log_position(Arena *arena, Csn csn, uint32_t timeline, Lsn restart);
+Lsn pg_parse_lsn(const char *text);
 Lsn pg_restart_lsn(const LogPosition *position);
 /* From this version, standbys can keep a copy of a slot. */
 #define PG_FAILOVER_VERSION 170000
@@ -164,7 +165,16 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "AND (NOT k.attnotnull OR k.attgenerated <> '' OR k.attcollation <> i.indcollation["           \
     "array_position(i.indkey::int2[], k.attnum)])) AND NOT i.indclass::oid[] && "                  \
     "ARRAY(SELECT oid FROM pg_opclass WHERE NOT opcdefault)"
-#define PG_KEY_ORDER "i.indisreplident DESC, i.indisprimary DESC, i.indnkeyatts, i.indkey::text"
+/* The identities that lockstep has replaced with FULL: see publication.c. */
+#define PG_BORROWED                                                                                \
+    "(SELECT p.pubname, m[1]::oid relid, m[2] letter, m[3]::oid index FROM pg_publication p,"      \
+    " regexp_matches(obj_description(p.oid, 'pg_publication'),"                                    \
+    " '(\\d{1,10})=([dni])(\\d{1,10})', 'g') m WHERE p.pubname ~ " PG_OWN_NAME ")"
+/* A table keeps its key while its identity is borrowed. */
+#define PG_KEY_ORDER                                                                               \
+    "(i.indisreplident OR i.indexrelid IN (SELECT index FROM " PG_BORROWED " b JOIN pg_class t"    \
+    " ON t.oid = relid AND t.relreplident = 'f')) DESC, i.indisprimary DESC, i.indnkeyatts,"       \
+    " i.indkey::text"
 /* An SQL condition on pg_class c: the stream would not say which row an update or delete means. */
 #define PG_NEEDS_FULL_IDENTITY                                                                     \
     "(c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid "      \
@@ -176,6 +186,10 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "(c.relreplident <> 'f' AND c.oid = ANY (" ids "::oid[]) OR " PG_NEEDS_FULL_IDENTITY ")"
 /* The tables whose filters need whole old rows, as an array of OIDs. */
 char *pg_filtered_ids(const GPtrArray *routes);
+
+/* fork.c */
+bool pg_find_fork(Connection *source, Connection *copy, Arena *arena, LogPosition *position,
+                  GError **error);
 
 /* trace.c */
 bool pg_trace(Connection *connection, const char *pipeline, const Present *present, Trace *traces,

@@ -88,6 +88,7 @@ static const SourceOps source_ops = {
     .while_stopped = "The source is holding its log for this pipeline, and that will grow.",
     .check = pg_check_source,
     .prepare = pg_prepare,
+    .find_fork = pg_find_fork,
     .publish = pg_publish,
     .teardown = pg_teardown,
     .list = pg_list_pipelines,

@@ -14,10 +14,6 @@ enum {
     TABLES_PER_STATEMENT = 500
 };
 
-#define BORROWED                                                                                   \
-    "(SELECT p.pubname, m[1]::oid relid, m[2] letter, m[3]::oid index FROM pg_publication p,"      \
-    " regexp_matches(obj_description(p.oid, 'pg_publication'),"                                    \
-    " '(\\d{1,10})=([dni])(\\d{1,10})', 'g') m WHERE p.pubname ~ " PG_OWN_NAME ")"
 #define PUBLISHED(name)                                                                            \
     "SELECT prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid WHERE "   \
     "p.pubname = " name
@@ -29,7 +25,7 @@ enum {
 bool pg_borrowed_identities(PgConnection *pg, GArray *ids, GString *identities, GError **error)
 {
     g_autoptr(PGresult) result =
-        pg_query(pg, "SELECT DISTINCT relid, letter FROM " BORROWED " b", NULL, error);
+        pg_query(pg, "SELECT DISTINCT relid, letter FROM " PG_BORROWED " b", NULL, error);
     for (int row = 0; result && row < PQntuples(result); row++) {
         uint32_t id = pg_integer(result, row, 0);
         g_array_append_val(ids, id);
@@ -79,13 +75,13 @@ static bool identity_statements(PgConnection *pg, const char *pipeline, const ch
                             "coalesce((SELECT"
                             "  min(indexrelid) FROM pg_index WHERE indrelid = c.oid AND "
                             "indisreplident), 0)),"
-                            " b.pubname = $2 FROM pg_class c LEFT JOIN " BORROWED
+                            " b.pubname = $2 FROM pg_class c LEFT JOIN " PG_BORROWED
                             " b ON b.relid = c.oid"
                             " WHERE b.pubname = $2 AND c.relreplident = 'f' OR c.oid IN (SELECT "
                             "unnest($1::oid[]) UNION " PUBLISHED(
                                 "$2") ")"
-                                      " AND (b.relid IS NOT NULL OR " PG_WANTS_FULL_IDENTITY(
-                                          "$3") ") ORDER BY c.oid, 4 DESC",
+                                      " AND (b.relid IS NOT NULL AND c.relreplident = 'f' "
+                                      "OR " PG_WANTS_FULL_IDENTITY("$3") ") ORDER BY c.oid, 4 DESC",
                   PG_PARAMETERS(ids, pipeline, filtered), error);
     if (!result)
         return false;
@@ -246,7 +242,7 @@ static bool restore_statements(PgConnection *pg, const char *pipeline, const cha
         "$1),"
         " (n.nspname, c.relname) IN (SELECT schemaname, tablename FROM published WHERE pubname <> "
         "$1)"
-        " FROM " BORROWED " b JOIN pg_class c ON c.oid = b.relid"
+        " FROM " PG_BORROWED " b JOIN pg_class c ON c.oid = b.relid"
         " JOIN pg_namespace n ON n.oid = c.relnamespace"
         " WHERE b.pubname = $1 AND c.relreplident = 'f' AND c.oid <> ALL ($2::oid[]) ORDER BY "
         "c.oid",
@@ -326,6 +322,19 @@ static bool check_owners(PgConnection *pg, const char *pipeline, const char *ids
 static const char surplus_sql[] = DROP_TABLES "(c.oid <> ALL ($2::oid[]) OR c.oid IN (" PUBLISHED(
     "$1") " AND jsonb_strip_nulls(to_jsonb(r)) ?| '{prqual,prattrs}'))";
 
+/* Gives a table its identity back once its key will do, unless another pipeline, or the row filter
+ * of another publication, may count on FULL. */
+static const char spare_identities_sql[] =
+    "SELECT format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', c.oid::regclass, CASE b.letter"
+    "  WHEN 'd' THEN 'DEFAULT' ELSE 'USING INDEX ' || quote_ident(x.relname) END)"
+    " FROM " PG_BORROWED
+    " b JOIN pg_class c ON c.oid = b.relid JOIN pg_index i ON i.indrelid = c.oid"
+    " AND (b.letter = 'd' AND i.indisprimary OR i.indexrelid = b.index)"
+    " JOIN pg_class x ON x.oid = i.indexrelid"
+    " WHERE b.pubname = $1 AND c.relreplident = 'f' AND c.oid <> ALL ($2::oid[]) AND " PG_USABLE_KEY
+    " AND c.oid NOT IN (SELECT relid FROM " PG_BORROWED " o WHERE pubname <> $1"
+    "  UNION SELECT prrelid FROM pg_publication_rel r WHERE to_jsonb(r) ->> 'prqual' IS NOT NULL)";
+
 /* What a transaction wrote before its table was added is never streamed, so open writers must end
  * first. The first lock outwaits autovacuum and holds up no writer; the second does, but briefly.
  */
@@ -370,6 +379,7 @@ bool pg_publish(Connection *connection, const char *pipeline, const GPtrArray *r
         restore_statements(pg, pipeline, ids, statements, &cause) &&
         run_and_clear(pg, statements, &cause) &&
         select_statements(pg, surplus_sql, pipeline, ids, statements, &cause) &&
+        select_statements(pg, spare_identities_sql, pipeline, filtered, statements, &cause) &&
         run_and_clear(pg, statements, &cause) &&
         identity_statements(pg, pipeline, ids, filtered, statements, &cause) &&
         select_statements(pg, missing_sql, pipeline, ids, statements, &cause) &&

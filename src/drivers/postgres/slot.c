@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 
-static Lsn parse_lsn(const char *text)
+Lsn pg_parse_lsn(const char *text)
 {
     char *slash;
     Lsn high = g_ascii_strtoull(text, &slash, 16);
@@ -56,7 +56,7 @@ bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent
     g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
     if (!result)
         return error_context(error, "cannot create the replication slot %s", name);
-    *consistent = parse_lsn(PQgetvalue(result, 0, 1));
+    *consistent = pg_parse_lsn(PQgetvalue(result, 0, 1));
     if (snapshot)
         *snapshot = g_strdup(PQgetvalue(result, 0, 2));
     return true;
@@ -118,7 +118,7 @@ static bool find_fork(PgConnection *replication, uint32_t current, uint32_t time
     for (char **line = lines, *rest; *line; line++) {
         uint64_t left = g_ascii_strtoull(*line, &rest, 10);
         if (left && (left == timeline || !timeline))
-            *fork = parse_lsn(rest);
+            *fork = pg_parse_lsn(rest);
     }
     return result != NULL;
 }
@@ -134,7 +134,7 @@ bool pg_identify_system(PgConnection *replication, SlotState *state, GError **er
     g_autoptr(PGresult) system = pg_query(replication, "IDENTIFY_SYSTEM", NULL, error);
     if (system)
         *state = (SlotState){.timeline = pg_integer(system, 0, 1),
-                             .end = parse_lsn(PQgetvalue(system, 0, 2))};
+                             .end = pg_parse_lsn(PQgetvalue(system, 0, 2))};
     return system != NULL;
 }
 
@@ -171,8 +171,8 @@ bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeli
     if (!slot)
         return false;
     /* The server would start at its own position without a word. */
-    state->confirmed = parse_lsn(PQgetvalue(slot, 0, 0));
-    state->restart = parse_lsn(PQgetvalue(slot, 0, 5));
+    state->confirmed = pg_parse_lsn(PQgetvalue(slot, 0, 0));
+    state->restart = pg_parse_lsn(PQgetvalue(slot, 0, 5));
     if (state->confirmed > from)
         return error_set(error, ERROR_GAP,
                          "the replication slot %s is at " LSN_FORMAT
@@ -194,7 +194,7 @@ bool pg_barrier(Connection *connection, Csn *csn, GError **error)
                  "SELECT pg_logical_emit_message(true, '" PG_BARRIER_PREFIX "', ''),"
                  " set_config('synchronous_commit', 'local', true)",
                  NULL, error);
-    *csn = result ? parse_lsn(PQgetvalue(result, 0, 0)) : 0;
+    *csn = result ? pg_parse_lsn(PQgetvalue(result, 0, 0)) : 0;
     return result != NULL;
 }
 
@@ -203,7 +203,7 @@ bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *stat
     g_autoptr(PGresult) slot = read_slot(pg_of(connection), pipeline, error);
     if (!slot)
         return false;
-    *status = (LogStatus){parse_lsn(PQgetvalue(slot, 0, 1)), MAX(pg_integer(slot, 0, 2), 0)};
+    *status = (LogStatus){pg_parse_lsn(PQgetvalue(slot, 0, 1)), MAX(pg_integer(slot, 0, 2), 0)};
     if (!pg_bool(slot, 0, 3))
         return pg_check_identities(pg_of(connection), pipeline, error);
     error_set(error, ERROR_FAILED,

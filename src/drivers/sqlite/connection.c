@@ -231,6 +231,7 @@ Connection *sqlite_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, 
     sqlite->base.identity = g_strconcat("sqlite:", sqlite->path, NULL);
     sqlite->base.instance = g_strdup(sqlite->base.identity);
     sqlite->base.version = g_strconcat("SQLite ", sqlite3_libversion(), NULL);
+    sqlite->base.database = "main";
     sqlite->base.bypasses_triggers = true;
     return &sqlite->base;
 }
