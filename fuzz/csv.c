@@ -1,4 +1,5 @@
 /* The input is a byte that chooses the syntax and the buffer's size, and then a CSV file. */
+#include "drivers/csv/field.h"
 #include "drivers/csv/reader.h"
 #include "drivers/csv/writer.h"
 #include "fuzz.h"
@@ -19,6 +20,10 @@ static GString *read_all(const uint8_t *data, size_t size, CsvSyntax syntax)
             bytes_put(out, record.fields[i].text.data, record.fields[i].text.size);
             if (csv_value_read(&column, record.fields[i].text, &arena, &value))
                 value_append_literal(out, column.kind, value, SIZE_MAX);
+            CsvOptions options = {.decimal_mark = record.line % 3, .date_order = record.line % 3};
+            value = csv_trim(record.fields[i].text);
+            if (value.size && !csv_field_read(&options, &column, &arena, &value).cause)
+                value_append_literal(out, column.kind, value, SIZE_MAX);
         }
     }
     fclose(file);
@@ -29,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 2)
         return 0;
-    CsvSyntax syntax = {.delimiter = *data & 1 ? ';' : ',', .bare_quotes = *data & 2};
+    CsvSyntax syntax = {
+        .delimiter = *data & 1 ? ';' : ',', .bare_quotes = *data & 2, .spaced_quotes = *data & 2};
     g_autoptr(GString) at_once = read_all(data + 1, size - 1, syntax);
     syntax.buffer_size = *data / 4 + 1;
     g_autoptr(GString) in_pieces = read_all(data + 1, size - 1, syntax);

@@ -10,6 +10,7 @@
 #include "model/moment.h"
 
 #define NO_BREAK_SPACE "\xc2\xa0"
+#define MINUS_SIGN "\xe2\x88\x92"
 #define NULL_HINT "if that stands for NULL, give it to --null-as"
 
 enum {
@@ -72,7 +73,7 @@ static bool respell_number(DecimalMark mark, Arena *arena, Value *value)
 {
     Value rest = *value;
     char *text = arena_alloc(arena, rest.size), *to = text;
-    if (take(&rest, "-") || take(&rest, "\xe2\x88\x92"))
+    if (take(&rest, "-") || take(&rest, MINUS_SIGN))
         *to++ = '-';
     else
         take(&rest, "+");
@@ -127,7 +128,12 @@ static CsvFault read_odd_number(const CsvOptions *options, const Column *column,
 static CsvFault read_number(const CsvOptions *options, const Column *column, Arena *arena,
                             Value *value)
 {
-    Value text = *value;
+    Value text = *value, rest = text;
+    if (take(&rest, MINUS_SIGN)) {
+        char *copy = arena_copy(arena, rest.data - 1, rest.size + 1);
+        *copy = '-';
+        text = value_of(copy, rest.size + 1);
+    }
     if (column->kind == KIND_INTEGER &&
         csv_value_read(&(Column){.kind = KIND_INTEGER}, text, arena, value) && *text.data != '\\')
         return (CsvFault){0};
@@ -194,7 +200,7 @@ static CsvFault respell_date(DateOrder order, const char *text, GString *out)
     if (!year_first && strlen(parts[2]) != 4)
         return (CsvFault){"its year does not have four digits", "save dates as 2024-02-29"};
     if (!year_first && !named_first && !named_second && !order)
-        return (CsvFault){"the day may come before the month, or after it",
+        return (CsvFault){"files differ in whether the day or the month comes first",
                           "add --date-order dmy or --date-order mdy"};
     int month = year_first || named_second || (!named_first && order == ORDER_DAY_FIRST);
     g_string_printf(out, "%04d-%02d-%02d", numbers[year_first ? 0 : 2], numbers[month],

@@ -87,18 +87,35 @@ bool csv_check_encoding(const CsvReader *reader, const CsvRecord *record, size_t
            error_hint(error, "UTF-8 is the default; name another, as in --encoding windows-1252");
 }
 
-static bool is_skipped(const Finder *finder, const CsvRecord *header, size_t field)
+/* `header` may be NULL. */
+static bool names_field(const char *word, const CsvRecord *header, size_t field)
 {
     g_autofree char *name =
         header ? g_strndup(header->fields[field].text.data, header->fields[field].text.size) : NULL;
-    g_autofree char *key = name ? loosen(name) : NULL;
-    for (char **skipped = finder->options->skipped_columns; skipped && *skipped; skipped++) {
-        g_autofree char *wanted = loosen(*skipped);
-        if (!g_strcmp0(wanted, key) ||
-            g_ascii_string_to_unsigned(*skipped, 10, field + 1, field + 1, NULL, NULL))
+    g_autofree char *key = name ? loosen(name) : NULL, *wanted = loosen(word);
+    return !g_strcmp0(wanted, key) ||
+           g_ascii_string_to_unsigned(word, 10, field + 1, field + 1, NULL, NULL);
+}
+
+static bool is_skipped(const Finder *finder, const CsvRecord *header, size_t field)
+{
+    for (char **word = finder->options->skipped_columns; word && *word; word++)
+        if (names_field(*word, header, field))
             return true;
-    }
     return false;
+}
+
+static bool check_skipped(const Finder *finder, const CsvLayout *layout, GError **error)
+{
+    for (char **word = finder->options->skipped_columns; word && *word; word++) {
+        bool found = false;
+        for (size_t i = 0; i < layout->first.count; i++)
+            found |= names_field(*word, layout->header ? &layout->first : NULL, i);
+        if (!found)
+            return csv_reader_fail(layout->reader, error,
+                                   "--exclude-column %s is no field's name or number", *word);
+    }
+    return true;
 }
 
 /* The columns that a record without a header is for, by their number; NULL if that fits none. Empty
@@ -380,7 +397,7 @@ bool csv_layout_find(CsvLayout *layout, CsvInput *input, const char *name, const
     index_names(&finder);
     Survey found = {0};
     if (!read_first(&finder, input, layout, &found, error) ||
-        !decide_header(&finder, &found, layout, error))
+        !decide_header(&finder, &found, layout, error) || !check_skipped(&finder, layout, error))
         return false;
     layout->width = layout->first.count;
     layout->slots = g_new0(int, layout->width);

@@ -16,9 +16,11 @@ typedef struct {
     Value marker;
     bool may_be_empty; /* the table takes a row of empty fields */
     Arena arena;
-    uint64_t rows;
+    uint64_t rows, line;
 
     uint64_t first_empty, empties; /* the empty records since the last row */
+    bool quotes_all;               /* so far, so that only "" can stand for NULL */
+    uint64_t first_quoted_null;
     bool has_decimal_point;
     GError *doubt; /* holds unless the file proves to have those */
 } Rows;
@@ -71,6 +73,10 @@ static CsvFault read_field(Rows *rows, unsigned slot, CsvField field, Value *val
                  (field.quoted && column->kind >= KIND_JSON && field.text.size);
     Value text = *value = whole ? field.text : csv_trim(field.text);
     bool marked = (!field.quoted || !whole) && value_equal(text, rows->marker);
+    if (rows->quotes_all && whole && !text.size && !column->not_null) {
+        rows->first_quoted_null = rows->first_quoted_null ?: rows->line;
+        marked = true;
+    }
     if (text.size ? marked : !whole || (marked && !column->not_null)) {
         *value = NULL_VALUE;
         if (!column->not_null)
@@ -108,9 +114,30 @@ static bool fail_on_width(const Rows *rows, const CsvRecord *record, GError **er
                    : "mend or remove the line; the file may have been cut short");
 }
 
+static bool is_all_quoted(const CsvRecord *record)
+{
+    for (size_t i = 0; i < record->count; i++)
+        if (!record->fields[i].quoted)
+            return false;
+    return true;
+}
+
+static bool watch_quotes(Rows *rows, const CsvRecord *record, GError **error)
+{
+    rows->line = record->line;
+    rows->quotes_all = rows->quotes_all && is_all_quoted(record);
+    return rows->quotes_all || !rows->first_quoted_null ||
+           csv_reader_fail_at(
+               rows->layout->reader, rows->first_quoted_null, error,
+               "\"\" may be NULL or empty text, as only some lines quote every field") ||
+           error_hint(error, "add --null-as '' for empty text, or else remove the quotes");
+}
+
 static bool read_row(Rows *rows, const CsvRecord *record, Value *row, GError **error)
 {
     const CsvLayout *layout = rows->layout;
+    if (!watch_quotes(rows, record, error))
+        return false;
     for (size_t i = layout->width; i < record->count; i++)
         if (csv_trim(record->fields[i].text).size)
             return fail_on_width(rows, record, error);
@@ -221,10 +248,15 @@ bool csv_rows_read(const CsvLayout *layout, const CsvOptions *options, const Val
     Rows rows = {layout, options, checks, value_of(marker, strlen(marker)), .may_be_empty = true};
     for (unsigned i = 0; i < layout->table->column_count; i++) {
         const Column *column = &layout->table->columns[i];
+        rows.quotes_all |= layout->header || is_number(column);
         rows.may_be_empty &=
             !table_is_key(layout->table, i) && (!column->not_null || csv_takes_any_text(column));
     }
+    rows.quotes_all &= !options->null_as && is_all_quoted(&layout->first);
     bool ok = read_all(&rows, sink, error);
+    if (ok && rows.first_quoted_null)
+        log_info("note: every field is quoted, so \"\" was taken for NULL; --null-as '' makes it "
+                 "empty text");
     if (ok && rows.empties)
         log_info("note: passed over the empty rows from line %" G_GUINT64_FORMAT
                  " on; --empty-rows keep loads them",
