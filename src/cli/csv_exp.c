@@ -263,6 +263,8 @@ static void summarise(const Job *job, unsigned files)
     if (coerced)
         log_warning("%s value%s changed to fit the target: see %s", short_count(coerced).text,
                     coerced == 1 ? " was" : "s were", job->discard_path);
+    log_info("Exported %s row%s to %u file%s.", short_count(rows).text, rows == 1 ? "" : "s", files,
+             files == 1 ? "" : "s");
 }
 
 static bool export_tables(const Invocation *invocation, const Request *request, const Home *home,
