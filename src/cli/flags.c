@@ -76,7 +76,44 @@ static bool parse_choice(const char *text, const char *const *words, unsigned fi
 static bool parse_if_exists(const char *text, void *field)
 {
     static const char *const words[] = {"fail", "truncate", "replace", NULL};
-    return parse_choice(text, words, IF_EXISTS_FAIL, field);
+    return parse_choice(text, words, IF_EXISTS_FAIL, field) ||
+           parse_choice(text, (const char *const[]){"append", NULL}, IF_EXISTS_APPEND, field);
+}
+
+static bool parse_marker(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return !strpbrk(text, "\"\r\n");
+}
+
+static bool parse_delimiter(const char *text, void *field)
+{
+    bool tab = strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0;
+    *(char *)field = (char)(tab ? '\t' : *text);
+    return tab || (strlen(text) == 1 && g_str_is_ascii(text) && !strpbrk(text, "\"\r\n"));
+}
+
+static bool parse_count(const char *text, void *field)
+{
+    guint64 number = 0;
+    bool ok = g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT, &number, NULL);
+    *(unsigned *)field = number;
+    return ok;
+}
+
+static bool parse_decimal_mark(const char *text, void *field)
+{
+    return parse_choice(text, (const char *const[]){"point", "comma", NULL}, MARK_POINT, field);
+}
+
+static bool parse_date_order(const char *text, void *field)
+{
+    return parse_choice(text, (const char *const[]){"dmy", "mdy", NULL}, ORDER_DAY_FIRST, field);
+}
+
+static bool parse_row_choice(const char *text, void *field)
+{
+    return parse_choice(text, (const char *const[]){"skip", "keep", NULL}, ROWS_SKIP, field);
 }
 
 static bool parse_on_schema_change(const char *text, void *field)
@@ -145,8 +182,8 @@ static const Flag flags[] = {
     {"data", FLAG_DATA, AT(data), "also read the rows, for values that the target cannot hold",
      SWITCH},
     {"if-exists", FLAG_IF_EXISTS, AT(options.if_exists),
-     "for target tables with rows: fail (default), truncate, replace", "ACTION", parse_if_exists,
-     "fail, truncate or replace"},
+     "for target tables with rows: fail (default), truncate, replace; CSV: append", "ACTION",
+     parse_if_exists, "fail, truncate or replace, or for a CSV file append"},
     {"jobs", FLAG_JOBS, AT(options.jobs), "parallel workers (default: the cores, at most 4)", "N",
      parse_jobs, "a number from 1 to 256"},
     {"max-rate", FLAG_LOAD, AT(options.max_rate), "load at most this much a second, as in 20M",
@@ -157,6 +194,25 @@ static const Flag flags[] = {
      "an SCN: a whole number above 0"},
     {"format", FLAG_FORMAT, AT(format), "dump (default; compressed) or csv", "FORMAT", parse_format,
      "dump or csv"},
+    {"null-as", FLAG_CSV, AT(csv.null_as), "CSV: this, unquoted, is NULL (default: an empty field)",
+     "TEXT", parse_marker, "text without quotes or line breaks"},
+    {"header", FLAG_CSV, AT(csv.header), "CSV: the first line names the columns", SWITCH},
+    {"no-header", FLAG_CSV, AT(csv.no_header), "CSV: the first line is a row", SWITCH},
+    {"skip-lines", FLAG_CSV, AT(csv.skip_lines), "CSV: pass over these at the top", "N",
+     parse_count, "a number"},
+    {"delimiter", FLAG_CSV, AT(csv.delimiter),
+     "CSV: what is between fields (default: , ; | or tab)", "CHARACTER", parse_delimiter,
+     "one ASCII character, or tab"},
+    {"encoding", FLAG_CSV, AT(csv.encoding), "CSV: as in windows-1252 (default: UTF-8)", "NAME",
+     parse_text, "a name"},
+    {"decimal-mark", FLAG_CSV, AT(csv.decimal_mark), "CSV: point for 1,234.5, comma for 1.234,5",
+     "MARK", parse_decimal_mark, "point or comma"},
+    {"date-order", FLAG_CSV, AT(csv.date_order), "CSV: dmy or mdy, for dates like 01/02/2024",
+     "ORDER", parse_date_order, "dmy or mdy"},
+    {"empty-rows", FLAG_CSV, AT(csv.empty_rows), "CSV: skip or keep rows without values", "ACTION",
+     parse_row_choice, "skip or keep"},
+    {"total-rows", FLAG_CSV, AT(csv.total_rows), "CSV: skip or keep rows that begin with Total",
+     "ACTION", parse_row_choice, "skip or keep"},
     {"load-via", FLAG_TRANSPORT, AT(options.load_via),
      "how rows travel: link (default), export, import, shared", "TRANSPORT", parse_load_via,
      "link, export, import or shared"},
@@ -212,6 +268,7 @@ static bool take_flag(const Flag *flag, const char *text, Invocation *invocation
         !(field == &invocation->selection.filters && strchr(text, '\'') &&
           strchr(text, '\'') < strstr(text, "://")))
         return error_set(error, ERROR_USAGE, "--%s needs a value, and was given a URL", flag->name);
+    invocation->given |= flag->group;
     if (!flag->parse)
         *(bool *)field = true;
     else if (!flag->parse(text, field))
@@ -251,6 +308,11 @@ GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray 
         } else {
             return NULL;
         }
+    }
+    static const Flag append = {.name = "if-exists append", .group = FLAG_CSV};
+    if (invocation->options.if_exists == IF_EXISTS_APPEND) {
+        invocation->given |= FLAG_CSV;
+        g_ptr_array_add(used, (Flag *)&append);
     }
     while (optind < argc)
         g_ptr_array_add(words, argv[optind++]);

@@ -1,10 +1,18 @@
 #include "engine/import.h"
 #include "cli/command.h"
 #include "cli/copy.h"
+#include "cli/import_csv.h"
 #include "cli/output.h"
 
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
+    if (import_is_csv(invocation->path))
+        return import_csv_run(invocation, error);
+    if (invocation->given & FLAG_CSV) {
+        error_set(error, ERROR_USAGE, "%s is no CSV file, and some of the flags are only for one",
+                  invocation->path);
+        return EXIT_FAILED;
+    }
     gint64 start = g_get_monotonic_time();
     bool is_manifest = g_str_has_suffix(invocation->path, EXPORT_MANIFEST);
     g_autofree char *folder =
@@ -38,13 +46,15 @@ static ExitStatus run(const Invocation *invocation, GError **error)
 
 const Command import_command = {
     .name = "import",
-    .arguments = "DIR TARGET",
+    .arguments = "DIR|FILE.csv TARGET",
     .endpoints = TAKES(2),
     .path_at = 1,
-    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_PARTS,
-    .summary = "load an export into a database",
+    .flags = FLAG_SELECTION | FLAG_IF_EXISTS | FLAG_JOBS | FLAG_LOAD | FLAG_PARTS | FLAG_CSV,
+    .summary = "load an export, or a CSV file, into a database",
     .description = "Checks the export's files, creates its schema and loads its tables, in any "
-                   "engine.\nAfter an interruption, the same command loads what is left.",
+                   "engine.\nAfter an interruption, the same command loads what is left.\n\nA CSV "
+                   "file goes into a table that exists, all or nothing: the one that --table "
+                   "names,\nor else the one that the file is named after.",
     .example = "lockstep import shop-export mysql://app@localhost/shop",
     .run = run,
 };
