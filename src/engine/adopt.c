@@ -10,7 +10,8 @@ bool adopt_tables(const Job *job, Connection *target, Position start, Csn cut, G
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         if (route->source &&
-            !ledger_record_cut(target, job->pipeline, route->number, cut, 0, error))
+            (!ledger_record_cut(target, job->pipeline, route->number, cut, 0, error) ||
+             (!cut && !ledger_record_adopted(target, job->pipeline, route->number, error))))
             return false;
     }
     return ledger_record_loaded(target, job->pipeline, error) &&

@@ -33,7 +33,7 @@ const Table *late_predecessor(const Job *job, const Ledger *ledger, const Route 
 /* Adopted rows never came from the source, which cannot give back the columns that it lacks. */
 static bool is_irreplaceable(const Job *job, const Route *route, const LedgerTable *entry)
 {
-    for (unsigned i = 0; entry->loaded && !entry->cut && i < route->existing->column_count; i++)
+    for (unsigned i = 0; entry->adopted && i < route->existing->column_count; i++)
         if (job_find_column(job, route->selected, route->existing->columns[i].name) < 0)
             return true;
     return false;

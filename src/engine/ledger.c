@@ -14,7 +14,8 @@ static const char *const definitions[][2] = {
                " pipeline varchar(63) NOT NULL, number bigint NOT NULL, created bigint NOT NULL,"
                " retired bigint NOT NULL DEFAULT 0, revised bigint NOT NULL DEFAULT 0, cut bigint,"
                " rows_loaded bigint, edition bigint NOT NULL DEFAULT 0,"
-               " settled bigint NOT NULL DEFAULT 0, PRIMARY KEY (table_schema, table_name)"},
+               " settled bigint NOT NULL DEFAULT 0, adopted bigint NOT NULL DEFAULT 0,"
+               " PRIMARY KEY (table_schema, table_name)"},
     {"steps", "pipeline varchar(63) NOT NULL, step varchar(32) NOT NULL"},
 };
 
@@ -128,7 +129,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
         ((pipeline && !read_pipeline(target, pipeline, ledger, error)) ||
          !query(target,
                 "SELECT table_schema, table_name, pipeline, number, retired, revised, created, cut,"
-                " rows_loaded, edition, settled FROM @tables",
+                " rows_loaded, edition, settled, adopted FROM @tables",
                 NULL, rows, error)))
         return NULL;
     for (unsigned i = 0; i < rows->len; i++) {
@@ -146,6 +147,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
             .cut = parse_number(row[7]),
             .rows = parse_number(row[8]),
             .settled = parse_number(row[10]),
+            .adopted = parse_number(row[11]),
             .edition = parse_number(row[9]),
         };
         if (g_str_has_prefix(table->pipeline, LEDGER_IMPORT) &&
@@ -316,6 +318,12 @@ bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number
                         (int64_t)rows);
 }
 
+bool ledger_record_adopted(Connection *target, const char *pipeline, unsigned number,
+                           GError **error)
+{
+    return update_entry(target, pipeline, number, error, "adopted = 1");
+}
+
 bool ledger_forget_cut(Connection *target, const char *pipeline, unsigned number, GError **error)
 {
     return update_entry(target, pipeline, number, error, "cut = NULL, rows_loaded = NULL");
@@ -326,10 +334,10 @@ bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error)
     g_autofree char *cut = entry->loaded ? format_number(entry->cut) : g_strdup("NULL");
     g_autofree char *sql = g_strdup_printf(
         "INSERT INTO @tables (table_schema, table_name, pipeline, number, created, retired,"
-        " revised, cut, rows_loaded, edition)"
-        " VALUES ($1, $2, $3, %u, %d, %d, %" G_GINT64_FORMAT ", %s, %" G_GINT64_FORMAT ", %u)",
+        " revised, cut, rows_loaded, edition, adopted)"
+        " VALUES ($1, $2, $3, %u, %d, %d, %" G_GINT64_FORMAT ", %s, %" G_GINT64_FORMAT ", %u, %d)",
         entry->number, entry->created, (int)entry->retired, (int64_t)entry->revised, cut,
-        (int64_t)entry->rows, entry->edition);
+        (int64_t)entry->rows, entry->edition, entry->adopted);
     return forget_retired(target, entry->schema, entry->name, error) &&
            query(target, sql, PARAMETERS(entry->schema ?: "", entry->name, entry->pipeline), NULL,
                  error);

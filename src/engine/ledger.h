@@ -25,6 +25,7 @@ typedef struct {
     Csn revised; /* the `until` of the last revision that was made on it */
     Csn settled; /* what alter.h notes once the table has all its indexes and constraints */
     bool created;
+    bool adopted; /* its rows were there first, and did not come from the source */
     bool loaded;
     Csn cut; /* once loaded */
     uint64_t rows;
@@ -80,6 +81,8 @@ bool ledger_start(Connection *target, const char *pipeline, const char *source, 
                   GError **error);
 bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number, Csn cut,
                        uint64_t rows, GError **error);
+bool ledger_record_adopted(Connection *target, const char *pipeline, unsigned number,
+                           GError **error);
 bool ledger_forget_cut(Connection *target, const char *pipeline, unsigned number, GError **error);
 /* Writes an entry whole, in place of a retired one with its name. */
 bool ledger_enter(Connection *target, const LedgerTable *entry, GError **error);

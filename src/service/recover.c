@@ -90,13 +90,12 @@ static bool renumber(const Job *job, Connection *target, const Ledger *ledger, G
     for (const GList *item = entries; item; item = item->next) {
         const LedgerTable *old = item->data;
         const Route *route = g_hash_table_lookup(routes, old);
-        /* An adopted table stays known as one. Its edition makes it late all the same. */
         LedgerTable entry = {old->pipeline,
                              old->schema,
                              old->name,
                              route ? route->number : 0,
                              .created = old->created,
-                             .loaded = old->loaded && !old->cut};
+                             .adopted = old->adopted};
         if (route && (!ledger_release(target, old, error) || !ledger_enter(target, &entry, error)))
             return false;
     }
