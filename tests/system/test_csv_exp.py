@@ -84,7 +84,7 @@ def test_a_home_gives_the_login_the_selection_and_the_values(lockstep, source, m
     lockstep("csv_exp", "-t", "t", "--for", "standard", "-xc", "t.id", "app")
     assert (lockstep.folder / "t.csv").read_text() == (
         'day,ok,s,secret,wide\n2024-02-29,false,"",7,8\n,,,7,8\n')
-    for status, *words in [(1, "-t", "t", "app/hunter2@nowhere"), (1, "-t", "t", "no/hunter@2@shop"),
+    for status, *words in [(1, "-t", "t", "app/hunter2@none"), (1, "-t", "t", "no/hunter@2@shop"),
                            (2, "-t", "t", "a/hunter2@shop", "b/hunter2@shop"),
                            (2, "-t", "t", "-app/hunter2@shop"), (2, "-t", "app/hunter2@shop")]:
         assert "hunter" not in lockstep("csv_exp", *words, status=status).text

@@ -75,12 +75,13 @@ def test_saved_files_read_alike_and_doubts_name_their_flag(load, sqlite_target):
 
 def test_what_only_the_whole_file_shows(load, sqlite_target):
     target = sqlite_target
-    target.each("CREATE TABLE t (s text, n real)", "CREATE TABLE words (a text, b text)")
+    target.each("CREATE TABLE t (s text, n numeric)", "CREATE TABLE words (a text, b text)")
     for content, flags, wanted in [
             ("s;n\na;1.234\n", "--decimal-mark comma", [("a", 1234)]),
             ("s;n\na;1.234\nb;1.5\n", "", [("a", 1.234), ("b", 1.5)]),
             ("s,n\n,\n a ,1\n", "--empty-rows keep", [(None, None), (" a ", 1)]),
             ('"s","n"\n"","1"\n,"2"\n', "--null-as=", [("", 1), (None, 2)]),
+            ("s,n\na,123456789012345678\n", "", [("a", 123456789012345678)]),
             ("s,1\nb,2\n", "--no-header", [("s", 1), ("b", 2)]),
             ('s,n\nNULL,1\n"\\N",2\n', "--null-as=", [("NULL", 1), ("\\N", 2)])]:
         if flags:

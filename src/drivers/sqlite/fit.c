@@ -4,6 +4,7 @@
 #include "model/decimal.h"
 
 enum {
+    DIGITS_IN_AN_INTEGER = 18,
     DIGITS_IN_A_DOUBLE = 15
 };
 
@@ -27,7 +28,9 @@ static const char *check_decimal(const Column *column, Arena *arena, Value *valu
     Decimal number;
     if (!decimal_parse(*value, arena, &number))
         return NULL;
-    if (number.count > DIGITS_IN_A_DOUBLE || ABS(number.point) > DIGITS_IN_A_DOUBLE) {
+    bool integer = number.count <= number.point && number.point <= DIGITS_IN_AN_INTEGER &&
+                   column->native.id != AFFINITY_REAL;
+    if (!integer && (number.count > DIGITS_IN_A_DOUBLE || ABS(number.point) > DIGITS_IN_A_DOUBLE)) {
         *value = NULL_VALUE;
         return "SQLite would round it to a double";
     }

@@ -71,8 +71,9 @@ static bool load_rows(RowSink *sink, const Value *values, size_t count, size_t b
         !begin_staging(load, error))
         return false;
 
-    /* lockstep's own tables take every type, and only a large batch can hold an oversized row. */
-    bool grouped = load->whole && bytes < LARGE_BATCH_BYTES;
+    /* lockstep's own tables take every type, a client's values fit theirs, and only a large batch
+     * can hold an oversized row. */
+    bool grouped = (load->whole || load->sqlite->mode == OPEN_CLIENT) && bytes < LARGE_BATCH_BYTES;
     TableWriter *writer = sqlite_writer(load->sqlite, load->staging ?: load->table);
     size_t failed;
     g_autoptr(GError) cause = NULL;
