@@ -231,8 +231,10 @@ def test_a_target_restored_from_before_the_trail_is_not_followed(lockstep, tally
     for path in sqlite_target.path.parent.glob(sqlite_target.path.name + "*"):
         path.unlink()
     backup.rename(sqlite_target.path)
-    assert_mentions(lockstep.fails("sync", "--until-caught-up"), "trail", "teardown|reload")
+    assert_mentions(lockstep.fails("sync", "--until-caught-up"), "trail", "sync --recover")
     assert sqlite_target.count("tally") == 100
+    lockstep.catch_up("--recover")
+    assert_same(tally, sqlite_target)
 
 
 FAILING_DISK = r"""

@@ -33,7 +33,8 @@ static char *field_expression(const Field *field)
     static const char *const forms[] = {
         [FORM_NUMBER] = "%s + 0",
         [FORM_BITS] = "%s + 0",
-        [FORM_FLOAT] = "JSON_ARRAY(%s * 1e0)", /* elsewhere MySQL prints only 22 characters */
+        /* Outside JSON, MySQL prints only 22 characters. */
+        [FORM_FLOAT] = "NULLIF(CAST(JSON_ARRAY(%s * 1e0) AS CHAR), '[null]')",
         [FORM_BYTES] = "CAST(%s AS BINARY)",
         [FORM_TEXT] = "CAST(CONVERT(%s USING utf8mb4) AS BINARY)",
         [FORM_OTHER] = "CAST(%s AS CHAR)",
