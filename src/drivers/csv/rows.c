@@ -219,7 +219,8 @@ static bool judge_record(Rows *rows, const CsvRecord *record, bool *wanted, GErr
 static bool read_all(Rows *rows, RowSink *sink, GError **error)
 {
     const CsvLayout *layout = rows->layout;
-    size_t width = layout->table->column_count, capacity = BATCH_VALUES / width + 1, count = 0;
+    size_t width = layout->table->column_count, capacity = BATCH_VALUES / (width + 1) + 1,
+           count = 0;
     g_autofree Value *values = g_new(Value, capacity * width);
     CsvRecord record = layout->first;
     if (layout->header && !csv_reader_next(layout->reader, &record, error))

@@ -78,9 +78,9 @@ static void test_each_dialect(void)
         CsvStyle style;
         const char *line;
     } cases[] = {
-        {{0}, ",\"\",\\N,NULL,\"a\\,\"\"b\",\\x00e2,true,0044-03-15 12:00:00+00 BC,0.1\n"},
+        {{0}, ",\"\",\"\\N\",\"NULL\",\"a\\,\"\"b\",\\x00e2,true,0044-03-15 12:00:00+00 BC,0.1\n"},
         {{CSV_POSTGRES, "\\N", .crlf = true},
-         "\\N,,\"\\N\",NULL,\"a\\,\"\"b\",\\x00e2,true,0044-03-15 12:00:00+00 BC,"
+         "\\N,,\"\\N\",\"NULL\",\"a\\,\"\"b\",\\x00e2,true,0044-03-15 12:00:00+00 BC,"
          "0.10000000149011612\r\n"},
         {{.dialect = CSV_MYSQL},
          "\\N,,\"\\\\N\",\"NULL\",\"a\\\\,\"\"b\",\\0\\\xe2,1,0044-03-15 12:00:00 BC,"
