@@ -55,6 +55,9 @@ typedef struct {
     /* Capture: the barrier of the last `trace`. An unexplained change up to here will stay so, and
      * sets `stale` in its route's progress. */
     Csn known_at;
+    /* For `look_back`: the reader notes here, by its interned name, each table that its log drops,
+     * creates or renames, and whether it was there before the first of those. */
+    GHashTable *moved;
 } Connection;
 
 /* What preflight is asked about. */

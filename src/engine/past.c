@@ -84,9 +84,15 @@ bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn sc
     }
     g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) watched = past_watch(job, routes);
-    Stretch stretch = {job, scn, cut, stop, job->past->undo, tables, watched};
+    g_autoptr(GHashTable) moved = g_hash_table_new(NULL, NULL);
+    g_autoptr(Catalog) seen = catalog_new();
+    Stretch stretch = {job, scn, cut, stop, job->past->undo, tables, watched, seen, moved};
     g_autoptr(GError) cause = NULL;
-    return gather(job->past, &stretch, routes, historian, &cause) || fail_as_of(scn, &cause, error);
+    if (!gather(job->past, &stretch, routes, historian, &cause))
+        return fail_as_of(scn, &cause, error);
+    if (job->options.scn)
+        past_warn_of_dropped(&stretch, historian);
+    return true;
 }
 
 static gint by_scn(gconstpointer a, gconstpointer b)

@@ -63,8 +63,10 @@ static const Binding *find_binding(const Stretch *stretch, GHashTable *bindings,
     binding = g_new(Binding, 1);
     *binding = (Binding){table, .keys_only = true};
     g_hash_table_insert(bindings, (Table *)definition, binding);
-    if (!table)
+    if (!table) {
+        past_note_table(stretch, definition->schema, definition->name);
         return binding;
+    }
     const Table *source = table->route->source;
     return place_columns(binding, source, NULL, definition, &binding->wanted, error) &&
                    (!table->filter || (from_trail && table->prefiltered) ||

@@ -129,6 +129,7 @@ bool past_read_log(const Stretch *stretch, const Job *historian, GError **error)
         return false;
     source->spool = scratch_folder();
     source->known_at = stretch->scn;
+    source->moved = stretch->moved;
     Reading reading = {stretch, source, {0}, {0}};
     g_autoptr(GError) cause = NULL;
     g_autoptr(ChangeReader) log = open_log(&reading, NULL, &cause);

@@ -22,6 +22,8 @@ typedef struct {
     Undo *undo;
     GHashTable *tables; /* PastTable, by label */
     GPtrArray *watched; /* from past_watch */
+    Catalog *seen;      /* only the names, of other tables that may have been there */
+    GHashTable *moved;  /* as in Connection */
 } Stretch;
 
 /* past_watch.c. Routes for the log's reader: of these routes' tables, their partitioned ancestors,
@@ -35,6 +37,12 @@ bool past_take_changes(const Stretch *stretch, ChangeReader *reader, Event *reac
                        GError **error);
 /* Fails with the reason why the table's past is unknown. */
 bool past_refuse(const Table *table, const char *reason, GError **error);
+
+/* past_dropped.c */
+/* Adds a table that the log or the trail knows of to the stretch's `seen`. */
+void past_note_table(const Stretch *stretch, const char *schema, const char *name);
+/* Names those that the source no longer has, and that the job would have selected. */
+void past_warn_of_dropped(const Stretch *stretch, const Job *historian);
 
 /* past_log.c: takes all of the stretch's changes, from wherever they are. */
 bool past_read_log(const Stretch *stretch, const Job *historian, GError **error);

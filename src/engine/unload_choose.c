@@ -198,9 +198,18 @@ static bool resolve(const Chooser *chooser, Job *job, Connection *source, GError
 {
     g_autoptr(GStrvBuilder) tables = g_strv_builder_new();
     g_autoptr(GList) chosen = g_hash_table_get_keys(chooser->names);
+    g_autoptr(GHashTable) spelt = g_hash_table_new(NULL, NULL);
+    bool whole_schemas =
+        chooser->unload->schemas && *chooser->unload->schemas && !chooser->left_out->len;
     for (GList *at = chosen; at; at = at->next) {
-        g_autofree char *name = name_spell(((Table *)at->data)->schema, ((Table *)at->data)->name);
-        g_strv_builder_add(tables, name);
+        const Table *table = at->data;
+        /* A whole schema's pattern also selects the tables that it had at an SCN. */
+        g_autofree char *schema = table->schema ? name_spell(NULL, table->schema) : NULL;
+        g_autofree char *name = !whole_schemas
+                                    ? name_spell(table->schema, table->name)
+                                    : g_strconcat(schema ?: "*", schema ? ".*" : "", NULL);
+        if (g_hash_table_add(spelt, (char *)intern(name)))
+            g_strv_builder_add(tables, name);
     }
     g_auto(Selection) selection = {.tables = g_strv_builder_end(tables)};
     job->plan = job->own_plan = plan_from_selection(&selection, error);

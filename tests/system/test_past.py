@@ -214,6 +214,11 @@ def test_postgres_refuses_what_it_cannot_undo(lockstep, source):
         for table, (_, reason) in POSTGRES_OBSTACLES.items():
             assert_mentions(refused(lockstep, source, scn, "--table", table, *home), reason)
     assert copied(lockstep, source, scn, "--table", "sound").value("SELECT n FROM sound") == 1
+    assert "no longer has" not in lockstep.commands[-1].err
+    source.sql("DROP TABLE parts")
+    said = lockstep("export", source, "files", "--scn", scn, "--home", "home", "--table", "sound",
+                    "--table", "*o*", "--exclude-table", "moods", "--exclude-table", "gone").err
+    assert_mentions(said, "no longer has them: public.low\n")
     assert_mentions(refused(lockstep, source, scn + (1 << 32), "--table", "sound"), "future")
     wait_until(lambda: source.slots() == [pipeline])
 
@@ -291,6 +296,17 @@ def test_mysql_refuses_what_it_cannot_undo(lockstep, mysql_source):
         assert_mentions(refused(lockstep, source, wrong, "--table", "sound"), reason)
     source.admin.sql("SET binlog_format = STATEMENT; UPDATE sound SET n = 4")
     assert_mentions(refused(lockstep, source, scn, "--table", "sound"), "binlog_format = ROW")
+
+
+def test_the_binlog_names_tables_that_are_gone(lockstep, mysql_source):
+    small_tables(mysql_source, "stays", "dropped", "earlier")
+    mysql_source.sql("DROP TABLE earlier")
+    scn = server_scn(mysql_source)
+    mysql_source.each("CREATE TABLE brief (n int)", "RENAME TABLE brief TO short",
+                      "DROP TABLE short, dropped")
+    for words in ("copy", mysql_source, "sqlite:t.db"), ("csv_exp", "-s", "shop", mysql_source):
+        assert_mentions(lockstep(*words, "--scn", scn).err, "no longer has them: dropped\n")
+    assert "warning" not in lockstep("csv_exp", "-t", "stays", mysql_source, "--scn", scn).err
 
 
 def test_sqlite_has_no_past(lockstep, sqlite_source):

@@ -306,7 +306,7 @@ static void parse_create(DdlParser *parser)
     else if (replaces && accept(parser, "DATABASE SCHEMA"))
         take_database(parser);
     else if (accept(parser, "TABLE SEQUENCE") && !take_condition(parser))
-        add(parser, (DdlEdit){DDL_MOVE, .table = take_table(parser)});
+        add(parser, (DdlEdit){DDL_MOVE, .table = take_table(parser), .creates = !replaces});
 }
 
 /* "a, b" or "a TO b, c TO d" */

@@ -45,6 +45,7 @@ typedef struct {
     const char *after;           /* the column that it is put behind; "" for FIRST */
     const ColumnSpec *spec;
     bool optional; /* IF EXISTS, IF NOT EXISTS */
+    bool creates;  /* a move that brings a table which was not there */
 } DdlEdit;
 
 typedef struct {

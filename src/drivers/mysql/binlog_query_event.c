@@ -77,10 +77,21 @@ static bool keeps_rows(const Query *query, const DdlEdit *edit)
             query->sql_mode & (MODE_STRICT_TRANS_TABLES | MODE_STRICT_ALL_TABLES));
 }
 
+static void note_moved(const BinlogSchema *schema, const char *name, bool existed)
+{
+    if (name && !g_str_has_prefix(name, "lockstep_") &&
+        !g_hash_table_contains(schema->moved, intern(name)))
+        g_hash_table_insert(schema->moved, (char *)intern(name), GINT_TO_POINTER(existed));
+}
+
 bool query_check_ddl(const BinlogSchema *schema, const Query *query, GError **error)
 {
     for (unsigned i = 0; i < query->edits->len; i++) {
         const DdlEdit *edit = &g_array_index(query->edits, DdlEdit, i);
+        if (schema->moved && edit->kind == DDL_MOVE && !edit_is_vague(edit)) {
+            note_moved(schema, edit->table, !edit->creates);
+            note_moved(schema, edit->new_name, false);
+        }
         const Watched *table = find_edited(schema, edit);
         if (!table || (schema->passes_indexes && keeps_rows(query, edit)) ||
             (!table->route && schema->logs_cascades))

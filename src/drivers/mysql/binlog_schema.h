@@ -66,6 +66,7 @@ typedef struct {
     bool mariadb;
     bool logs_cascades;   /* at present; each event says so for itself */
     bool passes_indexes;  /* DDL that leaves columns and rows as they are does not stop it */
+    GHashTable *moved;    /* as in Connection, or NULL */
     GHashTable *tables;   /* Watched, by name */
     GHashTable *charsets; /* Charset, by name; the caller adds those of the columns with slots */
     GPtrArray *links, *spellings;

@@ -114,6 +114,7 @@ static bool prepare_schema(MyConnection *my, BinlogSchema *schema, Csn after, Va
 {
     schema->known_at = my->base.known_at;
     schema->passes_indexes = !applies;
+    schema->moved = my->base.moved;
     binlog_schema_seek(schema, after + 1);
     spellings_restore(schema, spelt);
     binlog_schema_seek(schema, CSN_NEVER);
