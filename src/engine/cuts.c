@@ -249,11 +249,10 @@ static bool enter_table(const Job *job, Connection *target, const Ledger *ledger
     }
     const LedgerTable *earlier = ledger_numbered(ledger, entry->number);
     return (!earlier || ledger_release(target, earlier, error)) &&
-           ledger_enter(target, entry, error) &&
-           (!entry->created || ledger_record_built(target, entry, error));
+           ledger_enter(target, entry, error);
 }
 
-bool cuts_adopt(Job *job, const GArray *cuts, bool filled, GError **error)
+bool cuts_adopt(Job *job, const GArray *cuts, const GPtrArray *built, bool filled, GError **error)
 {
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(LedgerTable));
     if (!inspect_target(job, cuts, filled, entries, error))
@@ -266,5 +265,6 @@ bool cuts_adopt(Job *job, const GArray *cuts, bool filled, GError **error)
               (ledger->claimed || ledger_claim(target, &bare, (Position){0}, error));
     for (unsigned i = 0; ok && i < entries->len; i++)
         ok = enter_table(job, target, ledger, &g_array_index(entries, LedgerTable, i), error);
-    return ok && target->driver->sql->commit(target, COMMIT_DURABLE, error);
+    return ok && ledger_record_built(target, job->pipeline, built, error) &&
+           target->driver->sql->commit(target, COMMIT_DURABLE, error);
 }

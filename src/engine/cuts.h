@@ -31,5 +31,6 @@ GArray *cuts_read(Job *job, GError **error);
 bool cuts_find_fork(Job *job, Arena *arena, LogPosition *position, GError **error);
 
 /* Resolves the job, checks the target's tables, and records them in the ledger, with their cuts if
- * they are `filled`. ERROR_SCHEMA if the source has changed, which leaves a table to be loaded. */
-bool cuts_adopt(Job *job, const GArray *cuts, bool filled, GError **error);
+ * they are `filled`. `built` is from ledger_list_built. ERROR_SCHEMA if the source has changed,
+ * which leaves a table to be loaded. */
+bool cuts_adopt(Job *job, const GArray *cuts, const GPtrArray *built, bool filled, GError **error);

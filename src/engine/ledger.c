@@ -190,11 +190,33 @@ const LedgerTable *ledger_numbered(const Ledger *ledger, unsigned number)
 bool ledger_has_step(const Ledger *ledger, const Step *step)
 {
     g_autofree char *key = step_key(step);
-    g_autofree char *built = step->route && step->phase <= PHASE_INDEXES
-                                 ? built_key(step->route->number, step->route->edition)
-                                 : NULL;
-    return g_hash_table_contains(ledger->steps, key) ||
-           (built && g_hash_table_contains(ledger->steps, built));
+    return g_hash_table_contains(ledger->steps, key);
+}
+
+static char *object_key(const Step *step)
+{
+    return step_key(&(Step){.label = step->label, .sql = "built"});
+}
+
+bool ledger_has_built(const Ledger *ledger, const Step *step)
+{
+    const Route *route = step->route;
+    g_autofree char *key = route ? built_key(route->number, route->edition) : object_key(step);
+    return step->phase <= PHASE_INDEXES && g_hash_table_contains(ledger->steps, key);
+}
+
+GPtrArray *ledger_list_built(const Script *script)
+{
+    GPtrArray *keys = strings_new();
+    for (unsigned i = 0; i < script->steps->len; i++) {
+        const Step *step = script->steps->pdata[i];
+        const Route *route = step->route;
+        if (step->phase > PHASE_INDEXES || (route && !route->create))
+            continue;
+        g_ptr_array_add(keys, step_key(step));
+        g_ptr_array_add(keys, route ? built_key(route->number, route->edition) : object_key(step));
+    }
+    return keys;
 }
 
 bool ledger_has_label(const Ledger *ledger, const char *label)
@@ -432,11 +454,14 @@ bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
     return true;
 }
 
-bool ledger_record_built(Connection *target, const LedgerTable *entry, GError **error)
+bool ledger_record_built(Connection *target, const char *pipeline, const GPtrArray *keys,
+                         GError **error)
 {
-    g_autofree char *key = built_key(entry->number, entry->edition);
-    return query(target, "INSERT INTO @steps VALUES ($1, $2)", PARAMETERS(entry->pipeline, key),
-                 NULL, error);
+    for (unsigned i = 0; i < keys->len; i++)
+        if (!query(target, "INSERT INTO @steps VALUES ($1, $2)",
+                   PARAMETERS(pipeline, keys->pdata[i]), NULL, error))
+            return false;
+    return true;
 }
 
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,

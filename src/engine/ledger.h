@@ -69,6 +69,11 @@ bool ledger_read_steps(Connection *target, const char *pipeline, Ledger *ledger,
 bool ledger_has_step(const Ledger *ledger, const Step *step);
 /* Whether a step with that label has given a table something after its indexes. */
 bool ledger_has_label(const Ledger *ledger, const char *label);
+/* For a script that is run up to its indexes long before the rest: the keys to record. What it made
+ * then counts as built, whatever a later script says of it, and the cutover sees what has changed.
+ */
+GPtrArray *ledger_list_built(const Script *script);
+bool ledger_has_built(const Ledger *ledger, const Step *step);
 
 /* These write within the open transaction. */
 bool ledger_claim(Connection *target, const Job *job, Position start, GError **error);
@@ -106,8 +111,8 @@ bool ledger_record_steps(Connection *target, const char *pipeline, const Step *c
  */
 bool ledger_carry_steps(Connection *target, const char *pipeline, Ledger *from,
                         const Script *script, GError **error);
-/* Counts all steps that make the table and its indexes as run: someone else has run them. */
-bool ledger_record_built(Connection *target, const LedgerTable *entry, GError **error);
+bool ledger_record_built(Connection *target, const char *pipeline, const GPtrArray *keys,
+                         GError **error);
 bool ledger_record_stage(Connection *target, const char *pipeline, LedgerStage stage,
                          GError **error);
 bool ledger_record_loaded(Connection *target, const char *pipeline, GError **error);

@@ -245,7 +245,7 @@ static bool load_tables(Load *load, Position start, GError **error)
     bool resuming = load->ledger->claimed;
     Csn cut = 0;
     bool in_turn =
-        job->options.one_by_one && !load->make_script && job->options.load_via == VIA_LINK;
+        job->options.one_by_one && !load->make_script && job->options.load_via <= VIA_LINK;
     g_autoptr(GPtrArray) none = g_ptr_array_new();
     if (in_turn && !(load->leader = open_snapshot_of(load, none, start, error)))
         return false;

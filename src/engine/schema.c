@@ -64,7 +64,7 @@ GPtrArray *schema_pending(const Script *script, const Ledger *ledger, Phase phas
     for (unsigned i = 0; i < script->steps->len; i++) {
         Step *step = script->steps->pdata[i];
         if (step->phase == phase && (!step->route || step->route->create) &&
-            !(ledger && ledger_has_step(ledger, step)))
+            !(ledger && (ledger_has_step(ledger, step) || ledger_has_built(ledger, step))))
             g_ptr_array_add(steps, step);
     }
     return steps;

@@ -47,7 +47,7 @@ bool instantiation_prepare(Pipeline *pipeline, GError **error)
 }
 
 /* `whole` includes what a load must come before. */
-static bool write_ddl(Job *job, bool whole, Instantiation *record, GError **error)
+static bool read_ddl(Job *job, bool whole, Instantiation *record, GError **error)
 {
     bool native = job->source_driver == job->target_driver;
     g_autoptr(Connection) source = job_open_source(job, job->stop, error);
@@ -57,6 +57,9 @@ static bool write_ddl(Job *job, bool whole, Instantiation *record, GError **erro
         source && (target || !native) ? schema_script(job, source, target, false, error) : NULL;
     if (!script)
         return false;
+    record->built = ledger_list_built(script);
+    if (record->approach.method != METHOD_DDL_FILE)
+        return true;
     g_autofree char *statements =
         schema_format(job->target_driver, script, whole ? PHASE_CUTOVER : PHASE_INDEXES, true);
     record->ddl = g_strconcat(whole ? ""
@@ -166,8 +169,7 @@ bool instantiation_cut(Pipeline *pipeline, Instantiation *record, GError **error
                                            ? cut_at_fork(pipeline, error)
                                            : take_cuts(pipeline, approach.start, error))))
         return false;
-    if ((approach.method == METHOD_DDL_FILE &&
-         !write_ddl(pipeline->job, ddl_only, record, error)) ||
+    if ((approach.method != METHOD_NONE && !read_ddl(pipeline->job, ddl_only, record, error)) ||
         (approach.method == METHOD_DDL_RUN && !run_ddl(pipeline, ddl_only, error)))
         return false;
     /* The first run then publishes again, which gives the source its identities back. */
@@ -212,7 +214,8 @@ bool instantiation_start(const Pipeline *pipeline, GError **error)
                   "the tables' SCNs are those of a server that has since been replaced");
         return error_hint(error, "have lockstep load them, with --if-exists truncate");
     }
-    return cuts_adopt(job, record.cuts, job->options.if_exists == IF_EXISTS_FAIL, error);
+    return cuts_adopt(job, record.cuts, record.built, job->options.if_exists == IF_EXISTS_FAIL,
+                      error);
 }
 
 bool instantiation_note_started(const Pipeline *pipeline, GError **error)

@@ -52,8 +52,9 @@ typedef enum {
 typedef struct {
     Approach approach; /* zero if the home has no record */
     InstantiationStage stage;
-    GArray *cuts; /* TableCut, or NULL */
-    char *ddl;    /* of ddl_file, or NULL */
+    GArray *cuts;     /* TableCut, or NULL */
+    GPtrArray *built; /* from ledger_list_built, or NULL */
+    char *ddl;        /* of ddl_file, or NULL */
 } Instantiation;
 
 void instantiation_clear(Instantiation *record);

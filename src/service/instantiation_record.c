@@ -9,6 +9,7 @@ enum {
 void instantiation_clear(Instantiation *record)
 {
     g_clear_pointer(&record->cuts, g_array_unref);
+    g_clear_pointer(&record->built, g_ptr_array_unref);
     g_clear_pointer(&record->ddl, g_free);
 }
 
@@ -29,10 +30,13 @@ bool instantiation_write(const Home *home, const Instantiation *record, GError *
                               "scn", (json_int_t)table->cut, "created", table->created, "had_rows",
                               table->had_rows));
     }
-    json_t *root = json_pack("{si ss ss si so so}", "format", RECORD_FORMAT, "start_point",
-                             start_point_names[record->approach.start], "instantiation",
-                             method_names[record->approach.method], "stage", record->stage,
-                             "tables", tables, "ddl", optional_json(record->ddl));
+    json_t *root = json_pack(
+        "{si ss ss si so so so}", "format", RECORD_FORMAT, "start_point",
+        start_point_names[record->approach.start], "instantiation",
+        method_names[record->approach.method], "stage", record->stage, "tables", tables, "ddl",
+        optional_json(record->ddl), "built",
+        record->built ? texts_to_json((const char *const *)record->built->pdata, record->built->len)
+                      : json_array());
     g_autofree char *text = json_dumps(root, JSON_INDENT(1));
     json_decref(root);
     g_autofree char *path = home_file(home, HOME_INSTANTIATION);
@@ -70,6 +74,10 @@ static bool parse_record(const json_t *root, Instantiation *record)
                    find_name(method_names, json_object_get(root, "instantiation"))};
     record->stage = json_integer_value(json_object_get(root, "stage"));
     record->ddl = bytes_from_json(json_object_get(root, "ddl"), &(size_t){0});
+    const json_t *built = json_object_get(root, "built");
+    record->built = strings_new();
+    for (size_t i = 0; i < json_array_size(built); i++)
+        strings_add(record->built, "%s", json_string_value(json_array_get(built, i)) ?: "");
     record->cuts = g_array_new(FALSE, TRUE, sizeof(TableCut));
     g_array_set_size(record->cuts, json_array_size(tables));
     for (unsigned i = 0; i < record->cuts->len; i++)

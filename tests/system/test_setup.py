@@ -159,7 +159,8 @@ def test_a_load_from_csv_files_under_writes(lockstep, any_source, any_target):
     target.sql("DROP INDEX mine" + " ON owners" * (target.engine == "mysql"))
 
 
-def test_one_by_one_with_ddl_run_and_schema_changes_before_the_start(lockstep, source, pg_target):
+@pytest.mark.parametrize("method", ["ddl_run", "ddl_file"])
+def test_one_by_one_and_schema_changes_before_the_start(lockstep, source, pg_target, method):
     family(source).sql("""
         CREATE TABLE keyed (id int PRIMARY KEY, code int NOT NULL, n int);
         CREATE UNIQUE INDEX by_code ON keyed (code); INSERT INTO keyed VALUES (1, 1, 1);
@@ -172,10 +173,13 @@ def test_one_by_one_with_ddl_run_and_schema_changes_before_the_start(lockstep, s
         CREATE TRIGGER shout BEFORE INSERT ON pets FOR EACH ROW EXECUTE FUNCTION shout()""")
     pg_target.allow_replica_role()
     before = identities(source)
-    wizard(lockstep, source, pg_target, "", "ddl_run")
+    wizard(lockstep, source, pg_target, "", method)
     cuts = scns(script(lockstep))
+    assert (lockstep.folder / "APPLY.sql").exists() == (method == "ddl_file")
+    if method == "ddl_file":
+        run_ddl(lockstep, pg_target)
     assert len(set(cuts.values())) == len(cuts) == 6
-    assert pg_target.tables() == source.tables() and not (lockstep.folder / "APPLY.sql").exists()
+    assert pg_target.tables() == source.tables()
     assert not pg_target.count("owners") and not foreign_keys(pg_target)
     assert all(line.endswith(" f") for line in identities(source))
 
@@ -184,6 +188,7 @@ def test_one_by_one_with_ddl_run_and_schema_changes_before_the_start(lockstep, s
     load_by_hand(lockstep, source, pg_target, dict(reversed(cuts.items())))
     source.each("ALTER TABLE grown ADD n int DEFAULT 5", "INSERT INTO grown VALUES (2, 2)",
                 "ALTER TABLE renamed RENAME TO other", "INSERT INTO other VALUES (2)",
+                "CREATE OR REPLACE VIEW names AS SELECT name FROM owners WHERE id = 1",
                 "DROP TABLE unused", "CREATE TABLE fresh AS SELECT 1 n")
     said = lockstep.catch_up().err
     assert sorted(re.findall(r"public.(\w+) will be loaded again", said)) == ["grown", "other"]
@@ -194,6 +199,8 @@ def test_one_by_one_with_ddl_run_and_schema_changes_before_the_start(lockstep, s
     assert foreign_keys(pg_target) == pg_target.count("pg_trigger WHERE tgname = 'shout'") == 1
     assert "public.renamed" not in pg_target.tables()
     assert "started already" in script(lockstep)
+    lockstep("cutover", "--quiet-for", 0, "--yes")
+    assert pg_target.column("SELECT name FROM names") == ["Ann"]
 
 
 @pytest.mark.parametrize("any_source, start", [
