@@ -9,6 +9,7 @@
 #include "engine/unload.h"
 #include "engine/watch.h"
 #include "service/historian.h"
+#include "service/instantiation.h"
 #include "service/login.h"
 #include "service/state.h"
 
@@ -234,13 +235,27 @@ static bool choose_style(const Request *request, const Home *home, Unload *unloa
     return csv_style_check(&unload->style, error);
 }
 
-static Connection *open_snapshot(const Request *request, const Home *home, Job *job, Stop *stop,
-                                 GError **error)
+/* A target that waits for a load by hand must get each table as of its cut. */
+static bool heed_cuts(const Home *home, Job *job, const Connection *source, bool *dated,
+                      GError **error)
 {
-    if (request->scn) {
-        job->options.scn = request->scn;
+    g_auto(Instantiation) record = {0};
+    if (!instantiation_read(home, &record, error))
+        return false;
+    if (record.stage != INSTANTIATION_CUT || !approach_is_manual(record.approach) ||
+        !source->driver->source->look_back)
+        return true;
+    if (!cuts_date_routes(job, source, record.cuts, dated, error))
+        return false;
+    if (*dated && !job->options.scn)
+        log_info("note: each table is written as of the SCN at which it was instantiated");
+    return true;
+}
+
+static Connection *open_snapshot(const Home *home, Job *job, bool dated, Stop *stop, GError **error)
+{
+    if (dated)
         return !home || historian_find(job, home->path, error) ? past_open(job, stop, error) : NULL;
-    }
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     for (unsigned i = 0; i < job->routes->len; i++)
         if (((Route *)job->routes->pdata[i])->source)
@@ -273,13 +288,17 @@ static bool export_tables(const Invocation *invocation, const Request *request, 
     g_autoptr(Job) job = job_new(source->endpoint, NULL, NULL, invocation->stop);
     g_autofree char *discards = home ? home_file(home, HOME_DISCARDS) : NULL;
     job->options.jobs = invocation->options.jobs;
+    job->options.scn = request->scn;
     job->discard_path = discards;
     job->source_identity = g_strdup(source->identity);
     if (unload->pipeline)
         log_info("note: writing what the target of the pipeline in %s is to hold", home->path);
     g_autoptr(GHashTable) names = unload_choose(unload, job, source, error);
     g_autoptr(Stop) stop = stop_new(job->stop);
-    g_autoptr(Connection) leader = names ? open_snapshot(request, home, job, stop, error) : NULL;
+    bool dated = request->scn;
+    if (!names || (unload->pipeline && !heed_cuts(home, job, source, &dated, error)))
+        return false;
+    g_autoptr(Connection) leader = open_snapshot(home, job, dated, stop, error);
     if (!leader || !watch_check(job, source, error))
         return false;
     g_autoptr(Display) display =
@@ -315,6 +334,14 @@ static bool serve(const Invocation *invocation, Request *request, GError **error
     if (!source || !home_serves(home, source, &serves, error) ||
         !choose_style(request, serves ? home : NULL, &unload, error))
         return false;
+    if (request->home && !serves) {
+        error_set(error, ERROR_FAILED, "the pipeline in %s has another source than %s", home->path,
+                  endpoint->url);
+        return error_hint(error, "give that source's --home, or none");
+    }
+    if (!serves && !request->loader && !g_strcmp0(request->null_as, "\\N"))
+        log_info(
+            "note: this is standard CSV; MySQL's LOAD DATA needs --for mysql to keep backslashes");
     g_autofree char *database = login_database(endpoint);
     unload.database = database;
     return is_query(request)

@@ -142,9 +142,12 @@ static void print_next_steps(const Instantiation *record, const Home *home, cons
     if (approach.method == METHOD_DDL_FILE)
         output_styled(stdout, STYLE_PLAIN, "  Read the DDL, and run it on the target.\n");
     if (approach_is_manual(approach) && approach.start != START_RESETLOGS)
-        output_styled(stdout, STYLE_PLAIN, "  %s each table on the target as of its SCN%s.\n",
+        output_styled(stdout, STYLE_PLAIN, "  %s each table on the target as of its SCN%s%s\n",
                       approach.method == METHOD_NONE ? "Create and load" : "Load",
-                      source->source->look_back ? ", which `csv_exp --scn` exports" : "");
+                      source->source->look_back
+                          ? ". For the files: lockstep csv_exp -s SCHEMA / --home "
+                          : ".",
+                      source->source->look_back ? quoted : "");
     output_styled(stdout, STYLE_PLAIN, "  %s: lockstep sync --home %s\n",
                   approach.start == START_DDL_ONLY ? "To load the tables and follow them" : "Start",
                   quoted);

@@ -11,16 +11,20 @@ enum {
     WAIT_MS = 20,
 };
 
+static const char *label_of(const Table *table, const Connection *source)
+{
+    return spell("%s.%s", table->schema ?: source->database, table->name);
+}
+
 static GArray *list_tables(const Job *job, const Connection *source)
 {
     GArray *cuts = g_array_new(FALSE, FALSE, sizeof(TableCut));
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
-        const Table *table = route->whole;
         TableCut entry = {
             route->number,
             route->edition,
-            route->source ? spell("%s.%s", table->schema ?: source->database, table->name) : NULL,
+            route->source ? label_of(route->whole, source) : NULL,
             route->target_schema,
             route->target_name,
             .created = route->create && !job->options.trusts_rows,
@@ -128,6 +132,34 @@ GArray *cuts_read(Job *job, GError **error)
         table->cut = entry && entry->loaded ? entry->cut : 0;
     }
     return cuts;
+}
+
+bool cuts_date_routes(Job *job, const Connection *source, const GArray *cuts, bool *dated,
+                      GError **error)
+{
+    g_autoptr(GHashTable) by_label = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < cuts->len; i++) {
+        TableCut *entry = &g_array_index(cuts, TableCut, i);
+        if (entry->label && entry->cut)
+            g_hash_table_insert(by_label, (char *)entry->label, entry);
+    }
+    for (unsigned i = 0; i < job->routes->len; i++) {
+        Route *route = job->routes->pdata[i];
+        const TableCut *entry = g_hash_table_lookup(by_label, label_of(route->whole, source));
+        if (!entry || !route->source)
+            continue;
+        if (job->options.scn && job->options.scn != entry->cut) {
+            error_set(error, ERROR_FAILED,
+                      "table %s was instantiated at SCN %" G_GUINT64_FORMAT
+                      ", and the pipeline cannot go on from its rows as of another",
+                      entry->label, entry->cut);
+            return error_hint(error, "leave out --scn to get each table as of its own; or add "
+                                     "--for standard if the files are not for the target");
+        }
+        route->as_of = entry->cut;
+        *dated = true;
+    }
+    return true;
 }
 
 /* The routes describe the tables as they are now, so the log before must have no DDL for them. */

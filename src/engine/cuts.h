@@ -26,6 +26,11 @@ GArray *cuts_at(Job *job, Csn cut, GError **error);
 /* Those that the ledger has. */
 GArray *cuts_read(Job *job, GError **error);
 
+/* For a job that exports rows for such a load: sets each route's `as_of` to its table's cut, and
+ * `dated` if there is any. Fails if the job's `options.scn` is another. */
+bool cuts_date_routes(Job *job, const Connection *source, const GArray *cuts, bool *dated,
+                      GError **error);
+
 /* Where the target left the source's history. `position` comes as the start of the pipeline's
  * trail. It keeps a token only if the trail must start there instead. */
 bool cuts_find_fork(Job *job, Arena *arena, LogPosition *position, GError **error);

@@ -101,8 +101,8 @@ static gint by_scn(gconstpointer a, gconstpointer b)
     return (first > second) - (first < second);
 }
 
-bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, Stop *stop,
-                       GError **error)
+static bool gather_asked(Job *job, const Job *historian, const GPtrArray *routes, Csn reach,
+                         Csn cut, Stop *stop, GError **error)
 {
     g_autoptr(GPtrArray) sorted = g_ptr_array_new(), alike = g_ptr_array_new();
     for (unsigned i = 0; i < routes->len; i++)
@@ -110,7 +110,7 @@ bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, St
             g_ptr_array_add(sorted, routes->pdata[i]);
     g_ptr_array_sort(sorted, by_scn);
     Position oldest = {0};
-    if (sorted->len && !trail_start(job->options.trail, 0, &oldest, error))
+    if (sorted->len && historian == job && !trail_start(job->options.trail, 0, &oldest, error))
         return false;
     reach = MAX(reach, oldest.csn);
     for (unsigned i = 0; i < sorted->len; i++) {
@@ -127,11 +127,17 @@ bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, St
         g_ptr_array_add(alike, (Route *)route);
         if (i + 1 < sorted->len && past_asked(sorted->pdata[i + 1]) == route->as_of)
             continue;
-        if (!past_gather(job, job, alike, route->as_of, cut, stop, error))
+        if (!past_gather(job, historian, alike, route->as_of, cut, stop, error))
             return false;
         g_ptr_array_set_size(alike, 0);
     }
     return true;
+}
+
+bool past_gather_asked(Job *job, const GPtrArray *routes, Csn reach, Csn cut, Stop *stop,
+                       GError **error)
+{
+    return gather_asked(job, job, routes, reach, cut, stop, error);
 }
 
 Connection *past_open(Job *job, Stop *stop, GError **error)
@@ -141,12 +147,13 @@ Connection *past_open(Job *job, Stop *stop, GError **error)
     g_autoptr(Connection) leader =
         check_source(job->source_driver, &cause) ? snapshot_open(job, stop, &cut, &cause) : NULL;
     if (!leader) {
-        fail_as_of(scn, &cause, error);
+        (void)(scn ? fail_as_of(scn, &cause, error) : error_pass(error, &cause));
         return NULL;
     }
     g_autoptr(Connection) now = job_open_source(job, stop, error);
     return now && watch_check(job, now, error) &&
-                   past_gather(job, job->historian, job->routes, scn, cut, stop, error)
+                   (scn ? past_gather(job, job->historian, job->routes, scn, cut, stop, error)
+                        : gather_asked(job, job->historian, job->routes, 0, cut, stop, error))
                ? g_steal_pointer(&leader)
                : NULL;
 }

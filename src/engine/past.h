@@ -8,7 +8,8 @@
 
 /* For a resolved job with `options.scn`: opens a snapshot of its routes for `options.jobs` readers,
  * and sets its `past`. A transfer under that snapshot then gives the rows as of that SCN. A route's
- * `source` may be any projection of its table. */
+ * `source` may be any projection of its table. With no `options.scn`, each route that has an
+ * `as_of` is read as of that. */
 Connection *past_open(Job *job, Stop *stop, GError **error);
 /* The same for some of the job's routes, under a snapshot with that cut. `historian` is a pipeline
  * with its `options.trail`, or NULL. Other routes may follow, with another SCN. */

@@ -184,6 +184,13 @@ def test_one_by_one_and_schema_changes_before_the_start(lockstep, source, pg_tar
     assert all(line.endswith(" f") for line in identities(source))
 
     source.sql("UPDATE keyed SET n = 2; INSERT INTO pets VALUES (2, 2, 'Tom'); DELETE FROM grown")
+    assert_mentions(lockstep.fails("csv_exp", "-s", "public", "--scn", max(cuts.values()), "/"),
+                    "was instantiated at SCN", "leave out --scn")
+    lockstep("csv_exp", "-s", "public", "--no-header", "/")
+    assert [(lockstep.folder / f"public.{name}.csv").read_text()
+            for name in ("keyed", "pets", "grown")] == ["1,1,1\n", "1,1,Rex\n", "1\n"]
+    assert_mentions(lockstep.fails("csv_exp", "-s", "public", "--home", lockstep.home, pg_target),
+                    "another source")
     del cuts["public.grown"]  # A table that changes need not be loaded.
     load_by_hand(lockstep, source, pg_target, dict(reversed(cuts.items())))
     source.each("ALTER TABLE grown ADD n int DEFAULT 5", "INSERT INTO grown VALUES (2, 2)",
