@@ -118,6 +118,23 @@ static Table *written_table(const Folder *folder, const Route *route)
     return table;
 }
 
+/* Unlike COPY, LOAD DATA expects a field for a generated column, and would shift the values. */
+static void warn_of_generated(const Route *route, const char *name)
+{
+    bool generated = false;
+    for (unsigned i = 0; i < route->selected->column_count; i++)
+        generated |= route->selected->columns[i].generated;
+    if (!generated)
+        return;
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (unsigned i = 0; i < route->source->column_count; i++) {
+        g_autoptr(GString) column = g_string_new(route->source->columns[i].name);
+        g_string_replace(column, "`", "``", 0);
+        g_string_append_printf(list, "%s`%s`", i ? ", " : "", column->str);
+    }
+    log_warning("%s has no generated columns, so end its LOAD DATA with (%s)", name, list->str);
+}
+
 static RowSink *open_file(Outlet *outlet, const Route *route, GError **error)
 {
     Folder *folder = (Folder *)outlet;
@@ -129,6 +146,8 @@ static RowSink *open_file(Outlet *outlet, const Route *route, GError **error)
         return NULL;
     }
     log_info("EXPORTING: %s to %s...", route->whole->label, name);
+    if (folder->unload->style.dialect == CSV_MYSQL)
+        warn_of_generated(route, name);
     Output output = {
         {.rows = take_rows},          folder->unload, written_table(folder, route), name, fd,
         .pending = g_string_new(NULL)};

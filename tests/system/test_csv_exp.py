@@ -140,3 +140,9 @@ def test_files_appear_only_when_all_are_whole(lockstep, source):
                         ALTER TABLE hidden ENABLE ROW LEVEL SECURITY""")  # Fails only when read.
     assert_mentions(lockstep.fails("csv_exp", "-t", "a", "-t", "hidden", source), "EXPORTING")
     assert {path.name: path.read_text() for path in lockstep.folder.iterdir()} == {"a.csv": "old"}
+
+
+def test_load_data_is_told_the_columns_around_a_generated_one(lockstep, mysql_source):
+    mysql_source.sql("CREATE TABLE t (a int, g int AS (a * 2), `b``` int)")
+    assert "LOAD DATA with (`a`, `b```)" in lockstep(
+        "csv_exp", "-t", "t", "--for", "mysql", mysql_source).err

@@ -347,7 +347,7 @@ def test_sqlpredicate_loads_a_table_as_of_an_scn(lockstep, any_source, sqlite_ta
 
     def sync(statement, status):
         extract.write_text(f"{original}{statement}\n")
-        flags = ["--load-via", "shared", "--dump-dir", "files"] * (transport == "shared")
+        flags = ["--load-via", transport] + ["--dump-dir", "files"] * (transport == "shared")
         return lockstep.catch_up(*flags, status=status).err
 
     assert_mentions(sync("TABLE *.ledger, SQLPREDICATE 'WHERE 1 = 1';", 1), "line", "AS OF SCN n")
