@@ -120,10 +120,12 @@ static gpointer ring(gpointer data)
 {
     StopTimer *timer = data;
     gint64 start = g_get_monotonic_time();
-    for (double left = timer->seconds; left > 0;
-         left = timer->seconds - (double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC)
+    double left = timer->seconds;
+    while (left > 0) {
         if (!stop_sleep(timer->cancelled, (int)MIN(left * 1000 + 1, G_MAXINT), NULL))
             return NULL;
+        left = timer->seconds - (double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC;
+    }
     stop_trigger(timer->stop);
     return timer;
 }

@@ -79,6 +79,12 @@ typedef struct {
 /* Ends the run, taking the failure if there is one and it is the first. */
 void run_end(Run *run, GError **failure);
 
+/* run_lanes.c */
+void run_reap(Run *run, LaneName name);
+/* For --until-caught-up. False while it must be tried again. */
+bool run_take_barrier(Run *run);
+void run_tend_lanes(Run *run);
+
 /* run_tasks.c */
 bool task_capture(Lane *lane, GError **error);
 bool task_watch(Lane *lane, GError **error);
