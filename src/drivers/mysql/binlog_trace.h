@@ -15,5 +15,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tracer, tracer_free)
 BinlogObserver *tracer_observer(Tracer *tracer);
 /* The table of the last statement that concerned a followed one, or NULL. */
 const char *tracer_last_table(const Tracer *tracer);
-/* Fills in the traces, once it has seen the log up to the barrier. */
-void tracer_finish(Tracer *tracer, const Catalog *catalog, Csn barrier);
+/* Fills in the traces, once it has seen the log up to the barrier. Returns a table of which the
+ * catalog says what the log does not explain, or NULL. From here on, tracer_last_table tells only
+ * of later statements. */
+const char *tracer_finish(Tracer *tracer, const Catalog *catalog, Csn barrier);

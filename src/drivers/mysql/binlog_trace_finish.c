@@ -159,7 +159,13 @@ static void finish_draft(const Tracer *tracer, Draft *draft, Csn barrier)
     trace->reload = draft->after ? draft->reload : NULL;
 }
 
-void tracer_finish(Tracer *tracer, const Catalog *catalog, Csn barrier)
+static bool is_unexplained(const Draft *draft)
+{
+    return draft->name && draft->trace->revision &&
+           (!draft->after || draft->lost || draft->states->len == 1);
+}
+
+const char *tracer_finish(Tracer *tracer, const Catalog *catalog, Csn barrier)
 {
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         Table *table = catalog->tables->pdata[i];
@@ -169,7 +175,15 @@ void tracer_finish(Tracer *tracer, const Catalog *catalog, Csn barrier)
         Draft *draft = tracer->drafts->pdata[i];
         draft->after = draft->name ? tracer_find(tracer, tracer->catalog, draft->name) : NULL;
     }
-    for (unsigned i = 0; i < tracer->drafts->len; i++)
-        if (((Draft *)tracer->drafts->pdata[i])->trace)
-            finish_draft(tracer, tracer->drafts->pdata[i], barrier);
+    const char *unexplained = NULL;
+    for (unsigned i = 0; i < tracer->drafts->len; i++) {
+        Draft *draft = tracer->drafts->pdata[i];
+        if (!draft->trace)
+            continue;
+        finish_draft(tracer, draft, barrier);
+        if (is_unexplained(draft))
+            unexplained = draft->name;
+    }
+    tracer->last_table = NULL;
+    return unexplained;
 }

@@ -60,15 +60,26 @@ static bool read_ddl(MyConnection *my, const char *pipeline, const Present *pres
     return true;
 }
 
+/* Waits for a statement that has the name locked, whether or not a table has it. */
+static bool await_ddl(MyConnection *my, const char *table, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    return my_run(my, &cause, "SHOW CREATE TABLE %s", my_quote_name(table)) ||
+           error_is(cause, ERROR_FAILED) || error_pass(error, &cause);
+}
+
+static bool fail_moving(GError **error)
+{
+    return error_set(error, ERROR_RETRY, "the source's schema is still changing");
+}
+
 /* MySQL logs a statement a moment before its catalog shows it, and keeps the table locked till
  * then. */
 static bool check_settled(MyConnection *my, const char *table, const GPtrArray *seen,
                           const Trace *traces, size_t count, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    if (!my_run(my, &cause, "SHOW CREATE TABLE %s", my_quote_name(table)) &&
-        !error_is(cause, ERROR_FAILED))
-        return error_pass(error, &cause);
+    if (!await_ddl(my, table, error))
+        return false;
     g_autoptr(GPtrArray) now = fingerprints_new();
     if (!source_fingerprints(&my->base, NULL, now, error))
         return false;
@@ -82,7 +93,21 @@ static bool check_settled(MyConnection *my, const char *table, const GPtrArray *
         if (g_hash_table_contains(followed, print->label))
             difference ^= value_hash(value_of(print->text, strlen(print->text)), print->id);
     }
-    return !difference || error_set(error, ERROR_RETRY, "the source's schema is still changing");
+    return !difference || fail_moving(error);
+}
+
+/* MariaDB's catalog shows a statement a moment before its log does. So a change counts as unlogged
+ * only if the log past the barrier, a little later, has no DDL for a followed table either. */
+static bool check_unlogged(MyConnection *my, const char *pipeline, const char *table,
+                           const Present *present, BinlogSchema *schema, Tracer *tracer,
+                           GError **error)
+{
+    Present later = *present;
+    later.known_at = present->barrier;
+    return await_ddl(my, table, error) && stop_sleep(my->base.stop, WAIT_MS, error) &&
+           my->base.driver->source->barrier(&my->base, &later.barrier, error) &&
+           read_ddl(my, pipeline, &later, schema, tracer, error) &&
+           (!tracer_last_table(tracer) || fail_moving(error));
 }
 
 bool source_trace(Connection *connection, const char *pipeline, const Present *present,
@@ -101,6 +126,7 @@ bool source_trace(Connection *connection, const char *pipeline, const Present *p
     if (last && !my->mariadb &&
         !check_settled(my, last, present->fingerprints, traces, count, error))
         return false;
-    tracer_finish(tracer, present->catalog, present->barrier);
-    return true;
+    const char *unexplained = tracer_finish(tracer, present->catalog, present->barrier);
+    return !unexplained || !present->captured ||
+           check_unlogged(my, pipeline, unexplained, present, schema, tracer, error);
 }
