@@ -15,6 +15,7 @@ typedef struct {
     const Table *table;
     const Route *heir; /* what depends on it will depend on this one's table */
     const char *aside; /* the name under which it stays; NULL if it is dropped */
+    const char *kept;  /* without `aside`: the name of a table in which its rows stay, or NULL */
 } Departure;
 
 typedef struct {

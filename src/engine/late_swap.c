@@ -19,11 +19,12 @@ static void work_clear(Work *work)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Work, work_clear)
 
 /* "orders_dropped", "orders_dropped_2" */
-static const char *name_aside(const Job *job, const Table *table)
+static const char *name_aside(const Job *job, const Table *table, const char *word)
 {
     size_t limit = job->target_driver->name_limit ?: G_MAXUINT;
     for (unsigned n = 1;; n++) {
-        g_autofree char *suffix = n == 1 ? g_strdup("_dropped") : g_strdup_printf("_dropped_%u", n);
+        g_autofree char *suffix =
+            n == 1 ? g_strdup_printf("_%s", word) : g_strdup_printf("_%s_%u", word, n);
         const char *end;
         g_utf8_validate(table->name, (gssize)MIN(strlen(table->name), limit - strlen(suffix)),
                         &end);
@@ -47,13 +48,48 @@ static const Route *route_numbered(const Job *job, unsigned number)
     return NULL;
 }
 
+static const Table *staged_table(const Late *late, const Route *route)
+{
+    Arrival place = late->target->driver->stage->place(late->area, route);
+    return late_find_table(late->job, place.schema, place.name);
+}
+
+/* Whether the source has dropped or renamed a column of that name. */
+static bool left_the_source(const Job *job, const Route *route, const char *name)
+{
+    for (unsigned i = 0; i < route->voided->len; i++)
+        if (job_find_column(job, ((Revision *)route->voided->pdata[i])->before, name) >= 0)
+            return job_find_column(job, route->whole, name) < 0;
+    return false;
+}
+
+/* The first column whose values a load does not bring back, or NULL. */
+static const char *own_column(const Late *late, const Table *old, const Route *route)
+{
+    const Table *new = staged_table(late, route) ?: route->selected;
+    for (unsigned i = 0; !old->partitioned && i < old->column_count; i++) {
+        const Column *column = &old->columns[i];
+        if (!column->generated && job_find_column(late->job, new, column->name) < 0 &&
+            !left_the_source(late->job, route, column->name))
+            return column->name;
+    }
+    return NULL;
+}
+
+/* For a table that lockstep made. */
+static const char *name_kept(const Late *late, const Table *old, const Route *route)
+{
+    return own_column(late, old, route) ? name_aside(late->job, old, "replaced") : NULL;
+}
+
 /* `decided` is what had the route's name when preflight passed. */
 static bool add_departures(const Late *late, Swap *swap, const Route *route, bool decided,
                            GError **error)
 {
     const Table *old = late_predecessor(late->job, late->ledger, route);
     if (old)
-        g_array_append_vals(swap->departures, &(Departure){old, route, NULL}, 1);
+        g_array_append_vals(swap->departures,
+                            (&(Departure){old, route, NULL, name_kept(late, old, route)}), 1);
     if (!route->existing || route->existing == old)
         return true;
     const LedgerTable *entry = late_occupant(late->ledger, route);
@@ -65,8 +101,11 @@ static bool add_departures(const Late *late, Swap *swap, const Route *route, boo
         return error_set(error, ERROR_RETRY, "another table has the name %s on the target",
                          route->existing->label);
     bool precious = entry && entry->created && entry->retired != RETIRED_REMOVED;
-    Departure departure = {route->existing, route,
-                           precious ? name_aside(late->job, route->existing) : NULL};
+    Departure departure = {route->existing, route, NULL, NULL};
+    if (precious)
+        departure.aside = name_aside(late->job, route->existing, "dropped");
+    else if (entry && entry->created)
+        departure.kept = name_kept(late, route->existing, route);
     g_array_append_val(swap->departures, departure);
     return true;
 }
@@ -252,8 +291,11 @@ static void tell(const Late *late, const Departure *old)
                     heir->whole->label, old->aside);
         return;
     }
-    Arrival place = late->target->driver->stage->place(late->area, heir);
-    const Table *table = old->table, *staged = late_find_table(late->job, place.schema, place.name);
+    const Table *table = old->table, *staged = staged_table(late, heir);
+    if (old->kept)
+        log_warning("the target's old table %s had columns of its own, such as %s; its rows are "
+                    "kept in %s, which you can drop when you no longer need them",
+                    table->label, own_column(late, table, heir), old->kept);
     g_autoptr(GPtrArray) known = g_ptr_array_new();
     g_ptr_array_add(known, heir->whole);
     if (staged)
@@ -262,7 +304,8 @@ static void tell(const Late *late, const Departure *old)
         g_ptr_array_add(known, ((Revision *)heir->voided->pdata[i])->before);
     for (const Column *column = table->columns; column < table->columns + table->column_count;
          column++)
-        tell_if_lost(table, known, "column", column->name, has_column, column->name);
+        if (!old->kept || column->generated)
+            tell_if_lost(table, known, "column", column->name, has_column, column->name);
     for (unsigned i = 0; i < table->indexes->len; i++) {
         const Index *index = table->indexes->pdata[i];
         tell_if_lost(table, known, "index", index->name, has_index, index->columns);

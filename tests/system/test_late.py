@@ -195,12 +195,15 @@ def test_mysql_keeps_keys_and_cascades_right_around_a_reload(lockstep, mysql_sou
     family(mysql_source)
     lockstep.follow(mysql_source, mysql_target)
     before = definitions(mysql_target)
+    mysql_target.sql("ALTER TABLE middle ADD mine int DEFAULT 7")
     with repeating(lambda: mysql_source.sql("DELETE FROM top ORDER BY id LIMIT 1")), \
             repeating(lambda: mysql_target.count("both_ends")):
         for table in "top", "middle", "bottom":
             change(lockstep, "reload", table)
     lockstep.wait()
     assert_same(mysql_source, mysql_target)
+    assert mysql_target.column("SELECT DISTINCT mine FROM middle_replaced") == [7]
+    mysql_target.sql("DROP TABLE middle_replaced")
     assert definitions(mysql_target) == before and leftovers(mysql_target) == []
 
 

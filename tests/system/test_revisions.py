@@ -164,6 +164,9 @@ def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, an
     items.sql("CREATE VIEW leaf AS SELECT 1 one; CREATE TABLE other (id int PRIMARY KEY, n int)")
     sync = lockstep.follow(items, any_target)
     any_target.sql("ALTER TABLE other ADD mine int CHECK (mine < 9)")
+    items.sql("INSERT INTO other VALUES (1, 2)")
+    lockstep.wait()
+    any_target.sql("UPDATE other SET mine = 3")
     items.sql("""
         ALTER TABLE items RENAME TO low; DROP VIEW leaf;
         CREATE TABLE items (id int PRIMARY KEY, name text) PARTITION BY RANGE (id);
@@ -176,7 +179,8 @@ def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, an
     lockstep.wait()
     assert_same(items, any_target)
     assert any_target.count("items") == 4
-    assert_mentions(sync.err, "column mine went with", r"check [\w ]+ went with")
+    assert_mentions(sync.err, "such as mine.* kept in other_replaced", r"check [\w ]+ went with")
+    assert any_target.sql("SELECT * FROM other_replaced") == [(1, 2, 3)]
     items.sql("CREATE TABLE flat AS TABLE high; DROP TABLE high; ALTER TABLE flat RENAME TO high")
     lockstep.wait()
     assert_same(items, any_target)

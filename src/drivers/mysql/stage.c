@@ -8,6 +8,7 @@
 #include "drivers/mysql/schema.h"
 #include "drivers/mysql/sql_text.h"
 #include "drivers/stage.h"
+#include "model/convert.h"
 
 #define JOURNAL "%s_journal"
 
@@ -85,6 +86,12 @@ static const Departure *find_departure(const Swap *swap, const char *name)
     return NULL;
 }
 
+/* NULL if it is dropped. */
+static const char *later_name(const Departure *old)
+{
+    return old->aside ?: old->kept;
+}
+
 /* A row is the child's database and name, the key's name and the parent's. */
 static bool note_foreign_key(MyConnection *my, const Swap *swap, MYSQL_ROW row, Script *before,
                              Script *after, GError **error)
@@ -92,11 +99,15 @@ static bool note_foreign_key(MyConnection *my, const Swap *swap, MYSQL_ROW row, 
     const Departure *child =
         g_str_equal(row[0], my->database) ? find_departure(swap, row[1]) : NULL;
     const Departure *parent = row[3] ? find_departure(swap, row[3]) : NULL;
-    if (child ? !child->aside : !parent)
+    if (child ? !later_name(child) : !parent)
         return true;
     g_autofree char *table = g_strdup_printf("%s.%s", my_quote_name(row[0]),
-                                             my_quote_name(child ? child->aside : row[1]));
+                                             my_quote_name(child ? later_name(child) : row[1]));
     note(before, "", "ALTER TABLE %s DROP FOREIGN KEY %s", table, my_quote_name(row[2]));
+    /* A name that the server gave changes with the table's. */
+    if (child && g_str_has_prefix(row[2], spell("%s_ibfk_", row[1])))
+        note(before, "", "ALTER TABLE %s DROP FOREIGN KEY %s", table,
+             my_quote_name(spell("%s%s", later_name(child), row[2] + strlen(row[1]))));
     if (child)
         return true;
     g_autoptr(MYSQL_RES) result = my_select(my, error, "SHOW CREATE TABLE %s", table);
@@ -143,6 +154,8 @@ static bool note_triggers(MyConnection *my, const Swap *swap, Script *after, GEr
         const char *at = strrchr(row[6], '@') ?: strchr(row[6], '\0');
         g_autofree char *user = g_strndup(row[6], at - row[6]), *mode = my_quote_literal(row[5]);
         g_autofree char *label = g_strconcat("trigger ", row[1], NULL);
+        if (old->kept)
+            note(after, label, "DROP TRIGGER IF EXISTS %s", my_quote_name(row[1]));
         note(after, label,
              MY_PROGRAM_SETTINGS "%s;" MY_PROGRAM_START
                                  "CREATE DEFINER = %s%s%s TRIGGER %s %s %s ON %s"
@@ -183,8 +196,8 @@ static bool swap(Connection *target, const Swap *swap, GPtrArray *not_carried G_
         const Departure *old = &g_array_index(swap->departures, Departure, i);
         g_autofree char *bin = g_strdup_printf("%s_old_%u", swap->area, i);
         g_string_append_printf(renames, ", %s TO %s", my_quote_name(old->table->name),
-                               my_quote_name(old->aside ?: bin));
-        if (!old->aside)
+                               my_quote_name(later_name(old) ?: bin));
+        if (!later_name(old))
             note(before, bin, "DROP TABLE IF EXISTS %s", bin);
     }
     const char *witness = "";

@@ -73,6 +73,20 @@ static bool free_names(PgConnection *pg, const char *table, const char *schema, 
     return pg_run(pg, error, "%s", sql);
 }
 
+/* A copy, so that what depends on the old table passes to the new one as ever. Readers go on. */
+static bool keep_rows(PgConnection *pg, const Swap *swap, GError **error)
+{
+    for (unsigned i = 0; i < swap->departures->len; i++) {
+        const Departure *old = &g_array_index(swap->departures, Departure, i);
+        const char *name = pg_quote_table(old->table);
+        if (old->kept &&
+            !pg_run(pg, error, "LOCK ONLY %s IN EXCLUSIVE MODE; CREATE TABLE %s AS TABLE ONLY %s",
+                    name, pg_quote_qualified(old->table->schema, old->kept), name))
+            return false;
+    }
+    return true;
+}
+
 static bool take_names(PgConnection *pg, const Swap *swap, GError **error)
 {
     for (unsigned i = 0; i < swap->departures->len; i++) {
@@ -212,7 +226,8 @@ bool pg_swap(Connection *target, const Swap *swap, GPtrArray *not_carried, GErro
     for (unsigned i = 0; ok && i < swap->arrivals->len; i++)
         ok = move_view_aside(pg, g_array_index(swap->arrivals, Arrival, i).route, not_carried,
                              error);
-    if (!ok || !heritage_lock(pg, swap, error) || !take_names(pg, swap, error))
+    if (!ok || !keep_rows(pg, swap, error) || !heritage_lock(pg, swap, error) ||
+        !take_names(pg, swap, error))
         return false;
     g_autoptr(Heritage) heritage = heritage_take(pg, swap, error);
     g_autofree char *old_types = heritage ? depart(pg, swap, error) : NULL;

@@ -105,8 +105,9 @@ static bool depart(SqliteConnection *sqlite, const Departure *departure, GPtrArr
         if (!RUN(sqlite, error, "DROP %s main.\"%w\"", row[0], row[1]))
             return false;
     }
-    return parts && (departure->aside ? rename_alone(sqlite, name, departure->aside, error)
-                                      : RUN(sqlite, error, "DROP TABLE main.\"%w\"", name));
+    const char *aside = departure->aside ?: departure->kept;
+    return parts && (aside ? rename_alone(sqlite, name, aside, error)
+                           : RUN(sqlite, error, "DROP TABLE main.\"%w\"", name));
 }
 
 /* No statement renames an index, but its name is only in the schema's text. The table's rename has
