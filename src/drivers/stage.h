@@ -31,6 +31,11 @@ struct StageOps {
     /* The step's statements for the staged table; NULL if they must wait for the swap. A step of no
      * table comes without `arrival`, and runs again at the swap. */
     char *(*redirect)(const Step *step, const Arrival *arrival);
+    /* While apply is halted, before a table is staged whose column has come to have the type with
+     * that id, on a source with the same driver. If the target's namesake is an older type, and
+     * only the Tables in `own` use it, it gives up its name. May be NULL. */
+    bool (*retire_type)(Connection *source, Connection *target, uint32_t id, const GPtrArray *own,
+                        GError **error);
     /* Outside a transaction, before the table is made. `old` is the one that it will replace, or
      * NULL. May be NULL. */
     bool (*prepare)(Connection *target, const Arrival *arrival, const Table *old, GError **error);

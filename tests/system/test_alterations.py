@@ -367,6 +367,26 @@ def test_types_are_followed_and_keys_come_back_to_a_reloaded_table(lockstep, sou
     assert [pg_target.column(f"SELECT * FROM {name}") for name in (retired, "old")] == [[1], [2]]
 
 
+def test_a_replaced_enum_is_replaced(lockstep, source, pg_target):
+    source.sql("""CREATE TYPE mood AS ENUM ('sad', 'meh', 'glad');
+        CREATE TABLE t (id int PRIMARY KEY, m mood); CREATE TABLE u (id int PRIMARY KEY, m mood[]);
+        INSERT INTO t VALUES (1, 'sad'), (2, 'glad')""")
+    lockstep.catch_up(source, pg_target)
+    pg_target.sql("CREATE VIEW mine AS SELECT id FROM t WHERE m = 'glad'")
+    source.sql("""ALTER TYPE mood RENAME TO old; CREATE TYPE mood AS ENUM ('glad', 'new', 'sad');
+        ALTER TABLE t ALTER m TYPE mood USING m::text::mood; INSERT INTO u VALUES (1, '{sad}')""")
+    sync = lockstep.follow()
+    lockstep.wait()
+    source.sql("""ALTER TABLE u ALTER m TYPE mood[] USING m::text::mood[]; DROP TYPE old;
+        INSERT INTO t VALUES (3, 'new'); INSERT INTO u VALUES (2, '{new}')""")
+    lockstep.wait()
+    assert_same(source, pg_target)
+    assert pg_target.column("SELECT id FROM t ORDER BY m") == [2, 3, 1]
+    assert pg_target.column("SELECT id FROM mine") == [2] and "not carried" not in sync.err
+    sync.until(lambda: pg_target.column(
+        "SELECT enumlabel::text FROM pg_enum ORDER BY enumsortorder") == ["glad", "new", "sad"])
+
+
 def test_a_columns_own_check_is_dropped(lockstep, mysql_source, mysql_target):
     mysql_source.sql("CREATE TABLE t (id int PRIMARY KEY, a int CHECK (a < 5), j json)")
     lockstep.catch_up(mysql_source, mysql_target)

@@ -69,6 +69,28 @@ static const char MATCH_COMPOSITES[] = WITH_USES
                     "  OR to_regtype(owner) NOT IN (SELECT id FROM uses WHERE NOT own) ORDER BY "
                     "place";
 
+/* Takes the OID of an enum, or of an array of one. */
+static const char ONE_ENUM[] =
+    "SELECT (SELECT jsonb_build_object('type', min(enumtypid::regtype::text), 'labels',"
+    " array_agg(enumlabel ORDER BY enumsortorder)) FROM pg_enum"
+    " WHERE enumtypid IN (%u, (SELECT typelem FROM pg_type WHERE oid = %u)))";
+
+/* The statement that renames the enum in $1, unless new labels would make it the source's. It keeps
+ * its name if a routine, another type or a table that is not in $2 would be left with it. */
+static const char RETIRE_ENUM[] =
+    "SELECT format('ALTER TYPE %s RENAME TO %I', t.oid::regtype, (SELECT name"
+    "  FROM generate_series(63, 1, -1) n, concat(left(typname, n), '" PG_RETIRED "', t.oid) name"
+    "  WHERE octet_length(name) < 64 LIMIT 1))"
+    " FROM jsonb_to_record($1) w(type text, labels name[])"
+    " JOIN pg_type t ON t.oid = to_regtype(w.type) AND typtype = 'e', LATERAL (SELECT ARRAY("
+    "  SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)) h(labels)"
+    " WHERE h.labels <> ARRAY(SELECT label FROM unnest(w.labels) WITH ORDINALITY l(label, place)"
+    "  WHERE label = ANY (h.labels) ORDER BY place)"
+    " AND NOT EXISTS (SELECT FROM pg_depend LEFT JOIN pg_class c ON classid = 1259 AND c.oid = "
+    "objid"
+    "  WHERE refclassid = 1247 AND refobjid IN (t.oid, typarray) AND deptype = 'n' AND"
+    "  (classid IN (1247, 1255) OR relkind IN ('r', 'p', 'c', 'f') AND c.oid <> ALL ($2::oid[])))";
+
 bool pg_add_labels(PgConnection *pg, const char *type, const char *const *labels, GError **error)
 {
     g_autoptr(PGresult) present = pg_query(
@@ -132,6 +154,14 @@ static bool follow(PgConnection *source, PgConnection *target, const char *surve
             return false;
     }
     return statements != NULL;
+}
+
+bool pg_retire_type(Connection *source, Connection *target, uint32_t id, const GPtrArray *own,
+                    GError **error)
+{
+    g_autofree char *ids = pg_table_ids(own), *survey = g_strdup_printf(ONE_ENUM, id, id);
+    return follow(pg_of(source), pg_of(target), survey, RETIRE_ENUM, ids, error) ||
+           error_context(error, "cannot alter the target's types");
 }
 
 bool pg_widen_types(Connection *source, Connection *target, const GPtrArray *own, GError **error)

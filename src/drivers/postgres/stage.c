@@ -2,6 +2,8 @@
  * own, so that its indexes, constraints and sequences have their names from the start. */
 #include "drivers/postgres/stage.h"
 
+#include "drivers/postgres/alter.h"
+
 /* A staged heir must not show in its parent. */
 static const char DISINHERIT[] =
     "DECLARE heir regclass := %s; parent regclass; BEGIN"
@@ -20,6 +22,8 @@ static const char VACATE[] =
     " WITH n AS (SELECT oid FROM pg_namespace WHERE starts_with(nspname, area))"
     " SELECT sql FROM (SELECT 1, 'DROP TYPE ' || t.oid::regtype FROM n JOIN pg_type t"
     "  ON typnamespace = n.oid AND typtype = 'e'"
+    "  UNION ALL SELECT 1, 'DROP TYPE ' || oid::regtype FROM pg_type"
+    "  WHERE typtype = 'e' AND typname ~ ('" PG_RETIRED "' || oid || '$')"
     "  UNION ALL SELECT 2, 'DROP SCHEMA ' || oid::regnamespace FROM n) s (rank, sql) ORDER BY rank"
     " LOOP BEGIN EXECUTE statement; EXCEPTION WHEN dependent_objects_still_exist THEN NULL; END;"
     " END LOOP; END";
@@ -95,6 +99,7 @@ static bool vacate(Connection *target, const char *area, GError **error)
 const StageOps pg_stage_ops = {
     .place = place,
     .redirect = redirect,
+    .retire_type = pg_retire_type,
     .prepare = prepare,
     .empty = empty,
     .readers = readers,

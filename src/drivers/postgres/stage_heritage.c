@@ -1,5 +1,6 @@
 /* Objects refer to a table by its OID, so what depends on an old table is dropped with it and made
  * again from its definition. */
+#include "drivers/postgres/alter.h"
 #include "drivers/postgres/stage.h"
 
 #define IN_GONE(alias) "(" alias ".tableoid, " alias ".oid) IN (TABLE gone)"
@@ -232,10 +233,15 @@ Heritage *heritage_take(PgConnection *pg, const Swap *swap, GError **error)
     g_autoptr(Heritage) heritage = g_new(Heritage, 1);
     *heritage = (Heritage){rows_new(), strings_new()};
     g_auto(GStrv) parameters = find_dependents(pg, swap, heritage->losses, error);
-    g_autoptr(GString) sql = g_string_new(GONE " SELECT * FROM (");
+    /* What named a retired enum is to name its successor. */
+    g_autoptr(GString) sql = g_string_new(
+        GONE " SELECT rank, label, coalesce(regexp_replace(sql, (SELECT string_agg('" PG_RETIRED
+             "' || oid || '\\M', '|') FROM pg_type WHERE typname ~ ('" PG_RETIRED
+             "' || oid || '$')), '', 'g'), sql) FROM (");
     for (size_t i = 0; i < G_N_ELEMENTS(DEFINITIONS); i++)
         g_string_append_printf(sql, "%s%s", i ? " UNION ALL " : "", DEFINITIONS[i]);
-    g_string_append(sql, ") d WHERE sql IS NOT NULL ORDER BY rank, label = '' DESC");
+    g_string_append(sql,
+                    ") d (rank, label, sql) WHERE sql IS NOT NULL ORDER BY rank, label = '' DESC");
     if (!parameters ||
         !pg->base.driver->sql->query(&pg->base, sql->str, (const char *const *)parameters,
                                      heritage->rows, error))
