@@ -205,6 +205,8 @@ static bool plan_column(const Planner *planner, unsigned position, Alteration *w
             return false;
         if (source->target_type) {
             wanted->column = planned;
+            wanted->column.invisible = source->invisible;
+            wanted->column.srid = NULL;
             wanted->column.default_kind = source->default_kind;
             wanted->column.default_text = source->default_text;
             if (!adapt_default(source, &wanted->column))
@@ -327,6 +329,11 @@ static bool plan_change(const Planner *planner, const Column *old, const Alterat
     if (has->not_null && old->not_null && !new->not_null && !wanted->column.not_null) {
         column->not_null = false;
         strings_add(said, "allowing NULL");
+    }
+    if (planner->session->native && planner->subject->route->create &&
+        old->invisible != new->invisible) {
+        column->invisible = new->invisible;
+        strings_add(said, new->invisible ? "invisible" : "visible");
     }
     if (change.placed)
         strings_add(said, "in its new place");

@@ -144,6 +144,8 @@ static const char *column_obstacle(const Job *job, const Route *old, const Route
     if (from < 0)
         return "a column that was left out is now selected";
     const Column *a = &old->selected->columns[from];
+    if (a->srid != b->srid && job->source_driver == job->target_driver)
+        return "a column's SRID has changed";
     if (a->generated != b->generated)
         return "a column has begun or ceased to be generated";
     if (counts && route->create &&

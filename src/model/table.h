@@ -39,6 +39,8 @@ typedef struct {
     bool updates_to_now;   /* ON UPDATE CURRENT_TIMESTAMP */
     bool may_misfit;       /* its engine does not enforce its type: see misfit.h */
     bool referenced;       /* by a foreign key */
+    bool invisible;        /* SELECT * leaves it out */
+    const char *srid;      /* the one reference system that a geometry may have, or NULL */
     const char *charset, *collation;
     const char *const *labels;  /* of an enum, in order; NULL-terminated */
     const char *enum_name;      /* in an engine where enums are types */

@@ -39,6 +39,8 @@ static const Member column_members[] = {
     MEMBER(Column, updates_to_now, AS_FLAG),
     MEMBER(Column, may_misfit, AS_FLAG),
     MEMBER(Column, referenced, AS_FLAG),
+    MEMBER(Column, invisible, AS_FLAG),
+    MEMBER(Column, srid, AS_TEXT),
     MEMBER(Column, charset, AS_TEXT),
     MEMBER(Column, collation, AS_TEXT),
     MEMBER(Column, labels, AS_LABELS),

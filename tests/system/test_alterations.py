@@ -387,13 +387,17 @@ def test_a_replaced_enum_is_replaced(lockstep, source, pg_target):
         "SELECT enumlabel::text FROM pg_enum ORDER BY enumsortorder") == ["glad", "new", "sad"])
 
 
-def test_a_columns_own_check_is_dropped(lockstep, mysql_source, mysql_target):
-    mysql_source.sql("CREATE TABLE t (id int PRIMARY KEY, a int CHECK (a < 5), j json)")
+def test_a_columns_own_check_goes_and_its_attributes_stay(lockstep, mysql_source, mysql_target):
+    mysql_source.sql("""CREATE TABLE t (id int PRIMARY KEY, a int CHECK (a < 5), j json,
+        h int INVISIBLE, v int, p point NOT NULL /*!80003 SRID 0 */)""")
     lockstep.catch_up(mysql_source, mysql_target)
     loaded = cuts(mysql_target)
     dropping = "MODIFY a int" if mysql_source.is_mariadb else "DROP CHECK t_chk_1"
     mysql_source.each(f"ALTER TABLE t {dropping}", "ALTER TABLE t RENAME COLUMN j TO k",
-                      "INSERT INTO t VALUES (1, 9, '[]')")
+                      """ALTER TABLE t MODIFY h bigint INVISIBLE, MODIFY v int INVISIBLE,
+                         MODIFY p point /*!80003 SRID 0 */, ADD i int DEFAULT 2 INVISIBLE,
+                         ADD q point /*!80003 SRID 4326 */""",
+                      "INSERT INTO t (id, a, k) VALUES (1, 9, '[]')")
     lockstep.catch_up()
     assert cuts(mysql_target) == loaded
     assert_same(mysql_source, mysql_target)

@@ -58,7 +58,11 @@ void my_append_definition(GString *sql, const Column *column, const char *value)
                               G_REGEX_CASELESS, 0))
         g_string_append_printf(sql, " COLLATE %s", my_quote_name(column->collation));
     g_string_append(sql, column->not_null ? " NOT NULL" : " NULL");
+    if (column->srid && !column->target_type) /* MariaDB passes over this */
+        g_string_append_printf(sql, " /*!80003 SRID %s */", column->srid);
     append_default(sql, column, value);
+    if (column->invisible)
+        g_string_append(sql, " INVISIBLE");
     if (column->comment && my_fits_catalog(column->comment) &&
         strlen(column->comment) <= COMMENT_LIMIT) {
         g_string_append(sql, " COMMENT ");

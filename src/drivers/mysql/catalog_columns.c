@@ -7,7 +7,7 @@ static const char COLUMNS[] =
     "SELECT table_name, column_name, LOWER(data_type), column_type, is_nullable = 'NO',"
     " character_maximum_length, numeric_precision, COALESCE(numeric_scale, datetime_precision),"
     " character_set_name, collation_name, column_default, LOWER(extra), generation_expression,"
-    " column_comment FROM information_schema.columns WHERE table_schema = DATABASE()"
+    " column_comment, %s FROM information_schema.columns WHERE table_schema = DATABASE()"
     " ORDER BY CAST(table_name AS BINARY), ordinal_position";
 
 enum {
@@ -25,6 +25,7 @@ enum {
     EXTRA,
     GENERATION,
     COMMENT,
+    SRID,
 };
 
 const char *my_catalog_expression(const MyConnection *my, const char *text)
@@ -119,6 +120,8 @@ static Column describe_column(const MyConnection *my, MYSQL_ROW row, const unsig
         .generated = sizes[GENERATION] != 0,
         .generated_text = sizes[GENERATION] ? my_catalog_expression(my, row[GENERATION]) : NULL,
         .updates_to_now = strstr(extra, "on update ") != NULL,
+        .invisible = strstr(extra, "invisible") != NULL,
+        .srid = intern(row[SRID]),
         .comment = sizes[COMMENT] ? intern(row[COMMENT]) : NULL,
     };
     my_type_describe(&column, my_number(row[LENGTH]), my_number(row[PRECISION]),
@@ -139,7 +142,7 @@ static void add_table(GHashTable *tables, const char *name, GArray *columns)
 
 bool my_catalog_read_columns(MyConnection *my, GHashTable *tables, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", COLUMNS);
+    g_autoptr(MYSQL_RES) result = my_select(my, error, COLUMNS, my->mariadb ? "NULL" : "srs_id");
     if (!result)
         return false;
     g_autoptr(GArray) columns = g_array_new(FALSE, FALSE, sizeof(Column));
