@@ -383,8 +383,8 @@ def test_a_replaced_enum_is_replaced(lockstep, source, pg_target):
     assert_same(source, pg_target)
     assert pg_target.column("SELECT id FROM t ORDER BY m") == [2, 3, 1]
     assert pg_target.column("SELECT id FROM mine") == [2] and "not carried" not in sync.err
-    sync.until(lambda: pg_target.column(
-        "SELECT enumlabel::text FROM pg_enum ORDER BY enumsortorder") == ["glad", "new", "sad"])
+    assert pg_target.value("SELECT enum_range(m[1])::text FROM u LIMIT 1") == "{glad,new,sad}"
+    sync.until(lambda: not pg_target.sql("SELECT 1 FROM pg_type WHERE typname ~ 'mood_lockstep'"))
 
 
 def test_a_columns_own_check_goes_and_its_attributes_stay(lockstep, mysql_source, mysql_target):
