@@ -24,9 +24,12 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
 
-# layer(NAME FOLDER DEPENDENCY...): a static library of the sources in src/FOLDER.
+# layer(NAME FOLDER DEPENDENCY...): a static library of the sources in and below src/FOLDER.
 function(layer name folder)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.c)
+  if(name STREQUAL drivers) # each driver is a library of its own
+    list(FILTER sources INCLUDE REGEX "/src/drivers/[^/]+$")
+  endif()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()

@@ -2,7 +2,7 @@
 #include "cli/display.h"
 #include "cli/output.h"
 #include "engine/preflight.h"
-#include "engine/survey.h"
+#include "engine/verify/survey.h"
 #include "service/pipeline.h"
 
 static void print_list(const char *title, const GPtrArray *lines, const char *ending)

@@ -1,4 +1,4 @@
-#include "service/cutover.h"
+#include "service/cutover/cutover.h"
 
 #include "cli/command.h"
 #include "cli/output.h"

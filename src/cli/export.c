@@ -1,4 +1,4 @@
-#include "engine/export.h"
+#include "engine/files/export.h"
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/output.h"

@@ -1,4 +1,4 @@
-#include "engine/import.h"
+#include "engine/files/import.h"
 #include "cli/command.h"
 #include "cli/copy.h"
 #include "cli/import_csv.h"

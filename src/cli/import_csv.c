@@ -1,4 +1,4 @@
-#include "engine/import_csv.h"
+#include "engine/files/import_csv.h"
 #include "cli/import_csv.h"
 #include "cli/output.h"
 #include "service/login.h"

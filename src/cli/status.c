@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "service/control.h"
-#include "service/cutover_record.h"
+#include "service/cutover/cutover_record.h"
 #include "trail/trail.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "engine/capture.h"
 
 #include "base/log.h"
-#include "engine/filter.h"
+#include "engine/filter/filter.h"
 
 enum {
     SYNC_BYTES = 4 << 20,

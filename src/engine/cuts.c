@@ -1,6 +1,6 @@
 #include "engine/cuts.h"
 
-#include "engine/cascade.h"
+#include "engine/apply/cascade.h"
 #include "engine/preflight.h"
 #include "engine/preflight_columns.h"
 #include "engine/watch.h"

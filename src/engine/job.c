@@ -1,9 +1,9 @@
 #include "engine/job.h"
 
-#include "engine/adapt.h"
-#include "engine/adapt_schema.h"
+#include "engine/adapt/adapt.h"
+#include "engine/adapt/adapt_schema.h"
 #include "engine/baseline.h"
-#include "engine/past.h"
+#include "engine/past/past.h"
 #include "engine/watch.h"
 #include "plan/edit.h"
 

@@ -1,16 +1,16 @@
 #include "engine/load.h"
 
 #include "base/log.h"
-#include "engine/adapt_schema.h"
+#include "engine/adapt/adapt_schema.h"
 #include "engine/adopt.h"
-#include "engine/apply.h"
-#include "engine/cascade.h"
-#include "engine/import.h"
-#include "engine/late.h"
-#include "engine/past.h"
+#include "engine/apply/apply.h"
+#include "engine/apply/cascade.h"
+#include "engine/files/import.h"
+#include "engine/files/transport.h"
+#include "engine/late/late.h"
+#include "engine/past/past.h"
 #include "engine/schema.h"
 #include "engine/transfer.h"
-#include "engine/transport.h"
 #include "engine/watch.h"
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "engine/preflight.h"
 
-#include "engine/export.h"
-#include "engine/filter.h"
-#include "engine/import.h"
+#include "engine/files/export.h"
+#include "engine/files/import.h"
+#include "engine/files/transport.h"
+#include "engine/filter/filter.h"
 #include "engine/preflight_columns.h"
-#include "engine/transport.h"
 
 enum {
     NAMES_SHOWN = 10

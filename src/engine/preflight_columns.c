@@ -1,7 +1,7 @@
 #include "engine/preflight_columns.h"
 
-#include "engine/adapt.h"
-#include "engine/adapt_schema.h"
+#include "engine/adapt/adapt.h"
+#include "engine/adapt/adapt_schema.h"
 #include "model/cast.h"
 
 static void report_error(Report *report, const GError *error)

@@ -1,6 +1,6 @@
 /* Decides for each table whether it keeps its rows on the target. */
-#include "engine/alter.h"
-#include "engine/filter.h"
+#include "engine/alter/alter.h"
+#include "engine/filter/filter.h"
 #include "engine/newcomers.h"
 #include "engine/revise_parts.h"
 #include "engine/watch.h"

@@ -1,6 +1,6 @@
 #include "engine/schema.h"
 
-#include "engine/adapt_schema.h"
+#include "engine/adapt/adapt_schema.h"
 
 /* Few round trips, yet few enough locks for the server's lock table. */
 enum {

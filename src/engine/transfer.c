@@ -1,8 +1,8 @@
 #include "engine/transfer.h"
 
 #include "drivers/stage.h"
-#include "engine/filter.h"
-#include "engine/past.h"
+#include "engine/filter/filter.h"
+#include "engine/past/past.h"
 #include "engine/schema.h"
 #include "engine/transfer_tasks.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "drivers/export/export.h"
-#include "engine/adapt_log.h"
+#include "engine/adapt/adapt_log.h"
 #include "engine/ledger.h"
 
 typedef struct {

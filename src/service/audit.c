@@ -8,9 +8,9 @@
 #include "service/audit.h"
 
 #include "base/log.h"
-#include "engine/backlog.h"
-#include "engine/repair.h"
-#include "engine/repair_lookup.h"
+#include "engine/verify/backlog.h"
+#include "engine/verify/repair.h"
+#include "engine/verify/repair_lookup.h"
 #include "service/audit_round.h"
 #include "service/pipeline.h"
 

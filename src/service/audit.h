@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/job.h"
-#include "engine/verify.h"
+#include "engine/verify/verify.h"
 #include "service/home.h"
 
 typedef struct {

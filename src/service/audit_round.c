@@ -1,11 +1,11 @@
 #include "service/audit_round.h"
 
-#include "engine/cascade.h"
-#include "engine/late.h"
-#include "engine/repair_lookup.h"
-#include "engine/verify_plan.h"
+#include "engine/apply/cascade.h"
+#include "engine/late/late.h"
+#include "engine/verify/repair_lookup.h"
+#include "engine/verify/verify_plan.h"
 #include "engine/watch.h"
-#include "service/cutover_record.h"
+#include "service/cutover/cutover_record.h"
 #include "service/state.h"
 
 enum {

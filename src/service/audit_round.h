@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/ledger.h"
-#include "engine/verify_scan.h"
+#include "engine/verify/verify_scan.h"
 #include "service/audit.h"
 #include "service/hold.h"
 

@@ -1,6 +1,6 @@
 #include "service/control.h"
 
-#include "engine/discard.h"
+#include "engine/apply/discard.h"
 #include "engine/ledger.h"
 #include "engine/watch.h"
 #include "service/channel.h"

@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "engine/preflight.h"
-#include "service/cutover_record.h"
+#include "service/cutover/cutover_record.h"
 #include "service/failover.h"
 #include "service/instantiation.h"
-#include "service/keeper.h"
 #include "service/recover.h"
+#include "service/run/keeper.h"
 
 const char *pipeline_new_name(void)
 {

@@ -2,11 +2,11 @@
  * leaves files that still fit the state, and the same revision is found again. */
 #include "base/log.h"
 #include "engine/baseline.h"
-#include "engine/late.h"
+#include "engine/late/late.h"
 #include "plan/edit.h"
 #include "service/failover.h"
-#include "service/keeper.h"
 #include "service/pipeline.h"
+#include "service/run/keeper.h"
 
 static bool follows(const Pipeline *pipeline)
 {

@@ -1,7 +1,7 @@
 #include "service/recover.h"
 
 #include "base/log.h"
-#include "engine/late.h"
+#include "engine/late/late.h"
 #include "service/teardown.h"
 
 bool recover_is_due(const Home *home, const GError *failure, Stop *stop)

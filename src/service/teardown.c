@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "engine/late.h"
-#include "service/reverse.h"
+#include "engine/late/late.h"
+#include "service/cutover/reverse.h"
 #include "service/state.h"
 
 /* A server takes a moment to notice that a lockstep has ended. */

@@ -1,5 +1,5 @@
 /* Random changes, folded, must leave a model of the target as the same changes do in order. */
-#include "engine/fold.h"
+#include "engine/apply/fold.h"
 
 enum {
     TABLES = 3,

@@ -2,8 +2,8 @@
 #include <glib/gstdio.h>
 #include <sqlite3.h>
 
-#include "engine/verify.h"
-#include "engine/verify_sort.h"
+#include "engine/verify/verify.h"
+#include "engine/verify/verify_sort.h"
 
 #define NUMBERS(count) "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT " #count ") "
 #define KEYED "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT, b TEXT);"
