@@ -84,7 +84,11 @@ static bool read_ledger(Load *load, GError **error)
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
         TableProgress *table = route->progress;
-        table->state = entry && entry->loaded ? TABLE_LOADED : TABLE_WAITING;
+        /* A table that has joined must stay known as such, or its next change would reload it. */
+        if (!entry || !entry->loaded)
+            table->state = TABLE_WAITING;
+        else if (table->state != TABLE_STREAMING)
+            table->state = TABLE_LOADED;
         table->rows = entry ? entry->rows : 0;
         table->bytes = entry && entry->loaded ? table->bytes : 0;
     }

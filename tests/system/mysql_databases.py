@@ -51,6 +51,11 @@ class MysqlDatabase(Database):
     def admin(self):
         return self.as_user("root")
 
+    @property
+    def logs_cascades(self):
+        return self.sql("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'") == [
+            ("innodb_native_foreign_keys", "OFF")]
+
     def connect(self, autocommit=True, **options):
         """A session in UTC, in the server's own sql_mode."""
         return Session(unix_socket=str(self.cluster.socket), user=self.user, database=self.name,

@@ -43,6 +43,15 @@ def mysql_source(mysql_source_server):
 
 
 @pytest.fixture
+def silent_source(mysql_source, new_mysql):
+    """A source whose binlog omits cascades. MySQL 9.6.0, when it logs them, also refuses to
+    change the key of a region with two towns."""
+    if mysql_source.logs_cascades:
+        return MysqlDatabase.create(new_mysql(innodb_native_foreign_keys="ON"), "shop")
+    return mysql_source
+
+
+@pytest.fixture
 def mysql_target(mysql_target_server):
     empty(*mysql_target_server)
     return MysqlDatabase.create(mysql_target_server[0], "mirror", replication=False)

@@ -7,7 +7,6 @@ import pytest
 
 from across import stored_rows
 from databases import assert_same
-from mysql_databases import MysqlDatabase
 from portable import SEED, insert
 from product import assert_mentions
 
@@ -40,19 +39,6 @@ FIRST_ROWS = {
     "staff": [(1, 20, None, None), (2, 10, 1, None), (3, 10, 2, None), (4, 10, None, 3),
               (5, 11, 4, 4), (6, 30, None, 1)],
 }
-
-
-def logs_cascades(source):
-    return not source.is_mariadb and source.cluster.version >= (9, 6)
-
-
-@pytest.fixture
-def silent_source(mysql_source, new_mysql):
-    """A source whose binlog omits cascades. MySQL 9.6.0, when it logs them, also refuses to
-    change the key of a region with two towns."""
-    if logs_cascades(mysql_source):
-        return MysqlDatabase.create(new_mysql(innodb_native_foreign_keys="ON"), "shop")
-    return mysql_source
 
 
 def create(source, note=None, schema=SCHEMA):
@@ -141,7 +127,7 @@ def test_a_minimal_image_that_hides_what_cascades_stops_the_pipeline(
     create(mysql_source)
     lockstep.catch_up(mysql_source, sqlite_target)
     mysql_source.admin.sql("SET binlog_row_image = MINIMAL; DELETE FROM shops WHERE id = 10")
-    if not logs_cascades(mysql_source):
+    if not mysql_source.logs_cascades:
         assert_mentions(lockstep.fails("sync", "--until-caught-up"), "region", "shops", "FULL")
         assert sqlite_target.count("shops") == 4
     else:

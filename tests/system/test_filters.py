@@ -158,8 +158,8 @@ def test_a_filter_lasts_through_renames_and_edits(lockstep, source, pg_target):
 
 
 def test_mysql_refuses_or_stops_where_its_log_hides_a_crossing(
-        lockstep, mysql_source, mysql_target):
-    source, target = mysql_source, mysql_target
+        lockstep, silent_source, mysql_target):
+    source, target = silent_source, mysql_target
     source.each("""
         CREATE TABLE shops (id int PRIMARY KEY, grade int);
         CREATE TABLE orders (id int PRIMARY KEY, shop int, agent int,

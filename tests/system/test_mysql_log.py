@@ -312,11 +312,6 @@ FAMILY = """
     INSERT INTO g VALUES (100, 10), (200, 20), (300, 30)"""
 
 
-def logs_cascades(source):
-    return source.sql("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'") == [
-        ("innodb_native_foreign_keys", "OFF")]
-
-
 @pytest.mark.parametrize("flags", [[], ["--exclude-table", "p"]], ids=["all", "without-parent"])
 def test_cascades_reach_the_target(mysql_source, sqlite_target, lockstep, flags):
     mysql_source.sql(FAMILY)
@@ -335,7 +330,7 @@ def test_cascades_reach_the_target(mysql_source, sqlite_target, lockstep, flags)
     (["--exclude-column", "c.p"], "by_id.*left out")])
 def test_a_cascade_that_cannot_be_followed(mysql_source, sqlite_target, lockstep, flags, words):
     mysql_source.sql(FAMILY)
-    if not logs_cascades(mysql_source):
+    if not mysql_source.logs_cascades:
         return assert_mentions(lockstep.fails("sync", mysql_source, sqlite_target, *flags), words)
     lockstep.catch_up(mysql_source, sqlite_target, *flags)
     mysql_source.sql("DELETE FROM p WHERE id = 1")
@@ -349,7 +344,7 @@ def test_a_child_spelt_unlike_its_parent(mysql_source, sqlite_target, lockstep):
     mysql_source.sql("INSERT INTO c VALUES (50, 4, 'GHI'), (60, 4, 'DEF')")
     lockstep.catch_up()
     mysql_source.sql("DELETE FROM p WHERE id = 3")
-    if logs_cascades(mysql_source):
+    if mysql_source.logs_cascades:
         lockstep.catch_up()
         return assert_same(mysql_source, sqlite_target)
     assert_mentions(stop_message(lockstep), "by_code", "binary NO PAD collation")

@@ -6,7 +6,7 @@ import pytest
 
 from databases import assert_same
 from portable import repeating
-from test_mysql_log import FAMILY, logs_cascades, run
+from test_mysql_log import FAMILY, run
 from workloads import CRAWL, let_grow
 
 # Each case is a table: the type of its column `v`, and the clauses of ALTER TABLE that it is given
@@ -152,7 +152,7 @@ def test_cascades_across_revisions(mysql_source, sqlite_target, lockstep, flags)
     # Between these two, the referenced column is where neither catalog has it.
     mysql_source.each("ALTER TABLE q ADD y int DEFAULT 8 FIRST", "DELETE FROM q WHERE id = 6",
                       "ALTER TABLE q DROP y")
-    children = set() if logs_cascades(mysql_source) else {"keeps", "gains"}
+    children = set() if mysql_source.logs_cascades else {"keeps", "gains"}
     assert reloaded(lockstep.catch_up()) == children
     # The parent's own rows are passed over, and its children's cascades are not.
     mysql_source.each("DELETE FROM q WHERE id = 7",

@@ -179,7 +179,9 @@ def test_a_table_and_a_view_give_way_to_a_tree_of_partitions(lockstep, items, an
     lockstep.wait()
     assert_same(items, any_target)
     assert any_target.count("items") == 4
-    assert_mentions(sync.err, "such as mine.* kept in other_replaced", r"check [\w ]+ went with")
+    early = any_target.engine == "mysql" and not any_target.is_mariadb
+    assert_mentions(sync.err, "such as mine.* kept in other_replaced",
+                    r"check \w+ of table other comes back" if early else r"check [\w ]+ went with")
     assert any_target.sql("SELECT * FROM other_replaced") == [(1, 2, 3)]
     items.sql("CREATE TABLE flat AS TABLE high; DROP TABLE high; ALTER TABLE flat RENAME TO high")
     lockstep.wait()

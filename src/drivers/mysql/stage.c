@@ -4,6 +4,7 @@
  */
 #include <mysqld_error.h>
 
+#include "base/log.h"
 #include "drivers/mysql/catalog.h"
 #include "drivers/mysql/schema.h"
 #include "drivers/mysql/sql_text.h"
@@ -40,9 +41,13 @@ static bool prepare(Connection *target, const Arrival *arrival G_GNUC_UNUSED, co
     if (!old || my->mariadb || !old->checks->len)
         return true;
     g_autoptr(GString) drops = g_string_new(NULL);
-    for (unsigned i = 0; i < old->checks->len; i++)
-        g_string_append_printf(drops, "%s DROP CHECK %s", i ? "," : "",
-                               my_quote_name(((const Check *)old->checks->pdata[i])->name));
+    for (unsigned i = 0; i < old->checks->len; i++) {
+        const Check *check = old->checks->pdata[i];
+        g_string_append_printf(drops, "%s DROP CHECK %s", i ? "," : "", my_quote_name(check->name));
+        log_info(
+            "note: check %s of table %s comes back after the load only if the source has it: %s",
+            check->name, old->name, check->text);
+    }
     g_autoptr(MyConnection) beside = my_connect_beside(my, error);
     return beside && (my_run(beside, error, "SET lock_wait_timeout = 1; ALTER TABLE %s%s",
                              my_quote_name(old->name), drops->str) ||
