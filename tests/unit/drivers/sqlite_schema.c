@@ -121,7 +121,7 @@ static Table *add_partition(Fixture *f, const char *name, Table *parent)
 {
     Table *table = define(f, name, 0, STRINGS("t:b", "i:a"));
     table->partition = true;
-    g_ptr_array_add(table->parents, parent);
+    g_ptr_array_add(table->parents, table_ref(parent));
     return table;
 }
 
