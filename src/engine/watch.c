@@ -132,7 +132,9 @@ bool watch_run(Job *job, Stop *stop, GError **error)
 {
     g_autoptr(GArray) samples = g_array_new(FALSE, FALSE, sizeof(Sample));
     g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
-    Watch watch = {job, samples, known, 0};
+    /* The catalog has just been read, and a large one is costly to read again. */
+    gint64 first_poll = g_get_monotonic_time() + 1000LL * CATALOG_MS_PER_TABLE * job->routes->len;
+    Watch watch = {job, samples, known, first_poll};
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
     do {
