@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "engine/files/unload.h"
 #include "engine/past/past.h"
+#include "engine/snapshot.h"
 #include "engine/watch.h"
 #include "service/historian.h"
 #include "service/instantiation.h"
@@ -256,16 +257,7 @@ static Connection *open_snapshot(const Home *home, Job *job, bool dated, Stop *s
 {
     if (dated)
         return !home || historian_find(job, home->path, error) ? past_open(job, stop, error) : NULL;
-    g_autoptr(GPtrArray) tables = g_ptr_array_new();
-    for (unsigned i = 0; i < job->routes->len; i++)
-        if (((Route *)job->routes->pdata[i])->source)
-            g_ptr_array_add(tables, ((Route *)job->routes->pdata[i])->source);
-    g_autoptr(Connection) leader = job_open_source(job, stop, error);
-    if (!leader)
-        return NULL;
-    leader->readers = MIN(job->options.jobs, tables->len);
-    return leader->driver->snapshot->begin(leader, tables, NULL, error) ? g_steal_pointer(&leader)
-                                                                        : NULL;
+    return snapshot_open(job, stop, NULL, error);
 }
 
 static void summarise(const Job *job, unsigned files)

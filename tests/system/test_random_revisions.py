@@ -1,6 +1,6 @@
 """Seeded runs of schema changes, writes, requests and kills, in any order, must end equal.
 
-LOCKSTEP_TEST_SEEDS=1-50 runs more of them.
+LOCKSTEP_TEST_SEEDS=50 runs more of them.
 """
 
 import os
@@ -9,7 +9,7 @@ import random
 import pytest
 from databases import assert_same
 
-FIRST, LAST = map(int, os.environ.get("LOCKSTEP_TEST_SEEDS", "1-1").split("-"))
+SEEDS = range(1, 1 + int(os.environ.get("LOCKSTEP_TEST_SEEDS", 1)))
 PAIRS = [("source", "pg_target"), ("source", "mysql_target"), ("mysql_source", "mysql_target"),
          ("mysql_source", "sqlite_target"), ("sqlite_source", "pg_target")]
 NAMES = "abcde"  # few, so that they come back
@@ -85,7 +85,7 @@ class Application:
             self.create()
 
 
-@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("from_, to", PAIRS)
 def test_any_order_of_changes_and_kills(request, lockstep, from_, to, seed):
     source, target = map(request.getfixturevalue, (from_, to))
