@@ -217,12 +217,6 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     return true;
 }
 
-static char *lookup_key(const Driver *driver, const char *schema, const char *name)
-{
-    g_autofree char *key = g_strdup_printf("%zu:%s%s", strlen(schema ?: ""), schema ?: "", name);
-    return driver->folds_names ? g_ascii_strdown(key, -1) : g_steal_pointer(&key);
-}
-
 bool job_find_targets(Job *job, Connection *target, GError **error)
 {
     catalog_free(job->target_catalog);
@@ -232,11 +226,14 @@ bool job_find_targets(Job *job, Connection *target, GError **error)
     g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < job->target_catalog->tables->len; i++) {
         Table *table = job->target_catalog->tables->pdata[i];
-        g_hash_table_insert(by_name, lookup_key(target->driver, table->schema, table->name), table);
+        g_hash_table_insert(by_name,
+                            table_name_key(table->schema, table->name, target->driver->folds_names),
+                            table);
     }
     for (unsigned i = 0; i < job->routes->len; i++) {
         Route *route = job->routes->pdata[i];
-        g_autofree char *key = lookup_key(target->driver, route->target_schema, route->target_name);
+        g_autofree char *key =
+            table_name_key(route->target_schema, route->target_name, target->driver->folds_names);
         const Table *existing = g_hash_table_lookup(by_name, key);
         table_unref(route->existing);
         route->existing = existing ? table_ref(existing) : NULL;

@@ -40,11 +40,6 @@ static char *format_number(uint64_t number)
     return g_strdup_printf("%" G_GINT64_FORMAT, (int64_t)number);
 }
 
-static char *table_key(const char *schema, const char *name)
-{
-    return g_strdup_printf("%zu:%s%s", strlen(schema), schema, name);
-}
-
 /* A table that is made again has steps of its own. */
 static char *step_key(const Step *step)
 {
@@ -151,7 +146,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
         if (g_str_has_prefix(table->pipeline, LEDGER_IMPORT) &&
             g_strcmp0(table->pipeline, pipeline) != 0)
             table->retired = RETIRED_IMPORTED;
-        g_hash_table_insert(ledger->tables, table_key(row[0], row[1]), table);
+        g_hash_table_insert(ledger->tables, table_name_key(row[0], row[1], false), table);
         if (!table->retired && g_strcmp0(table->pipeline, pipeline) == 0)
             g_hash_table_insert(ledger->followed, GUINT_TO_POINTER(table->number), table);
     }
@@ -170,7 +165,7 @@ void ledger_free(Ledger *ledger)
 
 const LedgerTable *ledger_named(const Ledger *ledger, const char *schema, const char *name)
 {
-    g_autofree char *key = table_key(schema ?: "", name);
+    g_autofree char *key = table_name_key(schema, name, false);
     return g_hash_table_lookup(ledger->tables, key);
 }
 

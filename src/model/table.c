@@ -203,7 +203,7 @@ Catalog *catalog_new(void)
     return catalog;
 }
 
-static char *lookup_key(const char *schema, const char *name, bool folds_names)
+char *table_name_key(const char *schema, const char *name, bool folds_names)
 {
     g_autofree char *key = g_strdup_printf("%zu:%s%s", strlen(schema ?: ""), schema ?: "", name);
     return folds_names ? g_ascii_strdown(key, -1) : g_steal_pointer(&key);
@@ -231,13 +231,14 @@ void catalog_link(Catalog *catalog, bool folds_names)
     g_autoptr(GHashTable) tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         Table *table = catalog->tables->pdata[i];
-        g_hash_table_insert(tables, lookup_key(table->schema, table->name, folds_names), table);
+        g_hash_table_insert(tables, table_name_key(table->schema, table->name, folds_names), table);
     }
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         const GPtrArray *keys = ((Table *)catalog->tables->pdata[i])->foreign_keys;
         for (unsigned j = 0; j < keys->len; j++) {
             ForeignKey *key = keys->pdata[j];
-            g_autofree char *name = lookup_key(key->parent_schema, key->parent_name, folds_names);
+            g_autofree char *name =
+                table_name_key(key->parent_schema, key->parent_name, folds_names);
             Table *parent = g_hash_table_lookup(tables, name);
             if (parent)
                 link_foreign_key(key, parent, folds_names);

@@ -136,6 +136,8 @@ Index *table_add_index(Table *table, const char *name);
 ForeignKey *table_add_foreign_key(Table *table, const char *name);
 Check *table_add_check(Table *table, const char *name, const char *text);
 uint64_t table_name_id(const char *name);
+/* A text to look a table up by. `schema` may be NULL. */
+char *table_name_key(const char *schema, const char *name, bool folds_names);
 
 /* A copy with just the listed columns, in that order. It is keyless if it lacks a key column. It
  * shares the original's indexes, foreign keys, checks and parents. */

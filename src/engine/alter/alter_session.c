@@ -52,15 +52,9 @@ void session_clear(Session *session)
     g_clear_pointer(&session->script, script_free);
 }
 
-static char *table_key(const Session *session, const char *schema, const char *name)
-{
-    g_autofree char *key = g_strdup_printf("%zu:%s%s", strlen(schema ?: ""), schema ?: "", name);
-    return session->target->driver->folds_names ? g_ascii_strdown(key, -1) : g_steal_pointer(&key);
-}
-
 const Table *session_table(const Session *session, const char *schema, const char *name)
 {
-    g_autofree char *key = table_key(session, schema, name);
+    g_autofree char *key = table_name_key(schema, name, session->target->driver->folds_names);
     return g_hash_table_lookup(session->tables, key);
 }
 
@@ -160,7 +154,10 @@ bool session_look(Session *session, GError **error)
         return false;
     for (unsigned i = 0; i < job->target_catalog->tables->len; i++) {
         Table *table = job->target_catalog->tables->pdata[i];
-        g_hash_table_insert(session->tables, table_key(session, table->schema, table->name), table);
+        g_hash_table_insert(
+            session->tables,
+            table_name_key(table->schema, table->name, session->target->driver->folds_names),
+            table);
     }
     for (unsigned i = 0; i < job->routes->len; i++)
         add_subject(session, job->routes->pdata[i]);
