@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 from collections import namedtuple
 from contextlib import suppress
@@ -13,14 +12,9 @@ from pathlib import Path
 import pytest
 
 from product import BUG_REPORT, PATIENCE, wait_until
+from servers import free_port
 
 Row = namedtuple("Row", "program state group lag age")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Home:
