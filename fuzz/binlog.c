@@ -2,7 +2,7 @@
  * 16-bit size and a body. Headers are made up here, and some types stand for whole valid events, so
  * that the fuzzer soon gets to rows and statements. What comes out must be in a trail's order.
  * The records may be traced first, and are then decoded under the revision that this gives. */
-#include "drivers/mysql/binlog_trace.h"
+#include "drivers/mysql/binlog/trace/trace.h"
 #include "fuzz.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Preflight for reading a source, and for making its views and stored programs on a target. */
-#include "drivers/mysql/catalog.h"
-#include "drivers/mysql/schema.h"
+#include "drivers/mysql/catalog/catalog.h"
+#include "drivers/mysql/schema/schema.h"
 
 enum {
     NAMES_SHOWN = 10

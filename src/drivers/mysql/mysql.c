@@ -1,6 +1,6 @@
 /* The MySQL and MariaDB driver's function tables, and its plain SQL. */
-#include "drivers/mysql/alter.h"
-#include "drivers/mysql/cutover.h"
+#include "drivers/mysql/alter/alter.h"
+#include "drivers/mysql/cutover/cutover.h"
 #include "drivers/mysql/parts.h"
 
 #define CREATE_TABLE "CREATE TABLE "

@@ -1,15 +1,15 @@
 /* What the parts of the MySQL driver offer each other. driver.h has the contracts. */
 #pragma once
 
-#include "drivers/mysql/connection.h"
+#include "drivers/mysql/session/connection.h"
 
-/* catalog.c. A Column's `native.base` is its DATA_TYPE in lower case ("mediumint", "set"), and
- * `native.modifier` the length of a BINARY(n) in bytes or of a BIT(n) in bits. `labels` is set for
- * SET too. A Table's columns are in the server's order, invisible and generated ones included, and
- * its id is table_name_id of its name. Its `blocks` is 0 if its engine has no transactions. */
+/* catalog/catalog.c. A Column's `native.base` is its DATA_TYPE in lower case ("mediumint", "set"),
+ * and `native.modifier` the length of a BINARY(n) in bytes or of a BIT(n) in bits. `labels` is set
+ * for SET too. A Table's columns are in the server's order, invisible and generated ones included,
+ * and its id is table_name_id of its name. Its `blocks` is 0 if its engine has no transactions. */
 Catalog *my_catalog_read(Connection *connection, GError **error);
 
-/* rights.c */
+/* session/rights.c */
 /* The account's rights, its active roles' included. Ask it with my_rights_have whether one such as
  * "TRIGGER" holds on the whole database. */
 GHashTable *my_rights_read(MyConnection *my, GError **error);
@@ -52,11 +52,11 @@ bool my_map_column(const Driver *driver, const Route *route, unsigned column, Co
 extern const TargetOps my_target_ops;
 void my_target_free(struct MyTarget *target);
 
-/* alter.c */
+/* alter/alter.c */
 void my_alter_column(GString *sql, const Route *route, const Column *old, const Column *new);
 
-/* fit.c */
+/* target/fit.c */
 ValueCheck my_value_check(const Column *source, const Column *target);
 
-/* stage.c */
+/* schema/stage.c */
 extern const StageOps my_stage_ops;

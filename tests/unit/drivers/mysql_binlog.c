@@ -1,6 +1,6 @@
 /* What no server at hand can be made to send: offsets past 4 GiB, the missing offsets of MariaDB
  * 11.4, a transaction cut off by a crash, and unknown events. */
-#include "drivers/mysql/binlog_decoder.h"
+#include "drivers/mysql/binlog/decoder.h"
 
 #define GIB (1ULL << 30)
 

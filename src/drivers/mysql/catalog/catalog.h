@@ -1,0 +1,19 @@
+/* What the parts of the catalog reader share. */
+#pragma once
+
+#include "drivers/mysql/session/connection.h"
+
+/* These fill in `tables`, a map from names to Table. */
+bool my_catalog_read_columns(MyConnection *my, GHashTable *tables, GError **error);
+bool my_catalog_read_constraints(MyConnection *my, GHashTable *tables, GError **error);
+/* Reads again what information_schema may have garbled. */
+bool my_catalog_make_exact(MyConnection *my, Table *table, GError **error);
+/* True if a label's question mark may stand for another character. */
+bool my_labels_are_doubtful(const Column *column);
+/* With the bytes as the server has them, which need not be UTF-8. */
+MYSQL_RES *my_show_create_table(MyConnection *my, const char *name, GError **error);
+
+/* From the SQL after DEFAULT. */
+void my_catalog_set_default(Column *column, const char *text);
+/* An expression from information_schema as SQL, interned. MySQL escapes it once too often. */
+const char *my_catalog_expression(const MyConnection *my, const char *text);
