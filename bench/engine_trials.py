@@ -26,14 +26,14 @@ class Pair:
     def __init__(self, rig: Rig, name: str, source: AnyDatabase, engine: str) -> None:
         self.rig, self.name, self.source = rig, name, source
         self.target = target_on(rig, engine)
-        self.folder = rig.directory()
+        self.url, self.folder = self.target.url, rig.directory()
 
     def mysql_ends(self) -> tuple[MysqlDatabase, MysqlDatabase]:
         assert isinstance(self.source, MysqlDatabase) and isinstance(self.target, MysqlDatabase)
         return self.source, self.target
 
     def lockstep(self, verb: str, *words: str) -> list[str]:
-        return [self.rig.options.binary, verb, self.source.url, self.target.url, *words]
+        return [self.rig.options.binary, verb, self.source.url, self.url, *words]
 
     def sync(self) -> list[str]:
         return self.lockstep("sync", "--until-caught-up", "--home", str(self.folder / "home"))
@@ -45,7 +45,8 @@ class Pair:
         source, target = self.mysql_ends()
         purged = "" if source.server.is_mariadb else "--set-gtid-purged=OFF"
         return shell(f"{client(source, 'mariadb-dump', 'mysqldump')} --single-transaction {purged}"
-                     f" | {client(target, 'mariadb', 'mysql')}")
+                     f" --max-allowed-packet=1G | {client(target, 'mariadb', 'mysql')}"
+                     " --max-allowed-packet=1G")
 
     def mydumper(self) -> list[str]:
         source, target = (f"--host=127.0.0.1 --port={end.server.port} --user=root --threads=4"
@@ -88,9 +89,17 @@ class Sync(Pair):
 class Replica(Sync):
     """It does not wait for the disk at each commit, since it can fetch lost ones again."""
 
+    def load(self) -> Figures:
+        figures = self.time(self.dump())
+        self.point_at_source()
+        return figures
+
     def set_up(self) -> None:
-        source, target = self.mysql_ends()
         self.rig.run(self.dump())
+        self.point_at_source()
+
+    def point_at_source(self) -> None:
+        source, target = self.mysql_ends()
         workers = 4 if self.name == PARALLEL_REPLICA else 0
         if source.server.is_mariadb:
             [(file, position, *_)] = source.sql("SHOW MASTER STATUS")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +21,8 @@ from workloads import SYSBENCH_TABLES, TRANSACTIONS, sysbench_rows
 POSTGRES, MARIADB, MYSQL = "PostgreSQL", "MariaDB", "MySQL"
 TABLES = [f"sbtest{n}" for n in SYSBENCH_TABLES]
 
-BUFFERS = {"innodb_buffer_pool_size": "2G", "innodb_log_buffer_size": "64M"}
+BUFFERS = {"innodb_buffer_pool_size": "2G", "innodb_log_buffer_size": "64M",
+           "max_allowed_packet": "256M"}
 SETTINGS = {MARIADB: {**BUFFERS, "innodb_log_file_size": "2G"},
             MYSQL: {**BUFFERS, "innodb_redo_log_capacity": "2G"}}
 # No commit on the source is timed. A target, as with PostgreSQL, keeps no log for others.
@@ -89,6 +91,12 @@ def new_database(rig: Rig, server: Mysql) -> MysqlDatabase:
     return MysqlDatabase(server)
 
 
+def own_server(rig: Rig, engine: str, settings: Mapping[str, object]) -> MysqlDatabase:
+    server = Mysql({**SETTINGS[engine], **settings}, programs_of(engine))
+    rig.lasting.callback(server.destroy)  # Ctrl-C skips a trial's own cleaning up.
+    return new_database(rig, rig.scratch.enter_context(server))
+
+
 def pick(count: int) -> str:
     return f"1 + floor(rand() * {count})"
 
@@ -117,6 +125,12 @@ def mysql_source(rig: Rig, engine: str) -> MysqlDatabase:
     return source
 
 
+def empty_source(rig: Rig, engine: str) -> AnyDatabase:
+    if engine == POSTGRES:
+        return rig.database(rig.source)
+    return own_server(rig, engine, SOURCE_SETTINGS)
+
+
 def source_on(rig: Rig, engine: str) -> AnyDatabase:
     if engine == POSTGRES:
         return workloads.fresh_source(rig, workloads.sysbench)
@@ -127,9 +141,7 @@ def target_on(rig: Rig, engine: str) -> AnyDatabase:
     """On MySQL and MariaDB it has a server of its own, as a replica must."""
     if engine == POSTGRES:
         return rig.database(rig.target)
-    server = Mysql({**SETTINGS[engine], **TARGET_SETTINGS}, programs_of(engine))
-    rig.lasting.callback(server.destroy)  # Ctrl-C skips a trial's own cleaning up.
-    return new_database(rig, rig.scratch.enter_context(server))
+    return own_server(rig, engine, TARGET_SETTINGS)
 
 
 def write_only(rig: Rig, source: AnyDatabase) -> None:

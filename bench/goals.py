@@ -10,6 +10,7 @@ import engine_trials
 import file_trials
 import mapping_trial
 import kafka_trial
+import shape_trial
 import trials
 import workloads
 from contenders import (COPY, COPY_INTO, DELAYED, DIRECT, DIRECT_BARE, DUMP, MD5, PGCOPYDB, PUMP,
@@ -19,6 +20,7 @@ from engine_trials import (CLIENTS, MARIADB_DUMP, MYDUMPER, OWN_ENGINE, PARALLEL
 from engines import MARIADB, MYSQL, POSTGRES
 from file_trials import CLIENT_IN, CLIENT_OUT, EXPORT, EXPORT_CSV, IMPORT, IMPORT_CSV
 from rig import Rig
+from shapes import SHAPES
 
 FOLLOWING_MB, LOADING_MB = 64, 256
 
@@ -118,4 +120,12 @@ ROWS = [
           LOADING_MB, [Goal(EXPORT, CLIENT_OUT, 1), Goal(EXPORT_CSV, CLIENT_OUT, 1),
                        Goal(IMPORT, CLIENT_IN, 1), Goal(IMPORT_CSV, CLIENT_IN, 1)])
       for name, rows, engine in (("files", "5M", POSTGRES), ("maria-files", "2M", MARIADB))),
+    *(Row(f"{prefix}{name}", f"Load, catch up and verify {shape.title}, {engine}",
+          partial(shape_trial.run, shape, engine), LOADING_MB,
+          [Goal(ours, peer, 2 if (ours, figure) == (SYNC, "seconds") else None, figure)
+           for ours in (SYNC, shape_trial.ACROSS, SQLITE)
+           for figure in ("load", "seconds", "verify")])
+      for prefix, engine, peer in (("", POSTGRES, SUBSCRIPTION),
+                                   ("maria-", MARIADB, PARALLEL_REPLICA))
+      for name, shape in SHAPES.items()),
 ]

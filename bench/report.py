@@ -18,6 +18,7 @@ Results = dict[Row, list[Outcome]]
 
 FORMATS = {"seconds": "{:.2f} s", "p50": "p50 {:.2f} ms", "p99": "p99 {:.2f} ms",
            "busy": "{:.2f}% of a core", "rss": "{:.0f} MB", "pause": "{:.2f} s",
+           "load": "load {:.2f} s", "verify": "verify {:.2f} s",
            "cpu": "{:.2f} s", "source": "{:.2f} s", "target": "{:.2f} s"}
 
 
@@ -41,7 +42,7 @@ def verdict(met: bool) -> str:
 def judge(goal: Goal, outcome: Outcome) -> list[str]:
     """The cells from the peer's name to the verdict."""
     ours = outcome[goal.ours][goal.figure]
-    if goal.peer in outcome:
+    if goal.peer and goal.figure in outcome.get(goal.peer, {}):
         ratio = outcome[goal.peer][goal.figure] / ours
         cells = [goal.peer, show(outcome[goal.peer], goal.figure), f"{ratio:.2f}×"]
         if goal.bound:
