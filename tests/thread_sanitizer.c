@@ -1,6 +1,8 @@
 /* GLib's locks are bare futexes, which ThreadSanitizer cannot see. The `thread` preset links each
  * of these in place of GLib's function, to tell it what they order. */
 #include <glib.h>
+#include <pthread.h>
+#include <threads.h>
 
 #define WRAP(type, name, parameters)                                                               \
     type __real_##name parameters;                                                                 \
@@ -65,6 +67,34 @@ WRAP(void, g_atomic_rc_box_release_full, (gpointer box, GDestroyNotify clear))
     __tsan_release(box);
     clear_box = clear;
     __real_g_atomic_rc_box_release_full(box, acquire_and_clear);
+}
+
+/* librdkafka starts C11 threads, which the sanitizer does not notice, and then crashes in. */
+typedef struct {
+    thrd_start_t function;
+    void *argument;
+} Start;
+
+static void *run_c11_thread(void *data)
+{
+    g_autofree Start *start = data;
+    return GINT_TO_POINTER(start->function(start->argument));
+}
+
+int thrd_create(thrd_t *thread, thrd_start_t function, void *argument)
+{
+    Start *start = g_memdup2(&(Start){function, argument}, sizeof *start);
+    return pthread_create(thread, NULL, run_c11_thread, start) ? thrd_error : thrd_success;
+}
+
+int thrd_join(thrd_t thread, int *result)
+{
+    void *returned;
+    if (pthread_join(thread, &returned))
+        return thrd_error;
+    if (result)
+        *result = GPOINTER_TO_INT(returned);
+    return thrd_success;
 }
 
 /* The libraries are not instrumented, so only what lockstep's own code does is judged. */
