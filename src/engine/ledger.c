@@ -2,7 +2,9 @@
 
 #include <xxhash.h>
 
-#define LEDGER_FORMAT "1"
+#include "base/format.h"
+
+#define LEDGER_FORMAT 1
 
 static const char *const definitions[][2] = {
     {"pipelines", "pipeline varchar(63) PRIMARY KEY, format bigint NOT NULL, source text NOT NULL,"
@@ -30,6 +32,17 @@ bool ledger_query(Connection *target, const char *sql, const char *const *parame
 static uint64_t parse_number(const char *text)
 {
     return (uint64_t)g_ascii_strtoll(text, NULL, 10);
+}
+
+/* All pipelines on a target share the tables, so one of a later format speaks for them all. */
+static bool ledger_exists(Connection *target, bool *exists, GError **error)
+{
+    g_autoptr(GPtrArray) rows = rows_new();
+    return target->driver->sql->has_own_table(target, "pipelines", exists, error) &&
+           (!*exists ||
+            (ledger_query(target, "SELECT max(format) FROM @pipelines", NULL, rows, error) &&
+             format_check("lockstep's checkpoint table on the target",
+                          parse_number(*(char **)rows->pdata[0]), LEDGER_FORMAT, error)));
 }
 
 static char *format_number(uint64_t number)
@@ -72,7 +85,7 @@ static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledg
 {
     g_autoptr(GPtrArray) rows = rows_new();
     if (!ledger_query(target,
-                      "SELECT format, loaded, csn, trail_file, trail_rba FROM @pipelines"
+                      "SELECT loaded, csn, trail_file, trail_rba FROM @pipelines"
                       " WHERE pipeline = $1",
                       PARAMETERS(pipeline), rows, error))
         return false;
@@ -80,16 +93,12 @@ static bool read_pipeline(Connection *target, const char *pipeline, Ledger *ledg
     if (!ledger->claimed)
         return true;
     char **row = rows->pdata[0];
-    if (strcmp(row[0], LEDGER_FORMAT) != 0) {
-        error_set(error, ERROR_FAILED, "lockstep's tables on the target have format %s", row[0]);
-        return error_hint(error, "use a newer lockstep");
-    }
-    if (parse_number(row[1]) >= LEDGER_SWITCHING) {
+    if (parse_number(row[0]) >= LEDGER_SWITCHING) {
         error_set(error, ERROR_FAILED, "a cutover has switched the target, or has begun to");
         return error_hint(error, "run `lockstep cutover` again to finish it");
     }
-    ledger->loaded = parse_number(row[1]);
-    ledger->position = (Position){parse_number(row[2]), parse_number(row[3]), parse_number(row[4])};
+    ledger->loaded = parse_number(row[0]);
+    ledger->position = (Position){parse_number(row[1]), parse_number(row[2]), parse_number(row[3])};
     return ledger->loaded || ledger_read_steps(target, pipeline, ledger, error);
 }
 
@@ -97,7 +106,7 @@ bool ledger_read_stage(Connection *target, const char *pipeline, LedgerStage *st
 {
     g_autoptr(GPtrArray) rows = rows_new();
     bool exists;
-    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error) ||
+    if (!ledger_exists(target, &exists, error) ||
         (exists && !ledger_query(target, "SELECT loaded FROM @pipelines WHERE pipeline = $1",
                                  PARAMETERS(pipeline), rows, error)))
         return false;
@@ -118,7 +127,7 @@ Ledger *ledger_read(Connection *target, const char *pipeline, GError **error)
 {
     g_autoptr(Ledger) ledger = ledger_new();
     bool exists;
-    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error))
+    if (!ledger_exists(target, &exists, error))
         return NULL;
     g_autoptr(GPtrArray) rows = rows_new();
     if (exists &&
@@ -288,9 +297,10 @@ bool ledger_start(Connection *target, const char *pipeline, const char *source, 
 {
     g_autofree char *csn = format_number(start.csn), *file = format_number(start.file),
                     *rba = format_number(start.rba);
-    return ledger_query(target,
-                        "INSERT INTO @pipelines VALUES ($1, " LEDGER_FORMAT ", $2, 0, $3, $4, $5)",
-                        PARAMETERS(pipeline, source, csn, file, rba), NULL, error);
+    return ledger_query(
+        target,
+        "INSERT INTO @pipelines VALUES ($1, " G_STRINGIFY(LEDGER_FORMAT) ", $2, 0, $3, $4, $5)",
+        PARAMETERS(pipeline, source, csn, file, rba), NULL, error);
 }
 
 bool ledger_record_source(Connection *target, const char *pipeline, const char *source,
@@ -516,7 +526,7 @@ bool ledger_list(Connection *target, const char *source, GPtrArray *pipelines, G
 {
     g_autoptr(GPtrArray) rows = rows_new();
     bool exists;
-    if (!target->driver->sql->has_own_table(target, "pipelines", &exists, error) ||
+    if (!ledger_exists(target, &exists, error) ||
         (exists && !ledger_query(target, "SELECT pipeline FROM @pipelines WHERE source = $1",
                                  PARAMETERS(source), rows, error)))
         return false;
@@ -541,7 +551,7 @@ bool ledger_remove(Connection *target, const char *pipeline, GError **error)
     const SqlOps *sql = target->driver->sql;
     g_autoptr(GPtrArray) others = rows_new();
     bool exists;
-    if (!sql->has_own_table(target, "pipelines", &exists, error))
+    if (!ledger_exists(target, &exists, error))
         return false;
     if (!exists)
         return true;

@@ -7,6 +7,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/format.h"
+
+/* No alias has a space. This section is only in the file, and never in a Vault. */
+#define FORMAT_SECTION "credential store"
+#define FORMAT_VERSION 1
 
 /* Secrets are percent-encoded, so that they may hold any bytes. */
 static void read_secret(GKeyFile *store, const char *alias, const char *key, char **secret)
@@ -54,6 +59,10 @@ static Vault *vault_open(const char *path, bool to_change, GError **error)
     g_autoptr(GError) cause = NULL;
     g_key_file_load_from_file(vault->file, path, G_KEY_FILE_NONE, &cause);
     bool missing = g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOENT);
+    guint64 format = g_key_file_get_uint64(vault->file, FORMAT_SECTION, "format", NULL);
+    g_key_file_remove_group(vault->file, FORMAT_SECTION, NULL);
+    if (!format_check(path, format, FORMAT_VERSION, error))
+        return NULL;
     if (!cause || (missing && to_change))
         return g_steal_pointer(&vault);
     /* GLib's message for a damaged file would quote its line. */
@@ -66,7 +75,9 @@ static Vault *vault_open(const char *path, bool to_change, GError **error)
 
 static bool vault_save(const Vault *vault, const char *path, GError **error)
 {
-    g_autofree char *text = g_key_file_to_data(vault->file, NULL, NULL);
+    g_autofree char *aliases = g_key_file_to_data(vault->file, NULL, NULL);
+    g_autofree char *text =
+        g_strdup_printf("[" FORMAT_SECTION "]\nformat=%d\n\n%s", FORMAT_VERSION, aliases);
     return file_replace(path, text, error);
 }
 
@@ -112,10 +123,10 @@ bool credentials_find(const char *path, const char *domain, const char *alias, c
 bool credentials_read(const char *path, const char *alias, Endpoint *endpoint, GError **error)
 {
     g_autofree char *user = NULL;
-    if (credentials_find(path, NULL, alias, &user, endpoint, NULL))
+    if (credentials_find(path, NULL, alias, &user, endpoint, error))
         return true;
-    error_set(error, ERROR_FAILED, "cannot read the alias %s from %s", alias, path);
-    return error_hint(error, "remove USERIDALIAS, and give `lockstep sync` the URLs again");
+    error_context(error, "cannot read the alias %s from %s", alias, path);
+    return error_hint(error, "or remove USERIDALIAS, and give `lockstep sync` the URLs again");
 }
 
 bool credentials_write(const char *path, const char *alias, const Endpoint *endpoint,
@@ -129,7 +140,7 @@ bool credentials_write(const char *path, const char *alias, const Endpoint *endp
     write_secret(vault->file, section, "password", endpoint->password);
     write_secret(vault->file, section, "key_password", endpoint->key_password);
     g_autofree char *after = g_key_file_to_data(vault->file, NULL, NULL);
-    return g_strcmp0(before, after) == 0 || file_replace(path, after, error);
+    return g_strcmp0(before, after) == 0 || vault_save(vault, path, error);
 }
 
 bool credentials_forget(const char *path, GError **error)

@@ -1,4 +1,6 @@
 #include "base/file.h"
+#include "base/format.h"
+#include "model/table_json.h"
 #include "model/text_json.h"
 #include "service/instantiation.h"
 
@@ -83,8 +85,7 @@ static bool parse_record(const json_t *root, Instantiation *record)
     for (unsigned i = 0; i < record->cuts->len; i++)
         if (!parse_table(json_array_get(tables, i), &g_array_index(record->cuts, TableCut, i)))
             return false;
-    return json_integer_value(json_object_get(root, "format")) == RECORD_FORMAT &&
-           record->approach.start && record->approach.method &&
+    return record->approach.start && record->approach.method &&
            record->stage <= INSTANTIATION_STARTED;
 }
 
@@ -93,12 +94,13 @@ bool instantiation_read(const Home *home, Instantiation *record, GError **error)
     g_autofree char *path = home_file(home, HOME_INSTANTIATION);
     if (!home_has_pipeline(home) || !g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
-    json_t *root = json_load_file(path, 0, NULL);
-    bool ok = parse_record(root, record);
-    json_decref(root);
-    if (ok)
+    g_autoptr(json_t) root = json_load_file(path, 0, NULL);
+    json_int_t format = json_integer_value(json_object_get(root, "format"));
+    if (!format_check(path, format, RECORD_FORMAT, error))
+        return false;
+    if (format && parse_record(root, record))
         return true;
-    error_set(error, ERROR_FAILED, "%s is damaged, or was written by a newer lockstep", path);
+    error_set(error, ERROR_FAILED, "%s is damaged", path);
     return error_hint(error,
                       "restore it, or run `lockstep teardown` and set the pipeline up again");
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/format.h"
 
 enum {
     BUSY_MS = 10000
@@ -92,11 +93,12 @@ static bool check_format(const Store *store, int format, GError **error)
     g_autoptr(sqlite3_stmt) query = prepare(store, g_strdup("PRAGMA user_version"));
     if (!query || sqlite3_step(query) != SQLITE_ROW)
         return fail(store, error);
-    if (sqlite3_column_int(query, 0) == format)
-        return true;
-    error_set(error, ERROR_FAILED, "%s has format %d, and this lockstep reads format %d",
-              store->path, sqlite3_column_int(query, 0), format);
-    return error_hint(error, "use the lockstep that made this home, or a newer one");
+    int found = sqlite3_column_int(query, 0);
+    if (found >= format)
+        return format_check(store->path, found, format, error);
+    error_set(error, ERROR_FAILED, "%s is empty, or was not written by a release of lockstep",
+              store->path);
+    return error_hint(error, "restore it, or use the lockstep that made this home");
 }
 
 Store *store_open(const char *path, int format, GError **error)

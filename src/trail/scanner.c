@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/format.h"
 #include "trail/files.h"
 
 enum {
@@ -200,13 +201,9 @@ static bool take_header(Scanner *scanner, const Record *record, Event *event, GE
     Header header;
     if (record->type != RECORD_HEADER || !record_get_header(record->payload, &header))
         return scanner_damaged(scanner, "it does not start with a trail header", error);
-    if (header.version > TRAIL_VERSION) {
-        error_set(error, ERROR_FAILED,
-                  "the trail file %s has format version %" PRIu64
-                  ", and this lockstep reads up to version %d",
-                  scanner->path, header.version, TRAIL_VERSION);
-        return error_hint(error, "use the newer lockstep that wrote it");
-    }
+    scanner->header.version = header.version;
+    if (!format_check(scanner->path, header.version, TRAIL_VERSION, error))
+        return false;
     if (header.file != scanner->at.file)
         return scanner_damaged(scanner, "its header has another file's number", error);
     *event = (Event){.kind = EVENT_IDLE, .log = header.log, .time = header.time};

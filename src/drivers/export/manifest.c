@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/format.h"
 #include "drivers/export/parts.h"
 
 enum {
@@ -204,11 +205,8 @@ Export *export_read_manifest(const char *path, const char *folder, GError **erro
     json_error_t problem;
     g_autoptr(json_t) manifest = json_loadf(file, JSON_REJECT_DUPLICATES, &problem);
     json_int_t version = json_integer_value(json_object_get(manifest, "format_version"));
-    if (version > FORMAT_VERSION) {
-        error_set(error, ERROR_FAILED, "%s has format version %lld", path, version);
-        error_hint(error, "use a newer lockstep");
+    if (!format_check(path, version, FORMAT_VERSION, error))
         return NULL;
-    }
     g_autoptr(Export) export = blank(folder);
     if (!manifest)
         error_set(error, ERROR_FAILED, "line %d: %s", problem.line, problem.text);

@@ -16,11 +16,14 @@
 #include "drivers/sqlite/parts.h"
 
 /* What else a pipeline has on the source is named after it, with these. */
-#define SQLITE_SLOTS "_slots" /* for each unique index, the row that a REPLACE may be deleting */
+/* For each unique index, the row that a REPLACE may be deleting. Slot 0 notes LOG_FORMAT. */
+#define SQLITE_SLOTS "_slots"
 /* A row whose rowid goes from 2 to 1 if VACUUM renumbers rows. Its table is kept younger than those
  * that have triggers, so one that comes after it in sqlite_schema has been rebuilt. */
 #define SQLITE_CANARY "_canary"
 #define SQLITE_LOCK_FILE "%s-%s.lock" /* beside the database; the reader holds it */
+
+#define LOG_FORMAT 1
 
 /* The numbers are stored in logs. */
 typedef enum {
@@ -93,7 +96,8 @@ enum {
 };
 
 /* source_log.c */
-/* ERROR_GAP if the file has been replaced, or has no log for the pipeline. */
+/* ERROR_GAP if the file has been replaced, or has no log for the pipeline. It also fails for a log
+ * of a later format. */
 bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError **error);
 /* Within a write transaction: adds a FACT_START or FACT_BARRIER. */
 bool sqlite_log_mark(SqliteConnection *sqlite, const char *pipeline, Fact fact, Csn *csn,

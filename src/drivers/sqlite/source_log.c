@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/format.h"
 #include "drivers/sqlite/source.h"
 
 enum {
@@ -46,13 +47,17 @@ bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError *
     sqlite3_file_control(sqlite->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
     if (moved)
         return error_set(error, ERROR_GAP, "%s was removed or replaced while in use", sqlite->path);
-    bool has = false;
-    if (!sqlite_sql_ops.has_own_table(&sqlite->base, pipeline + strlen(SQLITE_OWN_PREFIX), &has,
-                                      error))
-        return false;
-    return has || error_set(error, ERROR_GAP,
-                            "%s has no table %s: it was dropped, or the file was replaced",
-                            sqlite->path, pipeline);
+    int64_t row[2] = {0};
+    g_autoptr(GError) cause = NULL;
+    if (run(sqlite,
+            "SELECT noted, (SELECT max(id) FROM \"%w\") FROM \"%w" SQLITE_SLOTS "\" WHERE slot = 0",
+            pipeline, 0, row, &cause))
+        return format_check("lockstep's log in the source", row[0], LOG_FORMAT, error);
+    if (sqlite->refusal != SQLITE_ERROR)
+        return error_pass(error, &cause);
+    return error_set(error, ERROR_GAP,
+                     "%s has no table %s: it was dropped, or the file was replaced", sqlite->path,
+                     pipeline);
 }
 
 bool sqlite_log_mark(SqliteConnection *sqlite, const char *pipeline, Fact fact, Csn *csn,

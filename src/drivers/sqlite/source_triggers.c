@@ -418,7 +418,7 @@ void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts, c
     Writer writer = {.pipeline = pipeline,
                      .width = MAX(room->width, LOG_LEAST_WIDTH),
                      .first_slot = room->last_slot + 1};
-    g_autoptr(GString) slots = g_string_new(fresh ? "(0)" : "");
+    g_autoptr(GString) slots = g_string_new(NULL);
     unsigned locator_width = 0;
     for (unsigned i = 0, slot = writer.first_slot; i < layouts->len; i++) {
         const Layout *layout = layouts->pdata[i];
@@ -434,6 +434,9 @@ void sqlite_capture_statements(const char *pipeline, const GPtrArray *layouts, c
                 "v", room->width, writer.width);
     add_columns(statements, slot_table, fresh ? "slot INTEGER PRIMARY KEY, noted" : NULL,
                 SLOT_VALUE, room->locator_width, locator_width);
+    if (fresh)
+        add_statement(statements, "INSERT INTO \"%w\" (slot, noted) VALUES (0, %s)", slot_table,
+                      G_STRINGIFY(LOG_FORMAT));
     if (slots->len)
         add_statement(statements, "INSERT INTO \"%w\" (slot) VALUES %s", slot_table, slots->str);
     if (!fresh)

@@ -1,6 +1,7 @@
 #include "service/cutover/cutover_record.h"
 
 #include "base/file.h"
+#include "base/format.h"
 #include "service/channel.h"
 
 enum {
@@ -133,10 +134,14 @@ bool cutover_record_read(const Home *home, CutoverRecord *record, GError **error
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
     g_autoptr(json_t) document = json_load_file(path, 0, NULL);
+    if (!format_check(path, json_integer_value(json_object_get(document, "format")), RECORD_FORMAT,
+                      error))
+        return false;
     if (document && read_document(document, record))
         return true;
     error_set(error, ERROR_FAILED, "cannot read %s", path);
-    return error_hint(error, "use the lockstep that made this home, or a newer one, as its owner");
+    return error_hint(error,
+                      "run lockstep as the home's owner, or restore the file if it is damaged");
 }
 
 void cutover_record_clear(CutoverRecord *record)

@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/format.h"
 #include "service/groups/registry_parts.h"
 #include "service/login.h"
 #include "service/run/keeper.h"
 
 #define RECORD_FILE "extract.json"
+#define RECORD_FORMAT 1
 #define RECORD_SHAPE "{ss ss sI sI sI sI sI sI sI sI sb sO sO}"
 /* clang-format off */
 #define RECORD_FIELDS(of, record) \
@@ -23,6 +25,7 @@
 bool extractor_save_record(const Extractor *extractor, GError **error)
 {
     g_autoptr(json_t) json = json_pack(RECORD_SHAPE, RECORD_FIELDS(, &extractor->record));
+    json_object_set_new(json, "format", json_integer(RECORD_FORMAT));
     g_autofree char *path = home_file(extractor->own, RECORD_FILE);
     g_autofree char *text = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
     return text ? file_replace(path, text, error)
@@ -40,6 +43,9 @@ static bool read_record(Extractor *extractor, GError **error)
     }
     json_error_t fault;
     g_autoptr(json_t) json = json_load_file(path, 0, &fault);
+    if (!format_check(path, json_integer_value(json_object_get(json, "format")), RECORD_FORMAT,
+                      error))
+        return false;
     if (!json || json_unpack_ex(json, &fault, 0, RECORD_SHAPE, RECORD_FIELDS(&, record)) != 0)
         return error_set(error, ERROR_FAILED, "cannot read %s: %s", path, fault.text);
     record->trail = intern(record->trail);

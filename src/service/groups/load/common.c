@@ -14,7 +14,7 @@ json_t *manifest_write(const GArray *cargo, const char *source)
                       "bulk", item->bulk, "partitions", (json_int_t)item->partitions, "generated",
                       names ? texts_to_json(names, g_strv_length((char **)names)) : NULL));
     }
-    return json_pack("{siss*so}", "load", 1, "source", source, "tables", tables);
+    return json_pack("{siss*so}", "load", LOAD_FORMAT, "source", source, "tables", tables);
 }
 
 static const char *const *read_names(const json_t *array)
@@ -29,7 +29,7 @@ static const char *const *read_names(const json_t *array)
 bool manifest_read(const json_t *manifest, GArray *cargo)
 {
     const json_t *tables = json_object_get(manifest, "tables");
-    if (json_integer_value(json_object_get(manifest, "load")) != 1 ||
+    if (json_integer_value(json_object_get(manifest, "load")) != LOAD_FORMAT ||
         json_array_size(tables) != cargo->len)
         return false;
     for (unsigned i = 0; i < cargo->len; i++) {

@@ -13,6 +13,8 @@
 #include "service/groups/load/load.h"
 #include "service/net/wire.h"
 
+#define LOAD_FORMAT 1 /* the version of a load's manifest */
+
 enum {
     MESSAGE_ROWS = 'r',   /* the cargo's index in 4 bytes, and a parcel of inserts */
     MESSAGE_NATIVE = 'n', /* the same index, a count of rows in 4 bytes, and the engine's bytes */

@@ -1,5 +1,6 @@
 /* Loading a file. It is read through once before the target is touched, so that one which is cut
  * short or damaged loads nothing. */
+#include "base/format.h"
 #include "service/groups/load/parts.h"
 #include "trail/scanner.h"
 
@@ -40,7 +41,11 @@ static bool inspect(Receiver *receiver, Scanner *scanner, GError **error)
         scanner_next(scanner, &arena, &header, NULL) && header.log.token.state == VALUE_SET
             ? json_loadb(header.log.token.data, header.log.token.size, 0, NULL)
             : NULL;
-    if (!json_object_get(manifest, "load"))
+    json_int_t version = json_integer_value(json_object_get(manifest, "load"));
+    if (!format_check(scanner->path, scanner->header.version, TRAIL_VERSION, error) ||
+        !format_check(scanner->path, version, LOAD_FORMAT, error))
+        return false;
+    if (!version)
         return refuse(scanner, "is not the file of a load that this lockstep can read", error);
     if (!find_end(scanner, receiver->job->stop, error))
         return false;
