@@ -124,9 +124,11 @@ static bool can_pass_through(const Job *job, const Route *route)
     if (job->source_driver != job->target_driver || !job->source_driver->native_bulk ||
         route->source->filter || past_touches(job->past, route))
         return false;
-    for (unsigned i = 0; i < route->source->column_count; i++)
-        if (route->source->columns[i].native.base != route->target->columns[i].native.base)
+    for (unsigned i = 0; i < route->source->column_count; i++) {
+        const Column *from = &route->source->columns[i], *to = &route->target->columns[i];
+        if (from->native.base != to->native.base || from->native.portable != to->native.portable)
             return false;
+    }
     return true;
 }
 

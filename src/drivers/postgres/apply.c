@@ -5,10 +5,11 @@
 #include "drivers/postgres/types.h"
 
 enum {
-    SELF_CHECK_LIMIT = 1000, /* changes */
-    SLICE_BYTES = 1 << 20,   /* of values in one statement */
-    PREPARED_LIMIT = 4096,   /* statements kept on the server */
-    SMALLEST_COPY = 500,     /* rows; more when the server is far away */
+    SELF_CHECK_LIMIT = 1000,    /* changes */
+    SLICE_BYTES = 1 << 20,      /* of values in one statement */
+    PREPARED_LIMIT = 4096,      /* statements kept on the server */
+    MESSAGE_LIMIT = 1023 << 20, /* the server hangs up on a gigabyte, without a word */
+    SMALLEST_COPY = 500,        /* rows; more when the server is far away */
     ROUND_TRIP_SAMPLES = 4,
     SMALLEST_KEYLESS_SET = 4, /* below this, each row's own scan can stop early */
 };
@@ -246,6 +247,12 @@ static bool send_statement(PgApplier *applier, const ChangeSet *set, GError **er
         (Shape *)g_string_set_size(applier->shape, sizeof(Shape) + shape_size(set->table))->str;
     shape_describe(shape, set, applier->self_check);
     encode_parameters(applier, shape, set);
+    if (applier->values->len > MESSAGE_LIMIT) {
+        if (!end_pipeline(applier, error))
+            return false;
+        applier->failed_set = applier->set;
+        return error_set(error, ERROR_REJECTED, "PostgreSQL takes no change of 1 GB or more");
+    }
     bool counted = !shape->self_check && !shape->cascade && shape->kind != CHANGE_INSERT;
     if (!execute(applier, shape, counted ? set->count : ANY_COUNT, error))
         return false;

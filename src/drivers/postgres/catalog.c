@@ -85,7 +85,8 @@ static void read_label(Reading *reading, Table *unused, const PGresult *result, 
 }
 
 /* Domains resolve to their base. Binary forms are portable for built-in types and arrays of them,
- * except those that stand for OIDs, and xml, whose binary input would obey a declared encoding. */
+ * except those that stand for OIDs; xml, whose binary input would obey a declared encoding; and
+ * interval, whose infinity a server before 17 would take for a number. */
 static const char types_sql[] =
     "WITH RECURSIVE chain(declared, id, modifier, required) AS ("
     " SELECT DISTINCT atttypid, atttypid, -1, false FROM pg_attribute"
@@ -98,7 +99,7 @@ static const char types_sql[] =
     "  WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid"
     "  AND o.oprnamespace = t.typnamespace), '='),"
     " t.oid < 10000 AND t.typsend <> 0 AND coalesce(e.typsend <> 0, true)"
-    "  AND t.typname !~ '^_?(reg|pg_|xml)', required, t.typname"
+    "  AND t.typname !~ '^_?(reg|pg_|xml|interval)', required, t.typname"
     " FROM chain JOIN pg_type t ON t.oid = id LEFT JOIN pg_type e ON e.oid = t.typelem"
     " WHERE t.typtype <> 'd'";
 
@@ -124,16 +125,21 @@ static void read_type(Reading *reading, Table *unused, const PGresult *result, i
 
 static const char columns_sql[] =
     "SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),"
-    " a.attnotnull, a.attgenerated <> '', a.attidentity,"
-    " coalesce(pg_get_expr(d.adbin, CASE a.attgenerated WHEN '' THEN 0 ELSE d.adrelid END),"
-    " pg_get_expr(t.typdefaultbin, 0)), m.description,"
-    " NOT l.collisdeterministic, nullif(a.attcollation, t.typcollation)::regcollation"
-    " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
-    " JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_collation l ON l.oid = a.attcollation"
-    " LEFT JOIN pg_description m"
-    "  ON (m.objoid, m.classoid, m.objsubid) = (a.attrelid, 'pg_class'::regclass, a.attnum)"
-    " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
-    " ORDER BY a.attrelid, a.attnum";
+    " " PG_NEVER_NULL(
+        "a") ", a.attgenerated <> '', a.attidentity,"
+             " coalesce(pg_get_expr(d.adbin, CASE a.attgenerated WHEN '' THEN 0 ELSE d.adrelid "
+             "END),"
+             " pg_get_expr(t.typdefaultbin, 0)), m.description,"
+             " NOT l.collisdeterministic, nullif(a.attcollation, t.typcollation)::regcollation"
+             " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = "
+             "a.attnum"
+             " JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_collation l ON l.oid = "
+             "a.attcollation"
+             " LEFT JOIN pg_description m"
+             "  ON (m.objoid, m.classoid, m.objsubid) = (a.attrelid, 'pg_class'::regclass, "
+             "a.attnum)"
+             " WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped"
+             " ORDER BY a.attrelid, a.attnum";
 
 static void describe_default(Column *column, const char *expression)
 {

@@ -12,7 +12,23 @@ static const char server_sql[] =
     " current_setting('max_replication_slots'), (SELECT count(*) FROM pg_replication_slots),"
     " current_setting('max_wal_senders'), (SELECT count(*) FROM pg_stat_replication),"
     " has_database_privilege(current_database(), 'CREATE'), quote_ident(current_database()),"
-    " quote_ident(current_user), current_setting('max_slot_wal_keep_size')";
+    " quote_ident(current_user), current_setting('max_slot_wal_keep_size'),"
+    " nullif(current_setting('idle_replication_slot_timeout', true), '0'),"
+    " EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)";
+
+enum {
+    SERVER_WAL_LEVEL,
+    SERVER_IN_RECOVERY,
+    SERVER_WOULD_BE_STANDBY,
+    SERVER_SLOTS, /* the limit; the next has how many are in use */
+    SERVER_SENDERS = SERVER_SLOTS + 2,
+    SERVER_MAY_CREATE = SERVER_SENDERS + 2,
+    SERVER_DATABASE,
+    SERVER_ROLE,
+    SERVER_WAL_LIMIT,
+    SERVER_IDLE_LIMIT,
+    SERVER_HAS_SLOT,
+};
 
 static void check_free(Report *report, const PGresult *result, int field, const char *setting)
 {
@@ -51,34 +67,39 @@ static bool note_failover(PgConnection *pg, Report *report, GError **error)
     return true;
 }
 
-static bool check_server(PgConnection *pg, Report *report, GError **error)
+static void check_settings(const PGresult *server, Report *report)
 {
-    g_autoptr(PGresult) result = pg_query(pg, server_sql, NULL, error);
-    if (!result)
-        return false;
-    const char *role = PQgetvalue(result, 0, 9), *limit = PQgetvalue(result, 0, 10);
-    if (strcmp(PQgetvalue(result, 0, 0), "logical") != 0)
-        problem_fix(report_problem(report, "the source's wal_level is %s, not logical",
-                                   PQgetvalue(result, 0, 0)),
+    const char *level = PQgetvalue(server, 0, SERVER_WAL_LEVEL);
+    const char *role = PQgetvalue(server, 0, SERVER_ROLE);
+    if (!g_str_equal(level, "logical"))
+        problem_fix(report_problem(report, "the source's wal_level is %s, not logical", level),
                     "ALTER SYSTEM SET wal_level = logical; then restart the server (on a managed "
                     "service, turn on logical replication in its settings)");
-    if (pg_bool(result, 0, 1))
+    if (pg_bool(server, 0, SERVER_IN_RECOVERY))
         problem_fix(report_problem(report, "the source is a standby"),
                     "connect to its primary, or use `lockstep copy`");
-    if (pg_bool(result, 0, 2))
+    if (pg_bool(server, 0, SERVER_WOULD_BE_STANDBY))
         problem_fix(report_problem(report, "the source's synchronous_standby_names would make "
                                            "lockstep a synchronous standby"),
                     PG_STANDBY_FIX);
-    check_free(report, result, 3, "max_replication_slots");
-    check_free(report, result, 5, "max_wal_senders");
-    if (!pg_bool(result, 0, 7))
+    /* A pipeline that has its slot is among those in use, and waits for a second if it must. */
+    if (!pg_bool(server, 0, SERVER_HAS_SLOT)) {
+        check_free(report, server, SERVER_SLOTS, "max_replication_slots");
+        check_free(report, server, SERVER_SENDERS, "max_wal_senders");
+    }
+    if (!pg_bool(server, 0, SERVER_MAY_CREATE))
         problem_fix(
             report_problem(report, "role %s may not create a publication on the source", role),
-            "GRANT CREATE ON DATABASE %s TO %s;", PQgetvalue(result, 0, 8), role);
+            "GRANT CREATE ON DATABASE %s TO %s;", PQgetvalue(server, 0, SERVER_DATABASE), role);
+}
+
+static void note_risks(const PGresult *server, Report *report)
+{
+    const char *limit = PQgetvalue(server, 0, SERVER_WAL_LIMIT);
     strings_add(report->notes,
                 "a published table cannot be made unlogged; and if it loses its primary key while "
                 "the pipeline is stopped, its updates fail until `sync` or `teardown` runs");
-    if (strcmp(limit, "-1") == 0)
+    if (g_str_equal(limit, "-1"))
         strings_add(report->notes, "while the pipeline is stopped the source keeps all WAL for it, "
                                    "until `lockstep teardown`");
     else
@@ -86,10 +107,28 @@ static bool check_server(PgConnection *pg, Report *report, GError **error)
                     "if the pipeline falls %s of WAL behind (max_slot_wal_keep_size),"
                     " it must load again",
                     limit);
+    if (!PQgetisnull(server, 0, SERVER_IDLE_LIMIT))
+        strings_add(report->notes,
+                    "if the pipeline is stopped for %s (idle_replication_slot_timeout),"
+                    " it must load again",
+                    PQgetvalue(server, 0, SERVER_IDLE_LIMIT));
+}
+
+static bool check_server(PgConnection *pg, const char *pipeline, Report *report, GError **error)
+{
+    g_autoptr(PGresult) server = pg_query(pg, server_sql, PG_PARAMETERS(pipeline), error);
+    if (!server)
+        return false;
+    check_settings(server, report);
+    note_risks(server, report);
 
     /* Managed services grant replication in their own ways, so just try. */
+    const char *role = PQgetvalue(server, 0, SERVER_ROLE);
     g_autoptr(GError) cause = NULL;
     g_autoptr(PgConnection) replication = pg_connect_replication(pg, &cause);
+    if (error_is(cause, ERROR_STOPPED) ||
+        (error_is(cause, ERROR_RETRY) && pg_bool(server, 0, SERVER_HAS_SLOT)))
+        return error_pass(error, &cause);
     if (!replication)
         problem_fix(
             report_problem(report, "%.*s", (int)strcspn(cause->message, "\n"), cause->message),
@@ -162,7 +201,7 @@ bool pg_check_source(Connection *connection, const Intent *intent, Report *repor
         strings_add(
             report->notes,
             "the source's encoding is SQL_ASCII: text that is not UTF-8 will stop lockstep");
-    if (intent->pipeline && !check_server(pg, report, error))
+    if (intent->pipeline && !check_server(pg, intent->pipeline, report, error))
         return false;
     g_autoptr(PGresult) result = pg_query(
         pg, tables_sql,

@@ -1,22 +1,24 @@
 /* Sessions are non-blocking, so that every wait can watch the Stop. */
-#include "drivers/postgres/parts.h"
-
 #include <poll.h>
 
+#include "drivers/postgres/dial.h"
+#include "drivers/postgres/parts.h"
+
 enum {
-    OLDEST_VERSION = 140000
+    OLDEST_VERSION = 140000,
+    POOLER_ROUNDS = 3,
 };
 
 /* Whatever a database or role has configured, values print one way and nothing times out. */
 static const char session_settings[] =
+    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
+    "SET idle_in_transaction_session_timeout = 0;"
     "SET search_path = ''; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
     "SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
     "SET lc_monetary = 'C'; SET client_min_messages = warning; SET xmloption = content;"
     "SET standard_conforming_strings = on; SET array_nulls = on; SET quote_all_identifiers = off;"
     "SET transform_null_equals = off; SET row_security = off; SET check_function_bodies = off;"
     "SET jit = off; SET default_transaction_isolation = 'read committed';"
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
-    "SET idle_in_transaction_session_timeout = 0;"
     "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;";
 
 static void receive_notice(void *context, const PGresult *notice)
@@ -28,95 +30,9 @@ static void receive_notice(void *context, const PGresult *notice)
         strings_add(pg->warnings, "%s %s", sqlstate, message);
 }
 
-/* libpq gives no SQLSTATE for a failed connection, so a ping tells a server that is away from one
- * that refuses this login. */
-static bool fail_to_connect(PGconn *handle, PGPing ping, GError **error)
-{
-    g_autofree char *message = g_strchomp(g_strdup(PQerrorMessage(handle)));
-    bool crowded = strstr(message, "too many") || strstr(message, "connection slots") ||
-                   strstr(message, "max_wal_senders");
-    bool tls = strstr(message, "certificate") || strstr(message, "private key") ||
-               strstr(message, "SSL was required");
-    bool no_primary =
-        strstr(message, "hot standby mode") || strstr(message, "session is read-only");
-    bool away = no_primary || (!tls && (ping == PQPING_REJECT || ping == PQPING_NO_RESPONSE));
-    error_set(error, away || crowded ? ERROR_RETRY : ERROR_FAILED, "%s", message);
-    if (away)
-        return error_hint(error, "check the host and port, and that the server is running");
-    if (tls)
-        return error_hint(error, "check sslmode and the certificate files");
-    if (crowded)
-        return error_hint(error, "close other sessions, or use fewer --jobs");
-    if (PQconnectionNeedsPassword(handle) || strstr(message, "password"))
-        return error_hint(error, "check the user and password; give the password in the URL, in "
-                                 "PGPASSWORD or in ~/.pgpass");
-    return error_hint(error, "check the URL's user, database and options, and the server's "
-                             "pg_hba.conf");
-}
-
-/* `beside` is a session whose very server the new one must reach, for replication. */
-static PGconn *open_handle(const Endpoint *endpoint, const PgConnection *beside, bool primary,
-                           GError **error)
-{
-    /* Entries before dbname are defaults that the URL overrides; those after it win. */
-    const char *options[][2] = {
-        {"connect_timeout", g_getenv("PGCONNECT_TIMEOUT") ?: "10"},
-        {"keepalives_idle", "30"},
-        {"keepalives_interval", "10"},
-        {"keepalives_count", "3"},
-        {"tcp_user_timeout", beside ? "60000" : "600000"},
-        {"fallback_application_name", PG_APPLICATION_NAME},
-        {"target_session_attrs", primary ? "primary" : NULL},
-        {"dbname", endpoint->url},
-        {"password", endpoint->password},
-        {"sslpassword", endpoint->key_password},
-        {"client_encoding", "UTF8"},
-        {"replication", beside ? "database" : NULL},
-        {"application_name", beside ? PG_APPLICATION_NAME : NULL},
-        {"host", beside ? PQhost(beside->handle) : NULL},
-        {"hostaddr", beside ? PQhostaddr(beside->handle) : NULL},
-        {"port", beside ? PQport(beside->handle) : NULL},
-    };
-    const char *keys[G_N_ELEMENTS(options) + 1] = {0}, *values[G_N_ELEMENTS(options) + 1] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
-        keys[i] = options[i][0];
-        values[i] = options[i][1];
-    }
-    PGconn *handle = PQconnectdbParams(keys, values, true);
-    if (PQstatus(handle) == CONNECTION_OK)
-        return handle;
-    if (primary) { /* only a try */
-        PQfinish(handle);
-        return NULL;
-    }
-    PGPing ping = PQpingParams(keys, values, true);
-    if (ping == PQPING_OK) {
-        /* The server may have come up between the two. */
-        PQreset(handle);
-        if (PQstatus(handle) == CONNECTION_OK)
-            return handle;
-        ping = PQpingParams(keys, values, true);
-    }
-    fail_to_connect(handle, ping, error);
-    PQfinish(handle);
-    return NULL;
-}
-
 bool pg_is_standby(const PGconn *handle)
 {
     return g_strcmp0(PQparameterStatus(handle, "in_hot_standby"), "on") == 0;
-}
-
-/* Of several hosts libpq takes the first that answers, which after a failover may be a standby. */
-static PGconn *open_preferring_primary(const Endpoint *endpoint, const PgConnection *beside,
-                                       GError **error)
-{
-    PGconn *first = open_handle(endpoint, beside, false, error);
-    PGconn *primary =
-        first && !beside && pg_is_standby(first) ? open_handle(endpoint, NULL, true, NULL) : NULL;
-    if (primary)
-        PQfinish(first);
-    return primary ?: first;
 }
 
 /* Ends a killed lockstep's index builds and decoding. Windows servers lack the setting. */
@@ -132,8 +48,9 @@ static PGconn *open_preferring_primary(const Endpoint *endpoint, const PgConnect
 #define BYPASS_TRIGGERS IF_ALLOWED("session_replication_role = replica")
 #define BRIEF_LOCKS "SET lock_timeout = '" PG_LOCK_TIMEOUT "';"
 
+/* A source is often made read-only to keep the application off it, and must still be released. */
 static const char *const mode_settings[] = {
-    [OPEN_READ] = BRIEF_LOCKS,
+    [OPEN_READ] = BRIEF_LOCKS "SET default_transaction_read_only = off;",
     [OPEN_INSPECT] = BRIEF_LOCKS BYPASS_TRIGGERS,
     [OPEN_CLIENT] = "RESET search_path; RESET row_security;" END_WORK_ON_HANGUP,
     [OPEN_WRITE] = "SET synchronous_commit = off;" BYPASS_TRIGGERS END_WORK_ON_HANGUP RAISE_MEMORY(
@@ -147,50 +64,97 @@ static const char replication_settings[] =
 /* A restored copy of a cluster keeps its system identifier, so the instance adds the start time. */
 static const char identify_sql[] =
     "SELECT 'postgres/' || system_identifier || '/' || oid, pg_postmaster_start_time(),"
-    " current_setting('lockstep.commit'), current_setting('session_replication_role') = 'replica'"
+    " current_setting('session_replication_role') = 'replica'"
     " FROM pg_control_system(), pg_database WHERE datname = current_database()";
 
-/* In one round trip. */
+/* The default may be serializable, which a standby refuses. */
+#define PLAIN_TRANSACTION "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+
+/* Sets `session` and `durable_commit`, and changes nothing on the server. */
+static bool probe(PgConnection *pg, GError **error)
+{
+    g_autoptr(PGresult) result =
+        pg_query(pg,
+                 PLAIN_TRANSACTION "SELECT pg_catalog.pg_backend_pid(),"
+                                   " pg_catalog.current_setting('synchronous_commit')",
+                 NULL, error);
+    if (!result)
+        return false;
+    pg->base.session = pg_integer(result, 0, 0);
+    const char *configured = PQgetvalue(result, 0, 1);
+    pg->durable_commit = g_str_equal(configured, "off") ? "local" : intern(configured);
+    return true;
+}
+
+static PgConnection *session_new(const Endpoint *endpoint, const PgConnection *beside, Stop *stop,
+                                 GError **error)
+{
+    PGconn *handle = pg_dial(endpoint, beside ? beside->handle : NULL, stop, error);
+    if (!handle)
+        return NULL;
+    PgConnection *pg = g_new(PgConnection, 1);
+    *pg = (PgConnection){.base = {.endpoint = endpoint, .stop = stop},
+                         .handle = handle,
+                         .version = PQserverVersion(handle)};
+    PQsetNoticeReceiver(handle, receive_notice, pg);
+    PQsetnonblocking(handle, true);
+    return pg;
+}
+
+/* A pooler that shares a server process between transactions would give lockstep's settings to
+ * other clients, and theirs to lockstep. A proxy that keeps one for each client does no harm. */
+static bool check_unshared(PgConnection *pg, GError **error)
+{
+    uint64_t own = pg->base.session;
+    g_autoptr(PgConnection) other = session_new(pg->base.endpoint, NULL, pg->base.stop, error);
+    for (int round = 0; other && round < POOLER_ROUNDS; round++) {
+        if (!probe(other, error) || !probe(pg, error))
+            return false;
+        if (pg->base.session != own || other->base.session == own) {
+            error_set(error, ERROR_FAILED,
+                      "a connection pooler there shares each server session between its clients");
+            return error_hint(error, "connect to the server directly; a managed service shows that "
+                                     "address beside the pooled one");
+        }
+    }
+    return other != NULL;
+}
+
 static bool set_up(PgConnection *pg, const char *settings, GError **error)
 {
-    g_autofree char *sql = g_strconcat(
-        session_settings, pg->version >= 170000 ? "SET transaction_timeout = 0;" : "",
-        "SELECT set_config('lockstep.commit', current_setting('synchronous_commit'), false);",
-        settings, identify_sql, NULL);
+    g_autofree char *sql = g_strconcat(PLAIN_TRANSACTION, session_settings,
+                                       pg->version >= 170000 ? "SET transaction_timeout = 0;" : "",
+                                       settings, identify_sql, NULL);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
     if (!result)
         return false;
     pg->base.identity = g_strdup(PQgetvalue(result, 0, 0));
     pg->base.instance = g_strconcat(pg->base.identity, "/", PQgetvalue(result, 0, 1), NULL);
     pg->base.database = intern(PQdb(pg->handle));
-    pg->base.session = PQbackendPID(pg->handle);
     pg->base.version =
         g_strdup_printf("PostgreSQL %d.%d", pg->version / 10000, pg->version % 10000);
-    pg->base.bypasses_triggers = pg_bool(result, 0, 3);
-    const char *configured = PQgetvalue(result, 0, 2);
-    pg->durable_commit = strcmp(configured, "off") == 0 ? "local" : intern(configured);
+    pg->base.bypasses_triggers = pg_bool(result, 0, 2);
     return true;
 }
 
 static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *beside,
                                   const char *settings, Stop *stop, GError **error)
 {
-    g_autoptr(PgConnection) pg = g_new0(PgConnection, 1);
-    pg->base.endpoint = endpoint;
-    pg->base.stop = stop;
-    pg->handle = open_preferring_primary(endpoint, beside, error);
-    if (!pg->handle)
+    g_autoptr(PgConnection) pg = session_new(endpoint, beside, stop, error);
+    if (!pg)
         return NULL;
-    PQsetNoticeReceiver(pg->handle, receive_notice, pg);
-    PQsetnonblocking(pg->handle, true);
-    pg->version = PQserverVersion(pg->handle);
     if (pg->version < OLDEST_VERSION) {
         error_set(error, ERROR_FAILED, "the server is PostgreSQL %s",
                   PQparameterStatus(pg->handle, "server_version"));
         error_hint(error, "lockstep needs PostgreSQL 14 or later");
         return NULL;
     }
-    return set_up(pg, settings, error) ? g_steal_pointer(&pg) : NULL;
+    if (!probe(pg, error))
+        return NULL;
+    bool proxied = !beside && pg->base.session != (uint64_t)PQbackendPID(pg->handle);
+    return (!proxied || check_unshared(pg, error)) && set_up(pg, settings, error)
+               ? g_steal_pointer(&pg)
+               : NULL;
 }
 
 Connection *pg_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
@@ -210,12 +174,8 @@ PgConnection *pg_connect_replication(const PgConnection *pg, GError **error)
 void pg_close(Connection *connection)
 {
     PgConnection *pg = pg_of(connection);
-    if (PQtransactionStatus(pg->handle) == PQTRANS_ACTIVE && stop_triggered(connection->stop)) {
-        char ignored[256];
-        PGcancel *cancel = PQgetCancel(pg->handle);
-        PQcancel(cancel, ignored, sizeof ignored);
-        PQfreeCancel(cancel);
-    }
+    if (PQtransactionStatus(pg->handle) == PQTRANS_ACTIVE && stop_triggered(connection->stop))
+        pg_cancel(pg->handle, connection->stop);
     PQfinish(pg->handle);
     pg_loader_free(pg->loader);
     pg_applier_free(pg->applier);

@@ -58,6 +58,8 @@ bool pg_receive(PgConnection *pg, GError **error);
 bool pg_next_result(PgConnection *pg, PGresult **result, GError **error);
 /* Reads all of the running query's results; returns the last, or the one that starts a COPY. */
 PGresult *pg_finish(PgConnection *pg, GError **error);
+/* From PQgetCopyData: libpq itself has failed, and pg_finish would find the COPY still running. */
+#define PG_COPY_BROKEN (-2)
 /* Sets the error of a failed result, or with NULL the connection's. Returns false. */
 bool pg_fail(const PgConnection *pg, const PGresult *result, GError **error);
 /* True if the error came from the server with an SQLSTATE that starts with `sqlstate`. */

@@ -15,6 +15,8 @@ static const struct {
     {"22021", ERROR_REJECTED,
      "a SQL_ASCII database holds text that is not UTF-8: mend it with convert_from(); if the log "
      "has it already, the pipeline must be torn down and loaded again"},
+    {"22P05", ERROR_REJECTED,
+     "the two encodings differ: create the target with ENCODING 'UTF8', or mend that text"},
     {"22", ERROR_REJECTED, NULL},
     {"23", ERROR_REJECTED, NULL},
     {"25006", ERROR_RETRY, "connect to a server that takes writes"},
@@ -30,6 +32,18 @@ static const struct {
     {"P0", ERROR_REJECTED, NULL},
     {"", ERROR_FAILED, NULL},
 };
+
+/* Two sessions have made or changed one catalog row, which IF NOT EXISTS does not prevent. An
+ * internal error is never translated. */
+static bool is_race(const PGresult *result, const char *sqlstate)
+{
+    static const char *const catalogs[] = {"pg_namespace", "pg_type", "pg_class", "pg_proc", NULL};
+    const char *table = PQresultErrorField(result, PG_DIAG_TABLE_NAME);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    return g_str_equal(sqlstate, "23505")
+               ? table && g_strv_contains(catalogs, table)
+               : g_str_equal(sqlstate, "XX000") && g_str_has_prefix(message, "tuple concurrently ");
+}
 
 bool pg_fail(const PgConnection *pg, const PGresult *result, GError **error)
 {
@@ -50,7 +64,8 @@ bool pg_fail(const PgConnection *pg, const PGresult *result, GError **error)
         g_string_append_printf(text, " (%s)", detail);
     if (context && (g_str_has_prefix(context, "COPY ") || g_str_has_prefix(sqlstate, "42")))
         g_string_append_printf(text, " (%s)", context);
-    error_set(error, classes[entry].code, "%s" SQLSTATE_MARK "%s]", text->str, sqlstate);
+    ErrorCode code = is_race(result, sqlstate) ? ERROR_RETRY : classes[entry].code;
+    error_set(error, code, "%s" SQLSTATE_MARK "%s]", text->str, sqlstate);
     const char *hint = classes[entry].hint ?: PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
     if (strstr(text->str, "row-level security"))
         hint = "give the role BYPASSRLS, so that it sees every row";

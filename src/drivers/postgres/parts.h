@@ -20,6 +20,10 @@ bool pg_map_column(const Driver *driver, const Route *route, unsigned column, Co
 #define PG_NOT_IN_EXTENSION(catalog, id)                                                           \
     "NOT EXISTS (SELECT FROM pg_depend e WHERE e.classid = '" catalog "'::regclass "               \
     "AND e.objid = " id " AND e.deptype = 'e')"
+/* An SQL condition on that pg_attribute. From 18, old rows may break a NOT NULL. */
+#define PG_NEVER_NULL(a)                                                                           \
+    "(" a ".attnotnull AND (" a ".attrelid, " a ".attnum) NOT IN (SELECT conrelid, conkey[1]"      \
+    " FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0))"
 /* A recursive query "parts" of every user's type that is part of the type of a column a. */
 #define PG_TYPE_PARTS(condition)                                                                   \
     "parts(root, part) AS (SELECT atttypid, atttypid FROM pg_attribute a"                          \
@@ -122,6 +126,7 @@ typedef struct {
     uint32_t timeline; /* the server's */
     Lsn end;           /* of its durable WAL */
     Lsn restart, confirmed;
+    bool temporary;
 } SlotState;
 /* Over a replication session: fills in `timeline` and `end`. */
 bool pg_identify_system(PgConnection *replication, SlotState *state, GError **error);
@@ -167,9 +172,10 @@ const char *pg_fingerprint_compare(const char *before, const char *after);
     "i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL "                     \
     "AND i.indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute k "                           \
     "WHERE k.attrelid = i.indrelid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) "  \
-    "AND (NOT k.attnotnull OR k.attgenerated <> '' OR k.attcollation <> i.indcollation["           \
-    "array_position(i.indkey::int2[], k.attnum)])) AND NOT i.indclass::oid[] && "                  \
-    "ARRAY(SELECT oid FROM pg_opclass WHERE NOT opcdefault)"
+    "AND (NOT " PG_NEVER_NULL(                                                                     \
+        "k") " OR k.attgenerated <> '' OR k.attcollation <> i.indcollation["                       \
+             "array_position(i.indkey::int2[], k.attnum)])) AND NOT i.indclass::oid[] && "         \
+             "ARRAY(SELECT oid FROM pg_opclass WHERE NOT opcdefault)"
 /* The identities that lockstep has replaced with FULL: see publication.c. */
 #define PG_BORROWED                                                                                \
     "(SELECT p.pubname, m[1]::oid relid, m[2] letter, m[3]::oid index FROM pg_publication p,"      \

@@ -173,9 +173,20 @@ static bool read_all(const Stop *stop, int fd, GString *text, GError **error)
 static bool report_failure(const char *program, int log_fd, GError **error)
 {
     static const char *const passing[] = {
-        "statement timeout",      "deadlock detected",   "server closed the connection",
-        "terminating connection", "Connection refused",  "the database system is",
-        "conflict with recovery", "cache lookup failed", "could not open relation with OID",
+        "statement timeout",
+        "deadlock detected",
+        "server closed the connection",
+        "terminating connection",
+        "Connection refused",
+        "the database system is",
+        "conflict with recovery",
+        "cache lookup failed",
+        "could not open relation with OID",
+        "too many",
+        "connection slots",
+        "timeout expired",
+        "could not receive data",
+        "SSL SYSCALL",
     };
     g_autoptr(GString) log = g_string_new(NULL);
     lseek(log_fd, 0, SEEK_SET);

@@ -53,9 +53,14 @@ bool pg_slot_create(PgConnection *replication, const char *name, Lsn *consistent
     if (!mention_old_transactions(replication, error))
         return false;
     g_autofree char *sql = pg_slot_statement(replication, name, snapshot != NULL);
-    g_autoptr(PGresult) result = pg_query(replication, sql, NULL, error);
-    if (!result)
-        return error_context(error, "cannot create the replication slot %s", name);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(PGresult) result = pg_query(replication, sql, NULL, &cause);
+    if (!result) {
+        if (snapshot && pg_error_is(cause, "53400")) /* other snapshots may have the free slots */
+            cause->code = ERROR_RETRY;
+        error_context(&cause, "cannot create the replication slot %s", name);
+        return error_pass(error, &cause);
+    }
     *consistent = pg_parse_lsn(PQgetvalue(result, 0, 1));
     if (snapshot)
         *snapshot = g_strdup(PQgetvalue(result, 0, 2));
@@ -72,9 +77,18 @@ static bool require_primary(const PgConnection *pg, GError **error)
                       "promote it, or give the primary to `lockstep sync NEW-SOURCE TARGET`");
 }
 
-/* The slot's confirmed position, the WAL's durable end, the bytes retained, and whether lockstep
- * would be a synchronous standby; its restart point; last, whether standbys may copy it. ERROR_GAP
- * if the slot is gone. */
+enum {
+    SLOT_CONFIRMED,
+    SLOT_WAL_END,  /* durable */
+    SLOT_RETAINED, /* bytes */
+    SLOT_WOULD_BE_STANDBY,
+    SLOT_LOST,
+    SLOT_RESTART,
+    SLOT_TEMPORARY,
+    SLOT_FAILOVER, /* NULL before the version that has it */
+};
+
+/* ERROR_GAP if the slot is gone. */
 static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
 {
     if (!require_primary(pg, error))
@@ -83,9 +97,9 @@ static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
     g_autofree char *sql = g_strdup_printf(
         "SELECT confirmed_flush_lsn, pg_current_wal_flush_lsn(),"
         " pg_current_wal_lsn() - restart_lsn, " PG_WOULD_BE_STANDBY
-        ", wal_status = 'lost', restart_lsn, %s"
+        ", wal_status = 'lost', restart_lsn, temporary, %s"
         " FROM pg_replication_slots WHERE slot_name = %s AND database = current_database()",
-        pg->version >= PG_FAILOVER_VERSION ? "failover OR temporary" : "NULL", literal);
+        pg->version >= PG_FAILOVER_VERSION ? "failover" : "NULL", literal);
     g_autoptr(PGresult) result = pg_query(pg, sql, NULL, error);
     if (!result)
         return NULL;
@@ -95,11 +109,11 @@ static PGresult *read_slot(PgConnection *pg, const char *name, GError **error)
                   "survive a failover (which takes PostgreSQL 17 or later, with "
                   "sync_replication_slots on the standby)",
                   name);
-    else if (pg_bool(result, 0, 4))
+    else if (pg_bool(result, 0, SLOT_LOST))
         error_set(error, ERROR_GAP,
                   "the source removed WAL that the replication slot %s still needed "
-                  "(see max_slot_wal_keep_size)",
-                  name);
+                  "(see max_slot_wal_keep_size%s)",
+                  name, pg->version >= 180000 ? " and idle_replication_slot_timeout" : "");
     else
         return g_steal_pointer(&result);
     return NULL;
@@ -171,16 +185,17 @@ bool pg_slot_verify(PgConnection *replication, const char *name, uint32_t timeli
     if (!slot)
         return false;
     /* The server would start at its own position without a word. */
-    state->confirmed = pg_parse_lsn(PQgetvalue(slot, 0, 0));
-    state->restart = pg_parse_lsn(PQgetvalue(slot, 0, 5));
+    state->confirmed = pg_parse_lsn(PQgetvalue(slot, 0, SLOT_CONFIRMED));
+    state->restart = pg_parse_lsn(PQgetvalue(slot, 0, SLOT_RESTART));
+    state->temporary = pg_bool(slot, 0, SLOT_TEMPORARY);
     if (state->confirmed > from)
         return error_set(error, ERROR_GAP,
                          "the replication slot %s is at " LSN_FORMAT
                          ", past this home's " LSN_FORMAT
                          ": it was advanced, made anew or read by something else",
                          name, LSN_ARGUMENTS(state->confirmed), LSN_ARGUMENTS(from));
-    /* It may date from before the server's upgrade, or lockstep's. */
-    return *PQgetvalue(slot, 0, 6) != 'f' ||
+    /* It may date from before the server's upgrade. */
+    return state->temporary || *PQgetvalue(slot, 0, SLOT_FAILOVER) != 'f' ||
            pg_run(replication, error, "ALTER_REPLICATION_SLOT %s (FAILOVER true)",
                   pg_quote_name(name));
 }
@@ -203,8 +218,9 @@ bool pg_log_status(Connection *connection, const char *pipeline, LogStatus *stat
     g_autoptr(PGresult) slot = read_slot(pg_of(connection), pipeline, error);
     if (!slot)
         return false;
-    *status = (LogStatus){pg_parse_lsn(PQgetvalue(slot, 0, 1)), MAX(pg_integer(slot, 0, 2), 0)};
-    if (!pg_bool(slot, 0, 3))
+    *status = (LogStatus){pg_parse_lsn(PQgetvalue(slot, 0, SLOT_WAL_END)),
+                          MAX(pg_integer(slot, 0, SLOT_RETAINED), 0)};
+    if (!pg_bool(slot, 0, SLOT_WOULD_BE_STANDBY))
         return pg_check_identities(pg_of(connection), pipeline, error);
     error_set(error, ERROR_FAILED,
               "the source would take lockstep for a synchronous standby, and count commits as safe "

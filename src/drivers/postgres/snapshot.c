@@ -218,7 +218,8 @@ bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *si
     g_autoptr(GString) batch = g_string_new(NULL);
     size_t count = 0, header = binary && !sink->native ? BINARY_HEADER : 0;
     char *message;
-    for (int size; (size = PQgetCopyData(pg->handle, &message, true)) >= 0;) {
+    int size;
+    while ((size = PQgetCopyData(pg->handle, &message, true)) >= 0) {
         if (size == 0) {
             if (!pg_receive(pg, error))
                 return false;
@@ -237,6 +238,8 @@ bool pg_read_copy(PgConnection *pg, const Table *table, bool binary, RowSink *si
         PQfreemem(message);
         count++;
     }
+    if (size == PG_COPY_BROKEN)
+        return pg_fail(pg, NULL, error);
     g_autoptr(PGresult) result = pg_finish(pg, error);
     /* The binary format's trailer is a message too, but no row. */
     return result && (!count || deliver(table, binary, sink, batch, count - binary, &arena, error));

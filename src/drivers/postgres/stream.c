@@ -116,7 +116,7 @@ static bool end_copy(Stream *stream, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(PGresult) result = pg_finish(stream->pg, &cause);
-    if (!result)
+    if (!result && !(stream->mode == MODE_WINDOW && window_gives_way(&stream->window, cause)))
         return fail_to_decode(error, &cause);
     if (stream->mode == MODE_STREAM)
         return error_set(error, ERROR_RETRY, "the source ended the replication stream");
@@ -143,7 +143,7 @@ static bool fetch_message(Stream *stream, GError **error)
             return false;
     }
     if (size < 0)
-        return end_copy(stream, error);
+        return size == PG_COPY_BROKEN ? pg_fail(stream->pg, NULL, error) : end_copy(stream, error);
     stream->bytes_since_read += size;
     stream->bytes_in_burst += size;
     stream->messages_in_burst++;

@@ -23,7 +23,7 @@ bool window_start(Window *window, PgConnection *pg, const char *slot, const Slot
     if (window->messages)
         messages = MIN(repeated > backlog ? UINT64_MAX : window->messages * GROWTH,
                        LARGEST_RESULT / (window->bytes / window->messages + 1) + 1);
-    *window = (Window){0};
+    *window = (Window){.temporary = state->temporary};
 
     g_autofree char *name = pg_quote_literal(slot);
     g_autoptr(GError) cause = NULL;
@@ -32,10 +32,17 @@ bool window_start(Window *window, PgConnection *pg, const char *slot, const Slot
                "', %d, VARIADIC %s)) TO STDOUT (FORMAT binary)",
                name, LSN_ARGUMENTS(state->confirmed + LARGEST_SPAN), (int)messages, options))
         return true;
-    /* Streaming needs neither temporary space nor the right to call that function. */
     *started = false;
-    return pg_error_is(cause, "53") || pg_error_is(cause, "54") || pg_error_is(cause, "42501") ||
-           error_pass(error, &cause);
+    return window_gives_way(window, cause) || error_pass(error, &cause);
+}
+
+/* Streaming needs neither temporary space nor the right to call that function. But any error drops
+ * a session's temporary slots. */
+bool window_gives_way(const Window *window, const GError *failure)
+{
+    return !window->temporary && !window->messages &&
+           (pg_error_is(failure, "53") || pg_error_is(failure, "54") ||
+            pg_error_is(failure, "42501"));
 }
 
 Cursor window_message(Window *window, const char *row, size_t size)
