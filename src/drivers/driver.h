@@ -30,6 +30,16 @@ typedef enum {
     OPEN_CLIENT,  /* writes as any client: triggers act, and each commit and `clear` is whole */
 } OpenMode;
 
+/* Where a database departs from the SQL that is used on lockstep's own tables. Any may be zero. */
+typedef struct {
+    const char *bigint, *text; /* its names for those types */
+    const char *varchar;       /* likewise, as a format of the size */
+    const char *number;        /* the column of that name, where the word is reserved */
+    const char *options;       /* end a CREATE TABLE */
+    bool basic;                /* it may lack IF NOT EXISTS, and VALUES with several rows */
+    bool keeps_savepoints;     /* it has no RELEASE SAVEPOINT, nor needs it */
+} OwnSyntax;
+
 /* The start of each driver's own connection structure. */
 typedef struct {
     const Driver *driver;
@@ -42,6 +52,7 @@ typedef struct {
     const char *database;   /* what people put for a schema, in an engine without them */
     uint64_t session;       /* the server's number for this connection, if it has `blockers` */
     bool bypasses_triggers; /* targets: its writes fire no trigger, rule or foreign key */
+    OwnSyntax own_syntax;
     /* How many connections may read its snapshot, itself included. The engine sets it before
      * `begin`, which lowers it if no more can be made to agree. */
     unsigned readers;

@@ -3,8 +3,6 @@
 #include "drivers/mysql/cutover/cutover.h"
 #include "drivers/mysql/parts.h"
 
-#define CREATE_TABLE "CREATE TABLE "
-
 static void append_bound(GString *text, const char *sql, const char *const *parameters)
 {
     for (const char *mark; parameters && (mark = strchr(sql, '$'));) {
@@ -21,12 +19,8 @@ static bool sql_query(Connection *connection, const char *sql, const char *const
     MyConnection *my = my_of(connection);
     g_autoptr(GString) text = g_string_new(NULL);
     append_bound(text, sql, parameters);
-    if (g_str_has_prefix(sql, CREATE_TABLE)) {
-        g_string_replace(text, " text ", " longtext ", 0);
-        g_string_append_printf(text, " ENGINE = InnoDB ROW_FORMAT = DYNAMIC COLLATE = %s%s",
-                               my->mariadb ? "utf8mb4_nopad_bin" : "utf8mb4_bin",
-                               my_in_transaction(my) ? "; BEGIN" : "");
-    }
+    if (g_str_has_prefix(sql, "CREATE TABLE ") && my_in_transaction(my))
+        g_string_append(text, "; BEGIN"); /* it has committed */
     if (!rows)
         return my_run(my, error, "%s", text->str);
     g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", text->str);

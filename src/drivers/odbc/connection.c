@@ -156,7 +156,7 @@ OdbcConnection *odbc_open(const char *attributes, const char *password, const Od
 {
     OdbcConnection *odbc = g_new(OdbcConnection, 1);
     *odbc = (OdbcConnection){
-        .base.stop = stop,
+        .base = {.stop = stop, .own_syntax = dialect->own_syntax},
         .dialect = dialect,
         .mode = mode,
         .commits_itself = true,

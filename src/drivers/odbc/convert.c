@@ -131,7 +131,7 @@ static void add_table(Conversion *conversion, const Draft *draft)
         draft_append_constraints(sql, draft->foreign_keys, ",\n    ");
     convert_add_step(conversion, PHASE_TABLES, draft, "table", draft->route->target_name,
                      spell("CREATE TABLE %s (%s\n) %s;", draft->name, sql->str,
-                           product->dialect.table_options ?: ""));
+                           product->dialect.own_syntax.options ?: ""));
     add_indexes(conversion, draft);
     for (unsigned i = 0; !product->inline_keys && i < draft->foreign_keys->len; i++) {
         const DraftConstraint *key = &g_array_index(draft->foreign_keys, DraftConstraint, i);

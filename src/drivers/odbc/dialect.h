@@ -123,19 +123,13 @@ struct OdbcDialect {
      * the table (%2$s). Without it, tables that have no key cannot be followed. */
     const char *one_row;
     const char *analyze, *drop; /* statements on the table "@" */
-    const char *table_options;  /* end a CREATE TABLE */
-    /* Runs one of the statements on lockstep's own tables, whose $1 and so on are still in it, in
-     * place of odbc_own_query. */
-    bool (*own_query)(Connection *connection, const char *sql, const char *const *parameters,
-                      GPtrArray *rows, GError **error);
+    OwnSyntax own_syntax;       /* its `options` end every CREATE TABLE */
 };
 
 /* Sets kind, size, scale and traits from `column->type`. False if no family has that type. */
 bool odbc_describe(const OdbcDialect *dialect, Column *column);
 /* From the text of a number, or of a time in ISO 8601. Returns NULL, or why it cannot. */
 const char *odbc_decode(const Column *column, Arena *arena, Value *value);
-bool odbc_own_query(Connection *connection, const char *sql, const char *const *parameters,
-                    GPtrArray *rows, GError **error);
 
 extern const SqlOps odbc_sql_ops;
 extern const CatalogOps odbc_catalog_ops;

@@ -10,7 +10,11 @@ enum {
     NAMES_SHOWN = 10
 };
 
-static const Product standard = {"standard", .dialect = {.wide = true}, .key_characters = 250};
+static const Product standard = {
+    "standard",
+    .dialect = {.wide = true, .own_syntax = {"decimal(19)", "varchar(2000)", .basic = true}},
+    .key_characters = 250,
+};
 static const Product *const products[] = {&odbc_postgres, &odbc_mysql, &odbc_sqlite};
 
 static GMutex lock;

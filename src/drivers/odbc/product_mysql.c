@@ -172,9 +172,9 @@ const Product odbc_mysql = {
             .insert_rows = 128,
             .one_row = "%1$s LIMIT 1",
             .drop = "DROP TABLE IF EXISTS @",
-            .table_options = "ENGINE = InnoDB CHARACTER SET utf8mb4"
-                             " /*M! COLLATE utf8mb4_nopad_bin */"
-                             " /*!80000 COLLATE utf8mb4_0900_bin */",
+            .own_syntax.options = "ENGINE = InnoDB CHARACTER SET utf8mb4"
+                                  " /*M! COLLATE utf8mb4_nopad_bin */"
+                                  " /*!80000 COLLATE utf8mb4_0900_bin */",
         },
     .name_limit = 64,
     .many_writers = true,

@@ -1,9 +1,6 @@
 /* Transactions, and the statements on lockstep's own tables. */
 #include "drivers/odbc/parts.h"
 
-#define CREATE "CREATE TABLE "
-#define UNLESS_THERE "IF NOT EXISTS "
-
 static bool begin(Connection *connection, GError **error)
 {
     return odbc_begin(odbc_connection(connection), error);
@@ -47,30 +44,10 @@ static bool has_own_table(Connection *connection, const char *name, bool *has, G
     return tables != NULL;
 }
 
-/* IF NOT EXISTS, bigint and text are not everywhere. */
-static bool create_own_table(OdbcConnection *odbc, const char *definition, GError **error)
-{
-    g_autofree char *name = g_strndup(definition, strcspn(definition, " ("));
-    bool exists;
-    if (!has_own_table(&odbc->base, name + strlen(ODBC_OWN_PREFIX), &exists, error))
-        return false;
-    g_autoptr(GString) sql = g_string_new(CREATE);
-    g_string_append_printf(sql, "%s %s", definition, odbc->dialect->table_options ?: "");
-    if (!odbc->dialect->types) {
-        g_string_replace(sql, " bigint", " decimal(19)", 0);
-        g_string_replace(sql, " text", " varchar(2000)", 0);
-        g_string_replace(sql, " NOT NULL DEFAULT 0", " DEFAULT 0 NOT NULL", 0);
-        g_string_replace(sql, ") PRIMARY KEY", ") NOT NULL PRIMARY KEY", 0);
-    }
-    return exists || odbc_execute(odbc, sql->str, NULL, error);
-}
-
-bool odbc_own_query(Connection *connection, const char *sql, const char *const *parameters,
-                    GPtrArray *rows, GError **error)
+static bool query(Connection *connection, const char *sql, const char *const *parameters,
+                  GPtrArray *rows, GError **error)
 {
     OdbcConnection *odbc = odbc_connection(connection);
-    if (g_str_has_prefix(sql, CREATE UNLESS_THERE ODBC_OWN_PREFIX))
-        return create_own_table(odbc, sql + strlen(CREATE UNLESS_THERE), error);
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GPtrArray) ordered = g_ptr_array_new();
     for (char *at = (char *)sql; *at;) {
@@ -90,13 +67,6 @@ bool odbc_own_query(Connection *connection, const char *sql, const char *const *
     else
         g_ptr_array_unref(found);
     return true;
-}
-
-static bool query(Connection *connection, const char *sql, const char *const *parameters,
-                  GPtrArray *rows, GError **error)
-{
-    const OdbcDialect *dialect = odbc_connection(connection)->dialect;
-    return (dialect->own_query ?: odbc_own_query)(connection, sql, parameters, rows, error);
 }
 
 const SqlOps odbc_sql_ops = {

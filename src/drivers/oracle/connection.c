@@ -81,7 +81,8 @@ const OdbcDialect oracle_dialect = {
     .encode = oracle_value_print,
     .one_row = "%1$s AND ROWNUM = 1",
     .drop = "DROP TABLE @ CASCADE CONSTRAINTS",
-    .own_query = oracle_own_query,
+    .own_syntax = {"NUMBER(19,0)", "VARCHAR2(4000 BYTE)", "VARCHAR2(%d BYTE)", "\"NUMBER\"",
+                   .basic = true, .keeps_savepoints = true},
 };
 
 /* The last that is installed, since Oracle's have their versions in their names. */

@@ -26,10 +26,6 @@ Script *oracle_convert(const Catalog *catalog, const GPtrArray *routes, const Co
 bool oracle_map_column(const Driver *driver, const Route *route, unsigned column, Column *target,
                        GError **error);
 
-/* own_tables.c */
-bool oracle_own_query(Connection *connection, const char *sql, const char *const *parameters,
-                      GPtrArray *rows, GError **error);
-
 /* source.c */
 extern const SourceOps oracle_source_ops;
 bool oracle_find_writer(Connection *source, const GPtrArray *tables, char **writer, GError **error);

@@ -36,6 +36,12 @@ static bool run_sql(const Mender *mender, const char *sql, GError **error)
     return mender->target->driver->sql->query(mender->target, sql, NULL, NULL, error);
 }
 
+static bool release(const Mender *mender, GError **error)
+{
+    return mender->target->own_syntax.keeps_savepoints ||
+           run_sql(mender, "RELEASE " SAVEPOINT, error);
+}
+
 static bool is_refusal(const GError *error)
 {
     return error_is(error, ERROR_REJECTED) || error_is(error, ERROR_FAILED);
@@ -51,7 +57,7 @@ static void diagnose(Mender *mender)
 static bool mark(Mender *mender, GError **error)
 {
     g_clear_error(&mender->refusal);
-    if ((mender->moved && !run_sql(mender, "RELEASE " SAVEPOINT, error)) ||
+    if ((mender->moved && !release(mender, error)) ||
         ((mender->moved || !mender->marked) && !run_sql(mender, SAVEPOINT, error)))
         return false;
     mender->marked = true;
@@ -445,7 +451,7 @@ static bool send_carefully(Mender *mender, CommitMode mode, bool continues, size
     g_clear_error(&mender->refusal);
     if (!discards_write(mender->delivery->discards, batch->notes->str + noted,
                         batch->notes->len - noted, error) ||
-        (mender->marked && !run_sql(mender, "RELEASE " SAVEPOINT, error)))
+        (mender->marked && !release(mender, error)))
         return false;
     return mode == COMMIT_NOT ||
            target->driver->target->apply(target, sets + body, 1, mode, &ignored,

@@ -5,6 +5,8 @@
 #include "drivers/mysql/parts.h"
 #include "drivers/mysql/session/login.h"
 
+#define OWN_OPTIONS "ENGINE = InnoDB ROW_FORMAT = DYNAMIC COLLATE = "
+
 #define FLUSH_TABLE MY_OWN_PREFIX "flush"
 #define LONGEST_TIMEOUT "2147483"
 
@@ -41,6 +43,9 @@ static const char FACTS[] =
 static bool check_version(MyConnection *my, GError **error)
 {
     my->mariadb = mariadb_connection(my->handle);
+    my->base.own_syntax = (OwnSyntax){.text = "longtext",
+                                      .options = my->mariadb ? OWN_OPTIONS "utf8mb4_nopad_bin"
+                                                             : OWN_OPTIONS "utf8mb4_bin"};
     my->version = mysql_get_server_version(my->handle);
     my->base.version =
         g_strdup_printf("%s %u.%u.%u", my->mariadb ? "MariaDB" : "MySQL", my->version / 10000,
