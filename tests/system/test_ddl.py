@@ -141,6 +141,26 @@ def begin(new_home, source, target, *ddl):
     return home
 
 
+def test_a_refused_batch_is_replayed_before_a_change_or_the_end(source, sqlite_target, new_home):
+    """The target refuses these rows once they are folded, since they trade a unique value."""
+    trade = "".join(f"UPDATE t SET v = '{to}' WHERE v = '{at}';" for at, to in ("ac", "ba", "cb"))
+    for database in source, sqlite_target:
+        database.each("CREATE TABLE t (id int PRIMARY KEY, v text UNIQUE)",
+                      "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    home = begin(new_home, source, sqlite_target, "DDL")
+    home("stop rep")
+    source.sql(trade)
+    home.until(lambda: home.stats("ext").get("updates") == 3)
+    source.each("ALTER TABLE t ADD n int", "INSERT INTO t VALUES (3, 'x', 3)", trade)
+    home.until(lambda: home.stats("ext").get("updates") == 6)
+    home.params("rep", "REPLICAT rep", f"TARGETDB {sqlite_target.url}", "END RUNTIME",
+                "MAP public.*, TARGET *;")
+    home("start rep")
+    source.sql("INSERT INTO t VALUES (4, 'late', 4)")
+    home.wait_for("rep", "STOPPED")
+    assert rows(sqlite_target, "t") == [(1, "a", None), (2, "b", None), (3, "x", 3)]
+
+
 def test_without_ddl_nothing_goes_wrong_silently(source, pg_target, new_home):
     target = pg_target
     prepare(source, target, "t")

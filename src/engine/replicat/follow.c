@@ -27,12 +27,14 @@ typedef struct {
     gint64 next_look;
     unsigned unlooked; /* boundaries */
 
+    Position boundary; /* the last one that was read */
+    Csn halt;          /* the one at which apply has been told to pause, for `due` or `at_end` */
+    bool at_end;       /* END has been read */
+
     /* A transaction that begins with schema changes is first read to its end, since it may be
      * abandoned. Apply then pauses before it, and the changes are made. */
-    Position boundary; /* the last one that was read */
     GArray *records;   /* Ddl */
     Csn due, reshaped; /* that transaction once it is whole, and the last that has been seen to */
-    Csn due_after;     /* the boundary before it */
 } Course;
 
 char *follow_late_name(const char *pipeline)
@@ -97,9 +99,28 @@ static bool check_onsets(const Course *course, const Event *boundary, GError **e
     }
 }
 
+static void halt(Course *course)
+{
+    course->halt = course->boundary.csn;
+    course->follower->job->paused = true;
+}
+
+/* follow_end may come at any moment, so `ending` is read last. */
+static void go_on(Course *course)
+{
+    course->due = course->halt = 0;
+    course->at_end = course->follower->job->paused = false;
+    if (course->follower->ending)
+        course->follower->job->paused = true;
+}
+
+/* Apply reads ahead of the target. If it goes back, as after a refusal, it must come to the halt
+ * again before it pauses. */
 static bool course_rewind(ChangeReader *base, Position position, GError **error)
 {
     Course *course = (Course *)base;
+    if (position.csn < course->halt)
+        go_on(course);
     course->boundary = position;
     if (!course->due)
         g_array_set_size(course->records, 0);
@@ -142,8 +163,7 @@ static bool read_event(Course *course, Arena *arena, Event *event, GError **erro
         return true;
     if (event->kind == EVENT_COMMIT) {
         course->due = event->log.csn;
-        course->due_after = course->boundary.csn;
-        course->follower->job->paused = true;
+        halt(course);
     }
     *event = (Event){.kind = EVENT_ABANDON};
     if (course->due)
@@ -161,8 +181,10 @@ static bool course_next(ChangeReader *base, Arena *arena, Event *event, GError *
     if (event->kind == EVENT_CHANGE || event->kind == EVENT_NONE || event->kind == EVENT_ABANDON)
         return true;
     atomic_store_explicit(&follower->waiting, false, memory_order_relaxed);
-    if (follower->end && event->time > follower->end && !follower->catching_up)
-        follow_end(follower);
+    if (follower->end && event->time > follower->end && !follower->catching_up && !course->at_end) {
+        course->at_end = true;
+        halt(course);
+    }
     if (event_is_boundary(event))
         course->boundary = event->next;
     if (event_is_boundary(event) && ++course->unlooked % 256 == 0)
@@ -181,10 +203,13 @@ static bool course_wait(ChangeReader *base, int milliseconds, GError **error)
 static bool apply_until(Course *course, Csn goal, GError **error)
 {
     Follower *follower = course->follower;
-    follower->job->paused = false;
+    go_on(course);
     course->next_look = g_get_monotonic_time() + LOOK_MICROSECONDS;
-    return follower->ending ||
-           apply_run(follower->job, &course->base, goal, follower->job->stop, error);
+    bool ok = follower->ending ||
+              apply_run(follower->job, &course->base, goal, follower->job->stop, error);
+    if (course->at_end)
+        follow_end(follower);
+    return ok;
 }
 
 static bool find_start(const Course *course, const LoadedCut *cut, Position *start, GError **error)
@@ -362,17 +387,16 @@ static bool take_cuts(Course *course, bool first, GError **error)
     return bookmark_amend(target, job->pipeline, course->bookmark, late, error);
 }
 
-/* Apply may have paused sooner, after a failure. */
+/* Apply may have paused sooner, or the target may have lost its last commits. */
 static bool reshape(Course *course, GError **error)
 {
     Csn reached = course->bookmark->position.csn;
-    if (course->due && !course->follower->ending && reached >= course->due_after &&
-        reached < course->due) {
-        if (!delivery_reshape(course->follower->job->delivery, course->due, course->records, error))
-            return false;
-        course->reshaped = course->due;
-    }
-    course->due = 0;
+    if (!course->due || course->follower->ending || reached < course->halt ||
+        reached >= course->due)
+        return true;
+    if (!delivery_reshape(course->follower->job->delivery, course->due, course->records, error))
+        return false;
+    course->reshaped = course->due;
     return true;
 }
 

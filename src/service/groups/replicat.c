@@ -130,6 +130,18 @@ static Bookmark *take_bookmark(Replicat *replicat, bool resumes, GError **error)
                : NULL;
 }
 
+static Bookmark *await_bookmark(Replicat *replicat, bool resumes, GError **error)
+{
+    Backoff backoff = {0};
+    Bookmark *bookmark;
+    while (!(bookmark = take_bookmark(replicat, resumes, error))) {
+        group_note_trouble(replicat->run, *error);
+        if (!backoff_retry(&backoff, replicat->run->stop, error))
+            break;
+    }
+    return bookmark;
+}
+
 static bool prepare(Replicat *replicat, GError **error)
 {
     GroupRun *run = replicat->run;
@@ -142,7 +154,7 @@ static bool prepare(Replicat *replicat, GError **error)
     group_set_role_data(run, replicat);
     bool resumes = last->checkpoint_at && last->placed == run->record->placed;
     g_autoptr(Bookmark) bookmark =
-        open_input(replicat, error) ? take_bookmark(replicat, resumes, error) : NULL;
+        open_input(replicat, error) ? await_bookmark(replicat, resumes, error) : NULL;
     g_autofree char *name = g_ascii_strdown(run->record->name, -1);
     g_autofree char *path = g_strdup_printf("dirrpt/%s.dsc", name);
     if (!bookmark || !(replicat->discards = discards_open(
