@@ -2,16 +2,15 @@
 
 import os
 import re
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 pytest.register_assert_rewrite("databases", "ggsci", "portable", "product", "workloads")
 
 from databases import PostgresDatabase, SqliteDatabase, keeping_sessions, quote  # noqa: E402
+from disks import small_disk  # noqa: E402,F401
 from ggsci import new_home  # noqa: E402,F401
 from mysql_fixtures import *  # noqa: E402,F401,F403
 from oracle_databases import oracle, stand_in  # noqa: E402,F401
@@ -135,20 +134,3 @@ def items(source):
     """The source, holding the table `items` with three rows."""
     source.sql(ITEMS)
     return source
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A `folder` on a file system of its own; `leave` sets the bytes that are free there."""
-    folder = tmp_path / "volume"
-    folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "tmpfs", folder]).returncode:
-        pytest.skip("mounting a tmpfs is not permitted")
-
-    def leave(free):
-        usage = os.statvfs(folder)
-        size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + free
-        subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
-
-    yield SimpleNamespace(folder=folder, leave=leave)
-    subprocess.run(["umount", "--lazy", folder], check=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -97,14 +98,17 @@ class Home:
                     found.append(int(process.name))
         return found
 
+    def kill(self, name=""):
+        """Kills the process of that group, of "mgr" or of all, and waits until it is gone."""
+        for pid in self.processes():
+            with suppress(OSError), open(os.pidfd_open(pid)) as process:
+                words = Path(f"/proc/{pid}/cmdline").read_text().lower().split("\0")
+                if not name or {"mgr": "manager"}.get(name, name) in words:
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                    select.select([process], [], [], PATIENCE)
+
     def close(self):
-        def gone():
-            left = self.processes()
-            for pid in left:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            return not left
-        wait_until(gone)
+        wait_until(lambda: self.kill() or not self.processes())
         for file in [*self.path.glob("ggserr.log"), *self.path.glob("dirrpt/*")]:
             text = file.read_text(errors="replace")
             print(f"--- {file}\n{text[-3000:]}")  # shown when the test has failed

@@ -13,9 +13,10 @@ def capture(home, megabytes=1):
     home.start("ext")
 
 
-def add_pump(home, to, name="pump", trail="./dirdat/rt", host="127.0.0.1", options=""):
+def add_pump(home, to, name="pump", trail="./dirdat/rt", host="127.0.0.1", options="",
+             tables="public.*"):
     home.params(name, f"EXTRACT {name}", f"RMTHOST {host}, MGRPORT {to.port}{options}",
-                f"RMTTRAIL {trail}", "PASSTHRU", "TABLE public.*;")
+                f"RMTTRAIL {trail}", "PASSTHRU", f"TABLE {tables};")
     home(f"add extract {name}, exttrailsource ./dirdat/aa",
          f"add rmttrail {trail}, extract {name}, megabytes 1")
 

@@ -1,6 +1,5 @@
 """Manager's port under pressure: peers that say nothing, and a disk that is full."""
 
-import os
 import socket
 from contextlib import ExitStack
 
@@ -14,10 +13,6 @@ def test_silent_peers_and_a_full_disk_only_delay_a_pump(
     def knock(address):
         return stack.enter_context(
             socket.create_connection(("127.0.0.1", b.port), PATIENCE, (address, 0)))
-
-    def fill(name, but):
-        usage = os.statvfs(small_disk.folder)
-        (small_disk.folder / name).write_bytes(bytes(usage.f_bavail * usage.f_frsize - but))
     source.sql(VISITS)
     sqlite_target.sql("CREATE TABLE visits (n integer, body text)")
     small_disk.leave(32 << 20)  # An eighth is the reserve.
@@ -40,11 +35,11 @@ def test_silent_peers_and_a_full_disk_only_delay_a_pump(
             peer.close()
         a.until(lambda: "is writing the trail" in b.events)
 
-        fill("ballast", but=5 << 20)
+        small_disk.fill("ballast", but=5 << 20)
         source.sql(f"INSERT INTO visits (body) VALUES ({NOISE % 80000})")
         a.until(lambda: "nearly full" in a("info pump"))
         a("stop pump")
-        fill("more", but=0)
+        small_disk.fill("more", but=0)
         source.sql(VISIT)
         a.start("pump")
         a.until(lambda: "tried again" in a.report("pump"))
@@ -52,4 +47,5 @@ def test_silent_peers_and_a_full_disk_only_delay_a_pump(
         b.start("rep")
         a.until(lambda: sqlite_target.count("visits") >= 2)
         assert_same(source, sqlite_target)
-        assert silent[0].recv(1) == b"" and "handshake took too long" in b.events
+        assert silent[0].recv(1) == b""
+        b.until(lambda: "handshake took too long" in b.events)

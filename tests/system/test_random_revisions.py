@@ -16,8 +16,9 @@ NAMES = "abcde"  # few, so that they come back
 
 
 class Application:
-    def __init__(self, database, seed):
-        self.database, self.random = database, random.Random(seed)
+    def __init__(self, database, seed, rewrites=True):
+        """Without `rewrites`, it makes no change after which a table must be loaded again."""
+        self.database, self.random, self.rewrites = database, random.Random(seed), rewrites
         self.tables, self.serial = {}, 0
         for _ in range(3):
             self.create()
@@ -64,9 +65,10 @@ class Application:
         elif change == "rename" and column and unused:
             self.database.sql(f"{alter} RENAME COLUMN {column} TO {unused}")
             columns[columns.index(column)] = unused
-        elif change == "type" and column and engine != "sqlite":
-            self.database.sql(f"{alter} MODIFY {column} bigint" if engine == "mysql" else
-                              f"{alter} ALTER {column} TYPE int USING {column} + 1")
+        elif change == "type" and column and engine == "mysql":
+            self.database.sql(f"{alter} MODIFY {column} bigint")
+        elif change == "type" and column and engine == "postgres" and self.rewrites:
+            self.database.sql(f"{alter} ALTER {column} TYPE int USING {column} + 1")
         elif change == "default" and column and engine != "sqlite":
             self.database.sql(f"{alter} ALTER {column} SET DEFAULT {n}")
         elif change == "index" and column:
@@ -74,7 +76,7 @@ class Application:
         elif change == "move":
             self.database.sql(f"{alter} RENAME TO t{n}")
             self.tables[f"t{n}"] = self.tables.pop(table)
-        elif change == "swap":
+        elif change == "swap" and self.rewrites:
             self.database.each(f"CREATE TABLE _{table}_new (id int PRIMARY KEY, c int)",
                                f"INSERT INTO _{table}_new SELECT id, {n} FROM {table}",
                                f"{alter} RENAME TO _{table}_old",

@@ -1,91 +1,129 @@
 """Seeded rounds of writes, schema changes and faults over random pairs, each of which must end
-equal. scripts/torture runs many, and the soak."""
+equal. Odd seeds run `sync`, and even ones groups. scripts/torture runs many, and the soak."""
 
 import os
 import random
-import shutil
+import re
 import subprocess
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from statistics import median
 
 import pytest
 
 from databases import assert_same
+from disks import PowerSupply
 from mysql_fixtures import SOURCES, TARGETS
 from portable import DATABASE_ERRORS, SEED, TOTALS, Shop, repeating
-from product import sanitizer_option
+from product import PATIENCE, wait_until
+from pumps import add_pump
 from test_random_revisions import Application
 
-FAULTS_A_ROUND = 20
-SECTOR = 512  # A disk writes a file's first bytes together or not at all.
-ROUNDS = range(SEED, SEED - -int(os.environ.get("LOCKSTEP_TEST_FAULTS", 20)) // FAULTS_A_ROUND)
+FAULTS, FAULTS_A_ROUND = int(os.environ.get("LOCKSTEP_TEST_FAULTS", 24)), 20
+ROUNDS = [(SEED + n, min(left, FAULTS_A_ROUND))
+          for n, left in enumerate(range(FAULTS, 0, -FAULTS_A_ROUND))]
 SOAK_SECONDS = 60 * float(os.environ.get("LOCKSTEP_TEST_SOAK_MINUTES", 0))
 
 
-class Disk:
-    """A file system for the home, which can fill up and lose what was not synced."""
+class Sync:
+    def __init__(self, request, source, target, folder, power, dice):
+        self.lockstep, self.power = request.getfixturevalue("lockstep"), power
+        self.home, self.loaded = folder / "home", dice.random() < 0.5
+        self.env = {**power.env, "LOCKSTEP_HOME": str(self.home)}
+        self.arguments = (source, target, "--trail-file-size", dice.choice(["8k", "256k"]),
+                          "--chunk-size", "256k", *["--ordered"] * (dice.random() < 0.2))
+        self.run = (self.lockstep.follow(*self.arguments, env=self.env) if self.loaded else
+                    self.lockstep.start("sync", *self.arguments, env=self.env))
 
-    def __init__(self, folder, home):
-        self.home, self.kept, library = home, folder / "kept", folder / "power_cut.so"
-        self.kept.mkdir()
-        subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library,
-                        Path(__file__).with_name("power_cut.c")], check=True)
-        self.env = {"LD_PRELOAD": str(library), "POWER_CUT_HOME": str(home),
-                    "POWER_CUT_DISK": str(self.kept),
-                    **sanitizer_option("verify_asan_link_order=0")}
-
-    def resize(self, size):
-        subprocess.run(["mount", "-o", f"remount,size={size}", self.home], check=True)
-
-    def fill(self, spare):
-        # It cannot be made smaller than what is in use, which may grow meanwhile.
-        self.resize(shutil.disk_usage(self.home).used + (4 << 20))
-        with (self.home / "filler").open("wb", buffering=0) as filler:
-            filler.write(bytes(max(shutil.disk_usage(self.home).free - spare, 0)))
-
-    def free(self):
-        self.resize("4g")
-        (self.home / "filler").unlink()
-
-    def synced(self, inode):
-        path = self.kept / str(inode)
-        return path.read_bytes() if path.exists() else b""
+    def kill(self, dice=None):
+        self.run.process.kill()
+        self.run.process.wait()
 
     def cut_power(self, dice):
-        """Each folder and each file is as it was last synced, or by chance newer."""
-        folders = {}
-        for folder in (path for path in self.home.iterdir() if path.is_dir()):
-            now = {path.stat().st_ino: path for path in folder.iterdir() if path.is_file()}
-            listed = [line.split(" ", 1) for line in
-                      self.synced(folder.stat().st_ino).decode().splitlines()]
-            names = ({inode: path.name for inode, path in now.items()} if dice.random() < 0.3 else
-                     {int(inode): name for inode, name in listed})
-            folders[folder] = {}
-            for inode, name in names.items():
-                old, new = self.synced(inode), now[inode].read_bytes() if inode in now else b""
-                torn = new.startswith(old) and dice.random() < 0.5
-                size = max(dice.randint(len(old), len(new)), SECTOR) if torn else 0
-                folders[folder][name] = new[:size] if torn else old
-            for path in now.values():
-                path.unlink()
-        for folder, files in folders.items():
-            for name, content in files.items():
-                (folder / name).touch(0o600)
-                (folder / name).write_bytes(content)
-                (self.kept / str((folder / name).stat().st_ino)).write_bytes(content)
-            (self.kept / str(folder.stat().st_ino)).write_text(
-                "".join(f"{(folder / name).stat().st_ino} {name}\n" for name in files))
+        self.kill()
+        self.power.cut(self.home, dice)
+
+    def assert_only_interrupted(self):
+        """A run may end by itself if its disk is full, or a server is away before it has begun."""
+        log = self.run.err
+        begun = "syncing " in log or "resuming " in log
+        excused = not begun or re.search("space|full", log.rpartition("error: ")[2])
+        assert self.run.process.returncode in ([-9, 1] if excused else [-9]), log
+
+    def revive(self, fault):
+        if not self.run.running:
+            self.assert_only_interrupted()
+            self.run = self.lockstep.start("sync", *self.arguments, env=self.env)
+
+    def catch_up(self):
+        self.kill()
+        self.assert_only_interrupted()
+        self.lockstep.follow(*self.arguments, env={"LOCKSTEP_HOME": str(self.home)})
 
 
-@pytest.fixture
-def disk(lockstep, tmp_path):
-    lockstep.home.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4g", "tmpfs", lockstep.home]).returncode:
-        pytest.skip("mounting a tmpfs is not permitted")
-    yield Disk(tmp_path, lockstep.home)
-    subprocess.run(["umount", "--lazy", lockstep.home], check=True)
+class Groups:
+    """An Extract with DDL and a pump in one home, and a Replicat in another. Both purge."""
+    loaded = True
+
+    def __init__(self, request, source, target, folder, power, dice):
+        self.source, self.target, self.power = source, target, power
+        new_home = request.getfixturevalue("new_home")
+        a = new_home(folder / "a", source)
+        b = new_home(folder / "b", target, trusts=a)
+        self.groups = {a: ["ext", "pump"], b: ["rep"]}
+        source.each("CREATE TABLE clock (id int PRIMARY KEY)")
+        a.lockstep("copy", source, target)
+        # With a clause, an Extract passes its rows through a trail of its own.
+        clause = dice.choice(["", "", ", COLSEXCEPT (absent)"])
+        a.params("ext", "EXTRACT ext", "EXTTRAIL ./dirdat/aa", "DDL", f"TABLE *.*{clause};")
+        a("add extract ext, tranlog, begin now",
+          "add exttrail ./dirdat/aa, extract ext, megabytes 1")
+        add_pump(a, b, tables="*.*")
+        b.params("rep", "REPLICAT rep", *["GROUPTRANSOPS 10"] * (dice.random() < 0.3),
+                 "MAP *.*, TARGET *.*;")
+        b("add replicat rep, exttrail ./dirdat/rt")
+        for home in b, a:
+            home.params("mgr", f"PORT {home.port}, ADDRESS 127.0.0.1",
+                        "PURGEOLDEXTRACTS ./dirdat/*", "CHECKSECONDS 1")
+            power.sync(home.path)
+            home.env.update(power.env)
+            home.start("mgr", *self.groups[home])
+
+    def kill(self, dice):
+        home = dice.choice(list(self.groups))
+        home.kill(dice.choice(["mgr", *self.groups[home]]))
+
+    def cut_power(self, dice):
+        for home in dice.sample(list(self.groups), dice.choice([1, 1, 2])):
+            home.kill()
+            self.power.cut(home.path, dice)
+
+    def revive(self, fault=None):
+        """A group may abend if its disk is full, or a server is away before it has begun."""
+        for home, groups in self.groups.items():
+            rows = home.rows()
+            for group in groups:
+                if rows[group.upper()].state in ("STARTING", "RUNNING"):
+                    continue
+                info = home(f"info {group}")
+                begun = re.findall(rf"{group.upper()} start(ed|ing)", home.events)[-1] == "ed"
+                assert (fault in ("kill", "power", "full") if "was killed" in info else
+                        re.search("space|full" if begun else "space|full|connect", info)), info
+                home(f"start {group}")
+            if fault in ("kill", "power"):
+                home("start mgr")
+
+    def catch_up(self):
+        """A schema change may be found only after the last row has passed."""
+        self.source.sql("INSERT INTO clock VALUES (1)")
+        wait_until(lambda: self.revive() or self.target.count("clock"))
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            with suppress(AssertionError, KeyError, *DATABASE_ERRORS):
+                return assert_same(self.source, self.target)
+            self.revive()
+            time.sleep(0.2)
 
 
 def cut_connections(database):
@@ -96,60 +134,45 @@ def cut_connections(database):
                               = 'app' AND application_name <> 'test'""")
 
 
-@pytest.mark.parametrize("seed", ROUNDS)
-def test_any_faults_end_equal(request, lockstep, disk, seed):
+@pytest.mark.parametrize("way, seed, faults", [((Groups, Sync)[seed % 2], seed, faults)
+                                               for seed, faults in ROUNDS])
+def test_any_faults_end_equal(request, small_disk, tmp_path, way, seed, faults):
     dice = random.Random(seed)
     source, target = (request.getfixturevalue(dice.choice(list(engines.values())))
                       for engines in (SOURCES, TARGETS))
-    shop, application = Shop(source, accounts=dice.choice([300, 5000])), Application(source, seed)
-    command = ("sync", source, target, "--trail-file-size", dice.choice(["8k", "256k"]),
-               "--chunk-size", "256k", *["--ordered"] * (dice.random() < 0.2))
-    servers = [side for side in (source, target) if side.engine != "sqlite"]
-    loaded, totals = dice.random() < 0.5, set()
-    sync = (lockstep.follow(*command[1:], env=disk.env) if loaded else
-            lockstep.start(*command, env=disk.env))
+    shop = Shop(source, accounts=dice.choice([300, 5000]))
+    application = Application(source, seed, rewrites=way is Sync)
+    servers, totals = [side for side in (source, target) if side.engine != "sqlite"], set()
+    print(source.engine, "to", target.engine)
+    product = way(request, source, target, small_disk.folder,
+                  PowerSupply(small_disk.folder, tmp_path), dice)
     with shop.writing(survives=False), repeating(
             lambda: totals.update(target.sql(TOTALS)), DATABASE_ERRORS, 0.1
-    ) if loaded else nullcontext():
-        for _ in range(FAULTS_A_ROUND):
+    ) if product.loaded else nullcontext():
+        for _ in range(faults):
             if dice.random() < 0.4:
                 application.alter()
             application.write()
             time.sleep(dice.choice([0, 0.1, 0.3, 1]) * dice.random())
             fault = dice.choice(["kill", "power", "full", *["crash", "cut"] * bool(servers)])
             server = dice.choice(servers or [None])
-            print(fault, server and server.name)
+            print("fault:", fault, server and server.name, time.strftime("%T"))
             if fault == "crash":
                 server.cluster.crash()
                 server.cluster.start()
             elif fault == "cut":
                 cut_connections(server)
             elif fault == "full":
-                disk.fill(dice.choice([0, 4096, 100000]))
-                time.sleep(0.4)
-                disk.free()
+                with small_disk.full(but=dice.choice([0, 4096, 100000])):
+                    time.sleep(dice.choice([0.4, 0.4, 1.2]))
+            elif fault == "kill":
+                product.kill(dice)
             else:
-                sync.process.kill()
-                sync.process.wait()
-            if fault == "power":
-                disk.cut_power(dice)
-            if not sync.running:
-                assert_only_interrupted(sync)
-                sync = lockstep.start(*command, env=disk.env)
-    sync.process.kill()
-    sync.process.wait()
-    assert_only_interrupted(sync)
-    lockstep.follow(*command[1:])
+                product.cut_power(dice)
+            product.revive(fault)
+    product.catch_up()
     assert_same(source, target)
     assert [pair for pair in totals if pair[0] != pair[1]] == []
-
-
-def assert_only_interrupted(sync):
-    """A run may end by itself if its disk is full, or a server is away before it has begun."""
-    begun = "syncing " in sync.err or "resuming " in sync.err
-    error = sync.err.rpartition("error: ")[2]
-    excused = not begun or "space" in error or "full" in error
-    assert sync.process.returncode in ([-9, 1] if excused else [-9]), sync.err
 
 
 @pytest.mark.skipif(not SOAK_SECONDS, reason="scripts/torture --soak runs it")
