@@ -10,6 +10,7 @@ import engine_trials
 import file_trials
 import mapping_trial
 import kafka_trial
+import odbc_trial
 import shape_trial
 import trials
 import workloads
@@ -120,6 +121,11 @@ ROWS = [
           LOADING_MB, [Goal(EXPORT, CLIENT_OUT, 1), Goal(EXPORT_CSV, CLIENT_OUT, 1),
                        Goal(IMPORT, CLIENT_IN, 1), Goal(IMPORT_CSV, CLIENT_IN, 1)])
       for name, rows, engine in (("files", "5M", POSTGRES), ("maria-files", "2M", MARIADB))),
+    *(Row(name, f"Copy and verify 2M rows, and catch up 200k transactions, {engine}",
+          partial(odbc_trial.run, engine), LOADING_MB,
+          [Goal(odbc_trial.ODBC, odbc_trial.NATIVE, None, figure)
+           for figure in ("load", "verify", "seconds")])
+      for name, engine in (("odbc", POSTGRES), ("maria-odbc", MARIADB))),
     *(Row(f"{prefix}{name}", f"Load, catch up and verify {shape.title}, {engine}",
           partial(shape_trial.run, shape, engine), LOADING_MB,
           [Goal(ours, peer, 2 if (ours, figure) == (SYNC, "seconds") else None, figure)

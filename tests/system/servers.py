@@ -14,6 +14,9 @@ from typing import Any, Mapping, Optional, TypeVar
 # Everyone is trusted on the loopback interface, except the role that tests passwords.
 ACCESS_RULES = "host all guarded 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
 
+if "LOCKSTEP_TEST_ORACLE" not in os.environ:  # Oracle's driver is in the machine's own list.
+    os.environ["ODBCSYSINI"] = str(Path(__file__).resolve().parent)
+
 
 def postgres_bin() -> Path:
     """The folder that $LOCKSTEP_TEST_PG_BIN names, or else Debian's newest."""

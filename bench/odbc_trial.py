@@ -1,0 +1,53 @@
+"""Copy, verify and catch-up through an engine's ODBC driver, beside lockstep's own driver."""
+
+from urllib.parse import urlsplit
+
+from engine_trials import Pair, Sync
+from engines import compare, source_on, write_only
+from rig import Database, Figures, Rig
+from trials import Outcome
+
+ODBC, NATIVE = "lockstep, through ODBC", "lockstep, its own driver"
+DRIVERS = {"postgres": "PostgreSQL Unicode", "mysql": "MariaDB Unicode"}
+
+
+def address(name: str, url: str) -> str:
+    parts = urlsplit(url)
+    return url if name == NATIVE else (
+        f"odbc:Driver={{{DRIVERS[parts.scheme]}}};Server={parts.hostname};Port={parts.port};"
+        f"Database={parts.path[1:]};UID={parts.username}")
+
+
+def copy_and_verify(pair: Pair) -> Figures:
+    ends = [address(pair.name, end.url) for end in (pair.source, pair.target)]
+    load = pair.time([pair.rig.options.binary, "copy", *ends])
+    compare(pair.source, pair.target)
+    if isinstance(pair.target, Database):
+        pair.target.sql("VACUUM (FREEZE, ANALYZE)")
+    verify = pair.time([pair.rig.options.binary, "verify", *ends])
+    return {"load": load["seconds"], "verify": verify["seconds"],
+            "rss": max(load["rss"], verify["rss"])}
+
+
+def run(engine: str, rig: Rig, names: list[str]) -> Outcome:
+    """ODBC has no log, so only the catch-up's target is reached through it."""
+    outcome = {}
+    for name in names:
+        with rig.trial():
+            outcome[name] = copy_and_verify(Pair(rig, name, source_on(rig, engine), engine))
+    with rig.trial():
+        source = source_on(rig, engine)
+        source.sql("CREATE TABLE finish (id integer PRIMARY KEY)")
+        rig.scratch.callback(source.sql, "DROP TABLE finish")
+        followers = [Sync(rig, name, source, engine) for name in names]
+        for follower in followers:
+            follower.url = address(follower.name, follower.url)
+            follower.set_up()
+        write_only(rig, source)
+        for follower in followers:
+            figures, earlier = follower.catch_up(), outcome[follower.name]
+            outcome[follower.name] = {**earlier, **figures,
+                                      "rss": max(figures["rss"], earlier["rss"])}
+            compare(source, follower.target)
+            follower.target.warm()
+    return outcome
