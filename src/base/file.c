@@ -64,3 +64,34 @@ bool file_write_all(int fd, const void *data, size_t size, const char *path, GEr
     }
     return true;
 }
+
+bool file_read_at(int fd, void *data, size_t size, uint64_t offset, const char *path,
+                  GError **error)
+{
+    for (size_t done = 0; done < size;) {
+        errno = EIO; /* for the end of the file */
+        ssize_t got = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (got <= 0 && errno != EINTR)
+            return error_set_errno(error, "cannot read %s", path);
+        done += MAX(got, 0);
+    }
+    return true;
+}
+
+/* /tmp is often held in memory. */
+const char *scratch_folder(void)
+{
+    const char *folder = g_getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}
+
+int file_open_scratch(const char *folder, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, "lockstep-XXXXXX", NULL);
+    int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0)
+        error_set_errno(error, "cannot create a scratch file in %s", folder);
+    else
+        unlink(path);
+    return fd;
+}

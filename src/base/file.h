@@ -1,6 +1,8 @@
 /* Durable files. When one of these returns true, its effect survives a power cut. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 /* Creates the folder and its parents, for the owner alone: a home holds users' rows. */
@@ -14,3 +16,12 @@ void file_remove_drafts(const char *folder);
 
 /* Not durable until the caller syncs `fd`. `path` is for the message. */
 bool file_write_all(int fd, const void *data, size_t size, const char *path, GError **error);
+
+/* Fails if the file ends before `size` bytes. `path` is for the message. */
+bool file_read_at(int fd, void *data, size_t size, uint64_t offset, const char *path,
+                  GError **error);
+
+/* $TMPDIR, or else /var/tmp: /tmp may be in memory. */
+const char *scratch_folder(void);
+/* A file without a name, which goes with its descriptor. -1 on failure. */
+int file_open_scratch(const char *folder, GError **error);

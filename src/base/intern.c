@@ -30,3 +30,17 @@ const char *const *intern_list(const char *const *texts, size_t count)
         g_hash_table_add(lists, known = g_bytes_ref(bytes));
     return g_bytes_get_data(known, NULL);
 }
+
+const char *spell(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return intern(text);
+}
+
+bool interned_lists_equal(const GPtrArray *a, const GPtrArray *b)
+{
+    return a->len == b->len && (!a->len || !memcmp(a->pdata, b->pdata, a->len * sizeof *a->pdata));
+}

@@ -82,7 +82,7 @@ Csn followed_reshaped_at(const Followed *followed)
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
-    return value_hash(text ? value_of(text, strlen(text)) : NULL_VALUE, seed);
+    return value_hash(value_of_text(text), seed);
 }
 
 uint64_t baseline_mapping(const Route *route)

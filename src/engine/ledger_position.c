@@ -30,7 +30,7 @@ Table *ledger_position_table(const Driver *driver)
 static Value *position_row(const char *pipeline, Position position, Arena *arena)
 {
     Value *row = arena_new(arena, Value, FIELD_COUNT);
-    row[FIELD_PIPELINE] = value_of(pipeline, strlen(pipeline));
+    row[FIELD_PIPELINE] = value_of_text(pipeline);
     row[FIELD_CSN] = value_of_integer(arena, (int64_t)position.csn);
     row[FIELD_FILE] = value_of_integer(arena, position.file);
     row[FIELD_RBA] = value_of_integer(arena, (int64_t)position.rba);

@@ -26,7 +26,7 @@ GHashTable *newcomers_scratch(const Catalog *catalog)
 
 static gpointer known_key(const Fingerprint *print)
 {
-    return GSIZE_TO_POINTER(value_hash(value_of(print->label, strlen(print->label)), print->id));
+    return GSIZE_TO_POINTER(value_hash(value_of_text(print->label), print->id));
 }
 
 bool newcomers_kept_out(const Plan *plan, const Table *table)

@@ -66,7 +66,7 @@ static bool check_dependents(const Preflight *preflight, GError **error)
                               preflight->source, originals, restored, error))))
         return false;
     for (unsigned i = 0; i < lost->len; i++)
-        if (!g_ptr_array_find_with_equal_func(restored, lost->pdata[i], g_str_equal, NULL))
+        if (!strings_contain(restored, lost->pdata[i]))
             problem_fix(report_problem(preflight->report,
                                        "replacing the target's tables would also drop %s",
                                        (const char *)lost->pdata[i]),

@@ -8,6 +8,14 @@ bool row_has_key(const Table *table, const Value *row)
     return table->key_count > 0;
 }
 
+Value *row_copy(const Table *table, const Value *row, Arena *arena)
+{
+    Value *copy = row ? arena_new(arena, Value, table->column_count) : NULL;
+    for (unsigned i = 0; row && i < table->column_count; i++)
+        copy[i] = value_copy(arena, row[i]);
+    return copy;
+}
+
 bool change_moves_key(const Change *change)
 {
     if (change->kind != CHANGE_UPDATE || change->before == change->after)

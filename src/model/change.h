@@ -33,6 +33,8 @@ typedef struct {
 /* False if the table is keyless, or the row's key holds a NULL, as SQLite allows. Such a row may
  * have twins, and is found by all its columns. */
 bool row_has_key(const Table *table, const Value *row);
+/* With copies of its values. NULL for NULL. */
+Value *row_copy(const Table *table, const Value *row, Arena *arena);
 /* True if an update gives its row another key. */
 bool change_moves_key(const Change *change);
 const char *change_kind_name(ChangeKind kind);
@@ -43,6 +45,11 @@ typedef struct {
     uint32_t file;
     uint64_t rba; /* 0: the start of the file */
 } Position;
+
+static inline bool position_is_before(Position a, Position b)
+{
+    return a.file != b.file ? a.file < b.file : a.rba < b.rba;
+}
 
 /* A place between two transactions in a source's log. */
 typedef struct {

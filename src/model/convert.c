@@ -5,15 +5,6 @@ enum {
     NAMES_SHOWN = 10
 };
 
-const char *spell(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    return intern(text);
-}
-
 Step *convert_add_step(Conversion *conversion, Phase phase, const Draft *draft, const char *what,
                        const char *name, const char *sql)
 {
@@ -153,16 +144,6 @@ static bool stores_columns(const Table *table)
     return false;
 }
 
-bool is_partition_of(const Table *table, const Table *ancestor)
-{
-    while (table->partition && table->parents->len) {
-        table = table->parents->pdata[0];
-        if (table->schema == ancestor->schema && table->name == ancestor->name)
-            return true;
-    }
-    return false;
-}
-
 /* With no partition, selects no rows. */
 static void append_partition(GString *sql, const Dialect *dialect, const Table *view,
                              const Draft *partition)
@@ -265,11 +246,6 @@ static void add_tables(Conversion *conversion, const GPtrArray *drafts, const Ca
     }
 }
 
-static gint compare_phases(gconstpointer a, gconstpointer b)
-{
-    return (int)(*(Step *const *)a)->phase - (int)(*(Step *const *)b)->phase;
-}
-
 Script *convert_schema(const Dialect *dialect, const Catalog *catalog, const GPtrArray *routes,
                        const void *target, GError **error)
 {
@@ -304,6 +280,6 @@ Script *convert_schema(const Dialect *dialect, const Catalog *catalog, const GPt
         list_loose_collations(&conversion, drafts);
     for (unsigned i = 0; i < catalog->other_objects->len; i++)
         leave_out(&conversion, "%s", (char *)catalog->other_objects->pdata[i]);
-    g_ptr_array_sort(script->steps, compare_phases); /* a stable sort */
+    script_sort(script);
     return g_steal_pointer(&script);
 }

@@ -94,12 +94,8 @@ Script *convert_schema(const Dialect *dialect, const Catalog *catalog, const GPt
 bool convert_map_column(const Dialect *dialect, const Route *route, unsigned column, Column *target,
                         GError **error);
 
-/* At any depth. */
-bool is_partition_of(const Table *table, const Table *ancestor);
-
 /* The rest is for dialects, and for the parts of the walk. */
 
-const char *spell(const char *format, ...) G_GNUC_PRINTF(1, 2);
 #define leave_out(conversion, ...) strings_add((conversion)->script->not_carried, __VA_ARGS__)
 /* Adds a step of the draft's table, labelled "`what` `name`". */
 Step *convert_add_step(Conversion *conversion, Phase phase, const Draft *draft, const char *what,

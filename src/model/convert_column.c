@@ -81,9 +81,7 @@ static bool map_column(const Dialect *dialect, const Table *table, unsigned posi
     }
     if (target->kind == KIND_ENUM && !target->labels)
         target->labels = possible_labels(source);
-    target->not_null =
-        g_ptr_array_find_with_equal_func((GPtrArray *)key, source->name, g_str_equal, NULL) ||
-        source->not_null;
+    target->not_null = strings_contain(key, source->name) || source->not_null;
     return true;
 }
 

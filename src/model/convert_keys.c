@@ -22,7 +22,7 @@ static bool carries_all(const Draft *draft, const GPtrArray *names)
 static bool same_names(const GPtrArray *a, const GPtrArray *b)
 {
     for (unsigned i = 0; i < a->len; i++)
-        if (!g_ptr_array_find_with_equal_func((GPtrArray *)b, a->pdata[i], g_str_equal, NULL))
+        if (!strings_contain(b, a->pdata[i]))
             return false;
     return a->len == b->len;
 }

@@ -1,8 +1,6 @@
 #include "model/ddl.h"
 
-#include "model/convert.h"
 #include "model/table_json.h"
-#include "model/text_json.h"
 
 enum {
     FIELD_OPERATION,
@@ -39,21 +37,16 @@ bool is_ddl_table(const Table *table)
     return table->name == own->name && table->schema == own->schema;
 }
 
-static const Table *whole_of(const Table *table)
-{
-    return table->partition && table->parents->len ? table->parents->pdata[0] : NULL;
-}
-
 static Value text_value(const char *text, Arena *arena)
 {
-    return value_copy(arena, value_of(text, strlen(text)));
+    return value_copy(arena, value_of_text(text));
 }
 
 Change ddl_write(const Ddl *ddl, Arena *arena)
 {
     g_autoptr(json_t) json = revision_to_json(ddl->revision);
     json_t *ancestors = json_array();
-    for (const Table *above = ddl->revision->after; (above = whole_of(above));)
+    for (const Table *above = ddl->revision->after; (above = table_partitioned_parent(above));)
         json_array_append_new(
             ancestors, json_pack("[o?o]", text_to_json(above->schema), text_to_json(above->name)));
     json_object_del(json, "interims");
@@ -93,8 +86,7 @@ bool ddl_read(const Change *change, Ddl *ddl, GError **error)
             ? json_loadb(row[FIELD_DEFINITION].data, row[FIELD_DEFINITION].size, 0, NULL)
             : NULL;
     for (DdlKind kind = 0; json && kind <= DDL_FINISH; kind++) {
-        if (!value_equal(row[FIELD_OPERATION],
-                         value_of(operations[kind], strlen(operations[kind]))))
+        if (!value_equal(row[FIELD_OPERATION], value_of_text(operations[kind])))
             continue;
         *ddl = (Ddl){kind, json_integer_value(json_object_get(json, "parts")) & PART_ALL,
                      revision_from_json(json, error)};
@@ -106,14 +98,6 @@ bool ddl_read(const Change *change, Ddl *ddl, GError **error)
     }
     error_set(error, ERROR_FAILED, "the trail has a schema change that cannot be read");
     return error_hint(error, "use the version of lockstep that wrote it");
-}
-
-int revision_successor(const Revision *revision, unsigned position)
-{
-    for (unsigned i = 0; i < revision->after->column_count; i++)
-        if (revision->origins[i].position == (int)position)
-            return (int)i;
-    return -1;
 }
 
 /* Index, Check and ForeignKey all start with their name. */

@@ -35,8 +35,6 @@ bool ddl_read(const Change *change, Ddl *ddl, GError **error);
 /* "table t: renamed column a to b, added column c". NULL if nothing is changed. */
 char *ddl_describe(const Ddl *ddl);
 
-/* The position in `after` of that column of `before`, or -1. */
-int revision_successor(const Revision *revision, unsigned position);
 /* A copy with just the columns whose names, one for each column of `before` and of `after`, are not
  * NULL, under those names. A column that stays must be in both or in neither. Until it is shared,
  * its tables may be changed, though not their lists. */

@@ -64,7 +64,7 @@ Decimal decimal_of_float(double number, bool single, Arena *arena)
             break;
     }
     Decimal decimal = {0};
-    decimal_parse(value_of(text, strlen(text)), arena, &decimal);
+    decimal_parse(value_of_text(text), arena, &decimal);
     return decimal;
 }
 

@@ -456,7 +456,7 @@ const char *convert_condition(const Conversion *conversion, const Draft *draft, 
 static const char *truth_sql(const Column *source, const char *literal)
 {
     g_auto(Arena) arena = {0};
-    Value value = value_of(literal, strlen(literal));
+    Value value = value_of_text(literal);
     if (value_cast(KIND_TEXT, 0, source, &arena, &value))
         return NULL;
     return value_integer(value) ? "true" : "false";

@@ -159,7 +159,7 @@ Value fit_padding(const Column *column, Arena *arena, Value value)
 const char *fit_label(const Column *column, Arena *arena G_GNUC_UNUSED, Value *value)
 {
     for (const char *const *label = column->labels; *label; label++)
-        if (value_equal(*value, value_of(*label, strlen(*label))))
+        if (value_equal(*value, value_of_text(*label)))
             return NULL;
     *value = NULL_VALUE;
     return "the column has no such label";

@@ -1,7 +1,5 @@
 #include "model/handover.h"
 
-#include "model/convert.h"
-
 static void chore_clear(gpointer chore)
 {
     g_ptr_array_unref(((Chore *)chore)->extras);

@@ -24,7 +24,7 @@ char *onset_key(const Table *table)
         g_string_append_uri_escaped(g_string_append(key, depth ? "/" : ""), table->schema ?: "",
                                     NULL, FALSE);
         g_string_append_uri_escaped(g_string_append_c(key, ':'), table->name, NULL, FALSE);
-        table = table->partition && table->parents->len ? table->parents->pdata[0] : NULL;
+        table = table_partitioned_parent(table);
     }
     return g_string_free(key, FALSE);
 }
@@ -94,8 +94,7 @@ Value onsets_take(Onsets *onsets, Csn boundary)
         if (boundary < onset->since || (boundary == onset->since && onset->told))
             continue;
         g_autofree char *digits = g_strdup_printf("%" G_GUINT64_FORMAT, onset->since);
-        due[count++] =
-            (UserToken){onset->key, value_copy(&onsets->arena, value_of(digits, strlen(digits)))};
+        due[count++] = (UserToken){onset->key, value_copy(&onsets->arena, value_of_text(digits))};
         onset->told = true;
         if (boundary > onset->since)
             g_array_remove_index_fast(waiting, i);

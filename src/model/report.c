@@ -43,32 +43,3 @@ void problem_fix(Problem *problem, const char *format, ...)
     problem->fix = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 }
-
-GPtrArray *strings_new(void)
-{
-    return g_ptr_array_new_with_free_func(g_free);
-}
-
-void strings_add(GPtrArray *strings, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_ptr_array_add(strings, g_strdup_vprintf(format, arguments));
-    va_end(arguments);
-}
-
-void strings_extend(GPtrArray *strings, const GPtrArray *more)
-{
-    for (unsigned i = 0; i < more->len; i++)
-        g_ptr_array_add(strings, g_strdup(more->pdata[i]));
-}
-
-char *strings_summary(const GPtrArray *strings, unsigned limit)
-{
-    GString *out = g_string_new(NULL);
-    for (unsigned i = 0; i < MIN(strings->len, limit); i++)
-        g_string_append_printf(out, "%s%s", i ? ", " : "", (const char *)strings->pdata[i]);
-    if (strings->len > limit)
-        g_string_append_printf(out, " and %u more", strings->len - limit);
-    return g_string_free(out, FALSE);
-}

@@ -2,7 +2,7 @@
  * problem at once. */
 #pragma once
 
-#include <glib.h>
+#include "base/strings.h"
 
 typedef struct {
     char *text;
@@ -24,11 +24,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
 /* Adds a problem; give it its fix with problem_fix. */
 Problem *report_problem(Report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void problem_fix(Problem *problem, const char *format, ...) G_GNUC_PRINTF(2, 3);
-
-/* Lists of strings that they own. */
-GPtrArray *strings_new(void);
-void strings_add(GPtrArray *strings, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Appends copies. */
-void strings_extend(GPtrArray *strings, const GPtrArray *more);
-/* "a, b, c and 7 more", showing at most `limit`. */
-char *strings_summary(const GPtrArray *strings, unsigned limit);

@@ -45,6 +45,14 @@ void revision_unref(Revision *revision)
         g_atomic_rc_box_release_full(revision, revision_clear);
 }
 
+int revision_successor(const Revision *revision, int64_t position)
+{
+    for (unsigned i = 0; position >= 0 && i < revision->after->column_count; i++)
+        if (revision->origins[i].position == position)
+            return (int)i;
+    return -1;
+}
+
 GPtrArray *revisions_new(void)
 {
     return g_ptr_array_new_with_free_func((GDestroyNotify)revision_unref);

@@ -37,6 +37,9 @@ int *revision_add_interim(Revision *revision, Csn from, Table *table);
 Revision *revision_ref(const Revision *revision);
 void revision_unref(Revision *revision);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Revision, revision_unref)
+/* The position in `after` of that column of `before`; -1 if it was dropped, or for -1. */
+int revision_successor(const Revision *revision, int64_t position);
+
 /* An array that owns its references. */
 GPtrArray *revisions_new(void);
 /* Appends those of `from`, which may be NULL, whose `until` is at least `least`. */

@@ -1,7 +1,5 @@
 #include "model/script.h"
 
-#include "model/report.h"
-
 static void step_free(gpointer data)
 {
     Step *step = data;
@@ -43,4 +41,14 @@ Piece *script_add_piece(Script *script, PieceKind kind, const Route *route, cons
     *piece = (Piece){.kind = kind, .route = route, .name = intern(name), .clause = intern(clause)};
     g_ptr_array_add(script->pieces, piece);
     return piece;
+}
+
+static gint compare_phases(gconstpointer a, gconstpointer b)
+{
+    return (int)(*(Step *const *)a)->phase - (int)(*(Step *const *)b)->phase;
+}
+
+void script_sort(Script *script)
+{
+    g_ptr_array_sort(script->steps, compare_phases);
 }

@@ -63,3 +63,6 @@ Step *script_add(Script *script, Phase phase, const Route *route, const char *la
                  const char *sql);
 Piece *script_add_piece(Script *script, PieceKind kind, const Route *route, const char *name,
                         const char *clause);
+
+/* By phase, keeping the order within each. */
+void script_sort(Script *script);

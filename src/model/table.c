@@ -35,7 +35,7 @@ Table *table_new(const char *schema, const char *name, unsigned column_count)
     table->indexes = g_ptr_array_new_with_free_func(index_free);
     table->foreign_keys = g_ptr_array_new_with_free_func(foreign_key_free);
     table->checks = g_ptr_array_new_with_free_func(g_free);
-    table->parents = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    table->parents = tables_new();
     return table;
 }
 
@@ -95,7 +95,7 @@ Check *table_add_check(Table *table, const char *name, const char *text)
 
 uint64_t table_name_id(const char *name)
 {
-    return value_hash(value_of(name, strlen(name)), 0) >> 1;
+    return value_hash(value_of_text(name), 0) >> 1;
 }
 
 static unsigned count_stored(const Table *table)
@@ -130,6 +130,14 @@ Table *table_project(const Table *table, const unsigned *columns, unsigned count
             copy->key[i] = position;
     }
     return copy;
+}
+
+Table *table_copy(const Table *table)
+{
+    g_autofree unsigned *columns = g_new(unsigned, table->column_count + 1);
+    for (unsigned i = 0; i < table->column_count; i++)
+        columns[i] = i;
+    return table_project(table, columns, table->column_count);
 }
 
 Table *table_stored(const Table *table)
@@ -180,6 +188,47 @@ void table_append_key(GString *out, const Table *table, const Value *row)
         g_string_append(out, ", ...");
 }
 
+const Table *table_partition_root(const Table *table)
+{
+    while (table_partitioned_parent(table))
+        table = table_partitioned_parent(table);
+    return table;
+}
+
+bool is_partition_of(const Table *table, const Table *ancestor)
+{
+    while ((table = table_partitioned_parent(table)))
+        if (table_same_name(table, ancestor))
+            return true;
+    return false;
+}
+
+bool action_changes_rows(const char *action)
+{
+    return action_may_be_omitted(action) || g_strcmp0(action, "SET DEFAULT") == 0;
+}
+
+bool action_may_be_omitted(const char *action)
+{
+    return g_strcmp0(action, "CASCADE") == 0 || g_strcmp0(action, "SET NULL") == 0;
+}
+
+GPtrArray *tables_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+}
+
+static gint compare_names(gconstpointer first, gconstpointer second)
+{
+    const Table *a = *(Table *const *)first, *b = *(Table *const *)second;
+    return g_strcmp0(a->schema, b->schema) ?: strcmp(a->name, b->name);
+}
+
+void tables_sort(GPtrArray *tables)
+{
+    g_ptr_array_sort(tables, compare_names);
+}
+
 static guint hash_name(gconstpointer table)
 {
     return g_direct_hash(((const Table *)table)->label);
@@ -187,8 +236,7 @@ static guint hash_name(gconstpointer table)
 
 static gboolean same_name(gconstpointer a, gconstpointer b)
 {
-    const Table *first = a, *second = b;
-    return first->schema == second->schema && first->name == second->name;
+    return table_same_name(a, b);
 }
 
 GHashTable *tables_by_name_new(void)
@@ -199,7 +247,7 @@ GHashTable *tables_by_name_new(void)
 Catalog *catalog_new(void)
 {
     Catalog *catalog = g_atomic_rc_box_new0(Catalog);
-    catalog->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    catalog->tables = tables_new();
     catalog->unlogged_data = g_ptr_array_new_with_free_func(g_free);
     catalog->other_objects = g_ptr_array_new_with_free_func(g_free);
     return catalog;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "base/strings.h"
 #include "model/value.h"
 
 typedef enum {
@@ -150,6 +151,8 @@ char *table_name_key(const char *schema, const char *name, bool folds_names);
 /* A copy with just the listed columns, in that order. It is keyless if it lacks a key column. It
  * shares the original's indexes, foreign keys, checks and parents. */
 Table *table_project(const Table *table, const unsigned *columns, unsigned count);
+/* A projection with every column, to be changed before it is shared. */
+Table *table_copy(const Table *table);
 /* A projection without the generated columns: what is loaded and logged. */
 Table *table_stored(const Table *table);
 
@@ -161,6 +164,36 @@ bool table_same_layout(const Table *a, const Table *b);
 /* Appends "id = 5, region = 'eu'": the row's key, or the start of a keyless row. */
 void table_append_key(GString *out, const Table *table, const Value *row);
 
+static inline bool table_same_name(const Table *a, const Table *b)
+{
+    return a->schema == b->schema && a->name == b->name;
+}
+
+/* The table that it is a partition of, or NULL. */
+static inline Table *table_partitioned_parent(const Table *table)
+{
+    return table->partition && table->parents->len ? table->parents->pdata[0] : NULL;
+}
+
+/* The topmost of those, or else the table itself. */
+const Table *table_partition_root(const Table *table);
+/* At any depth, by name. */
+bool is_partition_of(const Table *table, const Table *ancestor);
+
+static inline bool foreign_key_refers_to(const ForeignKey *key, const Table *parent)
+{
+    return key->parent_schema == parent->schema && key->parent_name == parent->name;
+}
+
+/* For a foreign key's `on_update` or `on_delete`, which may be NULL. */
+bool action_changes_rows(const char *action);
+/* One that a source which `omits_cascades` carries out, and does not log. */
+bool action_may_be_omitted(const char *action);
+
+/* An array that owns its references. */
+GPtrArray *tables_new(void);
+/* By schema and name, as a catalog has them. */
+void tables_sort(GPtrArray *tables);
 /* A hash table whose keys are Tables, told apart by schema and name. */
 GHashTable *tables_by_name_new(void);
 

@@ -1,7 +1,5 @@
 #include "model/table_json.h"
 
-#include "model/text_json.h"
-
 typedef enum {
     AS_TEXT,
     AS_FLAG,

@@ -2,11 +2,8 @@
  * new member does not change the format. */
 #pragma once
 
-#include <jansson.h>
-
 #include "model/revision.h"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+#include "model/text_json.h"
 
 /* Its parents come back as names without columns, unless it is part of a catalog. */
 json_t *table_to_json(const Table *table);

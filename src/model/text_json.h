@@ -2,7 +2,10 @@
  * values. */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 json_t *bytes_to_json(const char *data, size_t size);
 json_t *text_to_json(const char *text);

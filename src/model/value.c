@@ -31,6 +31,30 @@ Value value_copy(Arena *arena, Value value)
     return value;
 }
 
+bool value_is_utf8(Value text)
+{
+    for (const char *at = text.data, *end = at + text.size; at < end; at++)
+        if (!g_utf8_validate_len(at, end - at, &at) && *at)
+            return false;
+    return true;
+}
+
+bool value_decode_hex(Arena *arena, Value *value)
+{
+    if (value->size % 2)
+        return false;
+    char *bytes = arena_alloc(arena, value->size / 2);
+    for (size_t i = 0; i < value->size; i += 2) {
+        int high = g_ascii_xdigit_value(value->data[i]),
+            low = g_ascii_xdigit_value(value->data[i + 1]);
+        if (high < 0 || low < 0)
+            return false;
+        bytes[i / 2] = (char)(high << 4 | low);
+    }
+    *value = value_of(bytes, value->size / 2);
+    return true;
+}
+
 static void append_integer(GString *out, int64_t number)
 {
     char digits[20], *first = digits + sizeof digits;

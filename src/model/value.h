@@ -52,6 +52,12 @@ static inline Value value_of(const void *data, size_t size)
     return (Value){data, (uint32_t)size, VALUE_SET};
 }
 
+/* NULL_VALUE for NULL. */
+static inline Value value_of_text(const char *text)
+{
+    return text ? value_of(text, strlen(text)) : NULL_VALUE;
+}
+
 static inline Value value_of_integer(Arena *arena, int64_t number)
 {
     char *data = arena_alloc(arena, NUMBER_SIZE);
@@ -72,6 +78,10 @@ static inline bool value_equal(Value a, Value b)
 Value value_of_float(Arena *arena, double number);
 double value_float(Value value);
 Value value_copy(Arena *arena, Value value);
+/* NUL counts as a character. */
+bool value_is_utf8(Value text);
+/* Replaces hex digits with their bytes. False if they are not pairs of those. */
+bool value_decode_hex(Arena *arena, Value *value);
 
 /* Appends a set value as text that reads back exactly: true, -5, 0.1, NaN, \x00ff, or itself. */
 void value_append_text(GString *out, ValueKind kind, Value value);

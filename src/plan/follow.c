@@ -144,7 +144,7 @@ static const char *mark_of(const Table *table)
 {
     uint64_t hash = table_name_id(table->label);
     for (unsigned i = 0; i < table->column_count; i++)
-        hash = value_hash(value_of(table->columns[i].name, strlen(table->columns[i].name)), hash);
+        hash = value_hash(value_of_text(table->columns[i].name), hash);
     for (unsigned i = 0; i < table->parents->len; i++)
         hash = hash * 31 + table_name_id(mark_of(table->parents->pdata[i]));
     g_autofree char *mark = g_strdup_printf("%08x", (unsigned)hash);

@@ -145,7 +145,7 @@ static bool bind_column(Formula *formula, Term *term, GError **error)
                        .kind = KIND_TEXT,
                        .untyped = true,
                        .position = G_MAXUINT,
-                       .value = value_of(term->name, strlen(term->name))};
+                       .value = value_of_text(term->name)};
         return true;
     }
     if (!table)

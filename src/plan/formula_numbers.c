@@ -55,7 +55,7 @@ static Outcome compute_specials(int sign, const Value *arguments, Arena *arena)
     if (isfinite(number))
         return outcome_of(sign == '%' ? arguments[0] : value_of("0", 1));
     const char *text = isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
-    return outcome_of(value_of(text, strlen(text)));
+    return outcome_of(value_of_text(text));
 }
 
 static Decimal compute_decimals(int sign, Decimal a, Decimal b, Arena *arena)

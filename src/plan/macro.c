@@ -103,7 +103,7 @@ static bool take_parameters(const Macros *macros, Macro *macro, const char **at,
         if (!name)
             return error_set(error, ERROR_FAILED, "PARAMS takes names that begin with %c",
                              macros->mark);
-        if (g_ptr_array_find_with_equal_func(macro->parameters, name, g_str_equal, NULL))
+        if (strings_contain(macro->parameters, name))
             return error_set(error, ERROR_FAILED, "PARAMS has %c%s twice", macros->mark, name);
         if (macro->parameters->len == PARAMETER_LIMIT)
             return error_set(error, ERROR_FAILED, "a macro is limited to %d parameters",

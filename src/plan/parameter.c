@@ -2,6 +2,7 @@
 #include "plan/parameter.h"
 
 #include "base/intern.h"
+#include "base/strings.h"
 #include "plan/suggest.h"
 
 enum {
@@ -13,11 +14,6 @@ typedef struct {
     GHashTable *rows[FILE_KIND_COUNT]; /* by keyword */
     GPtrArray *keywords;
 } Index;
-
-static gint by_text(gconstpointer a, gconstpointer b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
 
 static gpointer make_index(gpointer data)
 {
@@ -37,7 +33,7 @@ static gpointer make_index(gpointer data)
                     g_hash_table_insert(index->rows[kind], keyword, (gpointer)row);
         }
     }
-    g_ptr_array_sort(index->keywords, by_text);
+    strings_sort(index->keywords);
     g_ptr_array_add(index->keywords, NULL);
     return index;
 }

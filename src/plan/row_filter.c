@@ -31,23 +31,20 @@ void group_list_filters(const Group *group, const Table *table, GPtrArray *rules
     }
 }
 
-static gint by_text(gconstpointer a, gconstpointer b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 const char *conditions_join(const GPtrArray *conditions)
 {
     if (!conditions->len)
         return NULL;
-    g_autofree char **sorted = g_memdup2(conditions->pdata, conditions->len * sizeof *sorted);
-    qsort(sorted, conditions->len, sizeof *sorted, by_text);
-    if (g_str_equal(sorted[0], sorted[conditions->len - 1]))
-        return intern(sorted[0]);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GPtrArray) sorted = strings_new();
     for (unsigned i = 0; i < conditions->len; i++)
-        if (!i || !g_str_equal(sorted[i], sorted[i - 1]))
-            g_string_append_printf(text, "%s(%s)", i ? " AND " : "", sorted[i]);
+        if (!strings_contain(sorted, conditions->pdata[i]))
+            strings_add(sorted, "%s", (const char *)conditions->pdata[i]);
+    if (sorted->len == 1)
+        return intern(sorted->pdata[0]);
+    strings_sort(sorted);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (unsigned i = 0; i < sorted->len; i++)
+        g_string_append_printf(text, "%s(%s)", i ? " AND " : "", (const char *)sorted->pdata[i]);
     return intern(text->str);
 }
 

@@ -132,7 +132,7 @@ static bool list_leftovers(Connection *source, const Endpoint *target, GPtrArray
     if (!list_on_target(source, target, known, error))
         return false;
     for (unsigned i = 0; i < known->len; i++)
-        if (!g_ptr_array_find_with_equal_func(pipelines, known->pdata[i], g_str_equal, NULL))
+        if (!strings_contain(pipelines, known->pdata[i]))
             strings_add(pipelines, "%s", (const char *)known->pdata[i]);
     return true;
 }

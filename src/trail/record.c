@@ -80,7 +80,7 @@ size_t record_row_size(const Value *row, unsigned count)
 
 static void put_string(GString *out, const char *text)
 {
-    Value value = text ? value_of(text, strlen(text)) : NULL_VALUE;
+    Value value = value_of_text(text);
     put_values(out, &value, 1);
 }
 
@@ -395,8 +395,7 @@ Table *record_get_table(Cursor definition)
             definition.overrun |= ++depth > ANCESTOR_LIMIT;
             continue;
         }
-        table->dependents =
-            table->dependents ?: g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+        table->dependents = table->dependents ?: tables_new();
         g_ptr_array_add(table->dependents, other);
     }
     return used_up(definition) ? g_steal_pointer(&table) : NULL;

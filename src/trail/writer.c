@@ -138,7 +138,7 @@ static bool start_file(TrailWriter *writer, uint32_t file, GError **error)
     Header header = {.version = TRAIL_VERSION,
                      .file = file,
                      .previous_size = writer->written,
-                     .source = value_of(writer->source, strlen(writer->source)),
+                     .source = value_of_text(writer->source),
                      .log = writer->last.log,
                      .time = writer->last_time};
     record_put_header(writer->buffer, &header);
@@ -278,7 +278,7 @@ static bool replay(TrailWriter *writer, Scanner *scanner, GError **error)
         return false;
     writer->header_size = scanner->at.rba;
     Value source = scanner->header.source;
-    if (!value_equal(source, value_of(writer->source, strlen(writer->source))))
+    if (!value_equal(source, value_of_text(writer->source)))
         return error_set(error, ERROR_GAP, "the trail %s holds changes from %.*s, not from %s",
                          writer->prefix, (int)source.size, source.data, writer->source);
     while (event.kind != EVENT_NONE) {

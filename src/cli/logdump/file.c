@@ -272,7 +272,7 @@ LogTrail *logtrail_open(const char *path, const Stop *stop, GError **error)
     g_autoptr(LogTrail) file = g_new(LogTrail, 1);
     *file = (LogTrail){.path = g_canonicalize_filename(path, NULL),
                        .source = value_of("", 0),
-                       .tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref),
+                       .tables = tables_new(),
                        .landmarks = g_array_new(FALSE, FALSE, sizeof(Spot)),
                        .damage = g_array_new(FALSE, FALSE, sizeof(Damage)),
                        .abandoned = g_array_new(FALSE, FALSE, sizeof(uint64_t)),

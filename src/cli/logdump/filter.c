@@ -119,7 +119,7 @@ static bool compares(const Condition *condition, uint64_t number)
 /* Numbers compare as numbers, and all else as bytes. Without a comparison, any value will do. */
 static bool token_matches(const Condition *condition, Value tokens)
 {
-    Value found = tokens_find(tokens, value_of(condition->token, strlen(condition->token)));
+    Value found = tokens_find(tokens, value_of_text(condition->token));
     if (found.state != VALUE_SET || !condition->accepted)
         return found.state != VALUE_ABSENT && !condition->accepted;
     g_autofree char *text = g_strndup(found.data, found.size);

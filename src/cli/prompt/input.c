@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/strings.h"
 
 enum {
     LINE_LIMIT = 64 * 1024,
@@ -116,8 +117,7 @@ static unsigned char complete_word(EditLine *line, int key G_GNUC_UNUSED)
     for (unsigned i = 0; i < all->len; i++) {
         const char *candidate = all->pdata[i];
         if (g_ascii_strncasecmp(candidate, word, strlen(word)) != 0 ||
-            !g_utf8_validate(candidate, -1, NULL) ||
-            g_ptr_array_find_with_equal_func(found, candidate, g_str_equal, NULL))
+            !g_utf8_validate(candidate, -1, NULL) || strings_contain(found, candidate))
             continue;
         g_ptr_array_add(found, all->pdata[i]);
         shared = MIN(shared, strlen(candidate));

@@ -27,7 +27,7 @@ typedef struct {
 
 static bool spells(Value text, const char *word)
 {
-    return value_equal(text, value_of(word, strlen(word)));
+    return value_equal(text, value_of_text(word));
 }
 
 static bool fail_on_field(const Rows *rows, const Column *column, Value text, CsvFault fault,
@@ -246,7 +246,7 @@ bool csv_rows_read(const CsvLayout *layout, const CsvOptions *options, const Val
                    RowSink *sink, uint64_t *count, GError **error)
 {
     const char *marker = options->null_as ?: "";
-    Rows rows = {layout, options, checks, value_of(marker, strlen(marker)), .may_be_empty = true};
+    Rows rows = {layout, options, checks, value_of_text(marker), .may_be_empty = true};
     for (unsigned i = 0; i < layout->table->column_count; i++) {
         const Column *column = &layout->table->columns[i];
         rows.quotes_all |= layout->header || is_number(column);

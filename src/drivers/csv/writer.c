@@ -23,11 +23,6 @@ typedef struct {
     bool alone; /* each line has one field, and an empty one would look blank */
 } Writer;
 
-static Value text_of(const char *text)
-{
-    return value_of(text, strlen(text));
-}
-
 static bool starts_with(Value text, const char *prefix)
 {
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
@@ -60,7 +55,7 @@ bool csv_style_check(const CsvStyle *style, GError **error)
 static Writer writer_over(GString *out, GString *text, const CsvStyle *style, const Table *table)
 {
     const char *marker = style->null_as ?: style->dialect == CSV_MYSQL ? "\\N" : "";
-    return (Writer){style, text_of(marker), out, text, table->column_count == 1};
+    return (Writer){style, value_of_text(marker), out, text, table->column_count == 1};
 }
 
 /* Sixteen bytes at a time, since this is most of the writer's work. */
@@ -88,8 +83,8 @@ static bool needs_quotes(const Writer *writer, Value text)
 {
     return has_separator(text) || value_equal(text, writer->marker) ||
            starts_with(text, "\xef\xbb\xbf") ||
-           (writer->alone && (!text.size || value_equal(text, text_of("\\.")))) ||
-           value_equal(text, text_of("NULL")) || value_equal(text, text_of("\\N"));
+           (writer->alone && (!text.size || value_equal(text, value_of_text("\\.")))) ||
+           value_equal(text, value_of_text("NULL")) || value_equal(text, value_of_text("\\N"));
 }
 
 /* In binary, a high byte is escaped lest LOAD DATA take what follows for part of a character. */
@@ -192,7 +187,7 @@ void csv_append_header(GString *out, const CsvStyle *style, const Table *table)
     for (unsigned i = 0; i < table->column_count; i++) {
         if (i)
             g_string_append_c(out, ',');
-        append_field(&writer, text_of(table->columns[i].name), false);
+        append_field(&writer, value_of_text(table->columns[i].name), false);
     }
     end_line(&writer);
 }
@@ -257,8 +252,8 @@ static bool read_as(ValueKind kind, bool single, Value text, Arena *arena, Value
     *value = text;
     switch (kind) {
     case KIND_BOOLEAN:
-        *value = value_of_integer(arena, value_equal(text, text_of("true")));
-        return value_integer(*value) || value_equal(text, text_of("false"));
+        *value = value_of_integer(arena, value_equal(text, value_of_text("true")));
+        return value_integer(*value) || value_equal(text, value_of_text("false"));
     case KIND_INTEGER:
         return read_integer(text, arena, value);
     case KIND_FLOAT:

@@ -63,12 +63,6 @@ bool export_describe_schema(Export *export, Connection *source, const Catalog *c
            describe_script(export->schema, source, catalog, routes, error);
 }
 
-static gint by_name(gconstpointer first, gconstpointer second)
-{
-    const Table *a = *(Table *const *)first, *b = *(Table *const *)second;
-    return g_strcmp0(a->schema, b->schema) ?: strcmp(a->name, b->name);
-}
-
 static Catalog *read_catalog(Connection *connection, GError **error)
 {
     const Export *export = export_of(connection);
@@ -81,7 +75,7 @@ static Catalog *read_catalog(Connection *connection, GError **error)
     Catalog *catalog = catalog_from_json(json, error);
     if (!catalog)
         return NULL;
-    g_ptr_array_sort(catalog->tables, by_name);
+    tables_sort(catalog->tables);
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         Table *table = catalog->tables->pdata[i];
         table->rows = export_table_rows(export_find(export, table));

@@ -18,8 +18,7 @@ const char *kafka_name(const Broker *broker, const char *schema, const char *tab
     g_autoptr(GString) name = g_string_new(NULL);
     g_string_printf(name, "%s.%s.%s", broker->prefix, first, second);
     if (name->len > NAME_LIMIT || !g_str_equal(first, schema) || !g_str_equal(second, table)) {
-        uint64_t hash = value_hash(value_of(table, strlen(table)),
-                                   value_hash(value_of(schema, strlen(schema)), 0));
+        uint64_t hash = value_hash(value_of_text(table), value_hash(value_of_text(schema), 0));
         g_string_append_printf(g_string_truncate(name, NAME_LIMIT - HASH_SIZE), "-%012llx",
                                (unsigned long long)hash >> 16);
     }

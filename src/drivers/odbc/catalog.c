@@ -219,12 +219,6 @@ static Table *table_of(const OdbcDialect *dialect, char **row, const Details *de
     return table;
 }
 
-static gint compare_tables(gconstpointer first, gconstpointer second)
-{
-    const Table *a = *(Table *const *)first, *b = *(Table *const *)second;
-    return g_strcmp0(a->schema, b->schema) ?: strcmp(a->name, b->name);
-}
-
 static Catalog *read_catalog(Connection *connection, GError **error)
 {
     OdbcConnection *odbc = odbc_connection(connection);
@@ -248,7 +242,7 @@ static Catalog *read_catalog(Connection *connection, GError **error)
     if (!odbc->dialect->reads_all)
         strings_add(catalog->other_objects, "any checks, triggers, routines, comments and rights: "
                                             "lockstep does not read them through ODBC");
-    g_ptr_array_sort(catalog->tables, compare_tables);
+    tables_sort(catalog->tables);
     catalog_link(catalog, connection->driver && connection->driver->folds_names);
     return catalog;
 }

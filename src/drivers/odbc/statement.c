@@ -52,7 +52,7 @@ OdbcParameters odbc_text_parameters(const char *const *texts, Arena *arena)
     Value *values = arena_new(arena, Value, count);
     for (unsigned i = 0; i < count; i++) {
         columns[i] = &text;
-        values[i] = value_copy(arena, value_of(texts[i], strlen(texts[i])));
+        values[i] = value_copy(arena, value_of_text(texts[i]));
     }
     return (OdbcParameters){columns, count, values, 1};
 }
@@ -75,7 +75,7 @@ static Value float_text(double number, Arena *arena)
                        : isinf(number) ? &"-Infinity"[number > 0]
                                        : g_ascii_formatd(arena_alloc(arena, NUMBER_TEXT_SIZE),
                                                          NUMBER_TEXT_SIZE, "%.17g", number);
-    return value_of(text, strlen(text));
+    return value_of_text(text);
 }
 
 /* Its value check has seen to it that the text is valid. */

@@ -172,8 +172,7 @@ bool oracle_list_pipelines(Connection *connection, GPtrArray *pipelines, GError 
             continue;
         const char *pipeline =
             oracle_shown(spell("LOCKSTEP_%.*s", (int)strcspn(name + 2, "_"), name + 2), NULL);
-        if (!g_str_equal(pipeline, NO_PIPELINE) &&
-            !g_ptr_array_find_with_equal_func(pipelines, pipeline, g_str_equal, NULL))
+        if (!g_str_equal(pipeline, NO_PIPELINE) && !strings_contain(pipelines, pipeline))
             strings_add(pipelines, "%s", pipeline);
     }
     return rows != NULL;

@@ -76,7 +76,7 @@ static bool parse_moment(const Column *column, Arena *arena, Value *value)
     if (*text == '-')
         g_strlcat(text, " BC", sizeof text);
     Moment moment;
-    if (!moment_parse(value_of(start, strlen(start)), &moment) || moment.infinite ||
+    if (!moment_parse(value_of_text(start), &moment) || moment.infinite ||
         (column->kind == KIND_DATE && moment.time))
         return false;
     moment.time += moment.finer ? 1 - moment.time % SECOND : 0;
@@ -101,7 +101,7 @@ static bool parse_interval(Arena *arena, Value *value)
     if (*rest == '-' && g_ascii_string_to_signed(rest + 1, 10, 0, 11, &months, NULL)) {
         span.months = sign * (leading * 12 + months);
     } else if (*rest == ' ' && g_ascii_isdigit(rest[1]) && !strchr(rest + 1, ' ') &&
-               span_parse(value_of(rest + 1, strlen(rest + 1)), &span)) {
+               span_parse(value_of_text(rest + 1), &span)) {
         span.time = sign * (span.time + (span.finer ? 1 - span.time % SECOND : 0));
         span.days = sign * leading;
     } else {

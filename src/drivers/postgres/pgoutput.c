@@ -21,7 +21,7 @@ PgOutput *pgoutput_new(const GPtrArray *routes, uint32_t timeline, Csn after, Cs
     PgOutput *decoder = g_new0(PgOutput, 1);
     decoder->routes = g_hash_table_new(NULL, NULL);
     decoder->relations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    decoder->tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    decoder->tables = tables_new();
     decoder->known_at = known_at;
     decoder->timeline = timeline;
     decoder->position = after;

@@ -2,22 +2,9 @@
  * quote is all that it takes. */
 #include "drivers/postgres/connection.h"
 
-static char *enclose(const char *text, char quote)
-{
-    GString *out = g_string_new(NULL);
-    g_string_append_c(out, quote);
-    for (const char *at = text; *at; at++) {
-        if (*at == quote)
-            g_string_append_c(out, quote);
-        g_string_append_c(out, *at);
-    }
-    g_string_append_c(out, quote);
-    return g_string_free(out, FALSE);
-}
-
 const char *pg_quote_name(const char *name)
 {
-    g_autofree char *quoted = enclose(name, '"');
+    g_autofree char *quoted = text_enclosed(name, '"');
     return intern(quoted);
 }
 
@@ -34,7 +21,7 @@ const char *pg_quote_table(const Table *table)
 
 char *pg_quote_literal(const char *text)
 {
-    return enclose(text, '\'');
+    return text_enclosed(text, '\'');
 }
 
 const char *pg_only(const Table *table)

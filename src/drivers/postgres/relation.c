@@ -31,15 +31,6 @@ Relation *relation_read(Cursor *message, const Route *route)
     return relation;
 }
 
-/* The position in `after` of a column of `before`, or -1. */
-static int successor(const Revision *revision, int position)
-{
-    for (unsigned i = 0; position >= 0 && i < revision->after->column_count; i++)
-        if (revision->origins[i].position == position)
-            return (int)i;
-    return -1;
-}
-
 /* These two set each field's `column` to its position in the table, or in `after`. Only from
  * PostgreSQL 18 does the stream have generated columns. */
 static bool match_table(Relation *relation, const Table *table)
@@ -67,7 +58,7 @@ static bool match_revision(Relation *relation, const Revision *revision)
     const Table *before = revision->before, *after = revision->after;
     Field *field = relation->fields, *end = field + relation->field_count;
     for (unsigned i = 0; i < before->column_count; i++) {
-        int kept = successor(revision, (int)i);
+        int kept = revision_successor(revision, (int)i);
         const Column *old = &before->columns[i], *new = kept < 0 ? old : &after->columns[kept];
         if (field < end && (field->name == old->name || field->name == new->name) &&
             (has_type(field, old) || has_type(field, new)))
@@ -137,7 +128,7 @@ const char *relation_bind(Relation *relation, Csn csn, GPtrArray *tables)
     Field *end = relation->fields + relation->field_count;
     for (Field *field = relation->fields; field < end; field++) {
         for (unsigned i = first + within; i < count; i++)
-            field->column = successor(revision[i], field->column);
+            field->column = revision_successor(revision[i], field->column);
         if (field->column >= 0)
             field->column =
                 table_find_column(route_logged(route), route->whole->columns[field->column].name);

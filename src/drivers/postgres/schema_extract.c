@@ -130,15 +130,10 @@ static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GP
     return pg_add_refresh_steps(pg, objects, script, error);
 }
 
-static int compare_phases(gconstpointer a, gconstpointer b)
-{
-    return (int)(*(Step *const *)a)->phase - (int)(*(Step *const *)b)->phase;
-}
-
 /* Sorts the steps, and tells apart those that consist of extras and have one label. */
 static void finish_script(Script *script)
 {
-    g_ptr_array_sort(script->steps, compare_phases);
+    script_sort(script);
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (unsigned i = 0; i < script->steps->len; i++) {
         Step *step = script->steps->pdata[i];

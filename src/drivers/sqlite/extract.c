@@ -188,8 +188,7 @@ static bool add_converted(Extraction *extraction, const Catalog *catalog, const 
         return false;
     take_converted(extraction, all);
     for (unsigned i = 0; i < own->not_carried->len; i++)
-        if (g_ptr_array_find_with_equal_func(all->not_carried, own->not_carried->pdata[i],
-                                             g_str_equal, NULL))
+        if (strings_contain(all->not_carried, own->not_carried->pdata[i]))
             strings_add(extraction->script->not_carried, "%s", (char *)own->not_carried->pdata[i]);
     return true;
 }
@@ -245,11 +244,6 @@ static bool add_sequences(Script *script, SqliteConnection *source, const GPtrAr
     return true;
 }
 
-static gint compare_phases(gconstpointer a, gconstpointer b)
-{
-    return (int)(*(Step *const *)a)->phase - (int)(*(Step *const *)b)->phase;
-}
-
 Script *sqlite_extract(Connection *source, const Catalog *catalog, const GPtrArray *routes,
                        bool sequences_only, GError **error)
 {
@@ -267,6 +261,6 @@ Script *sqlite_extract(Connection *source, const Catalog *catalog, const GPtrArr
     ok = ok && (sequences_only || add_definitions(&extraction, sqlite, catalog, routes, error)) &&
          add_sequences(script, sqlite, routes, error);
     sqlite3_close(extraction.trial.db);
-    g_ptr_array_sort(script->steps, compare_phases); /* a stable sort */
+    script_sort(script);
     return ok ? g_steal_pointer(&script) : NULL;
 }

@@ -281,14 +281,6 @@ static void give_boundary(Reader *reader, Arena *arena, Event *event)
     reader->begun = false;
 }
 
-static const Value *copy_row(Arena *arena, const Table *table, const Value *row)
-{
-    Value *copy = row ? arena_new(arena, Value, table->column_count) : NULL;
-    for (unsigned i = 0; row && i < table->column_count; i++)
-        copy[i] = value_copy(arena, row[i]);
-    return copy;
-}
-
 static void give_change(Reader *reader, Arena *arena, Event *event)
 {
     event->log.csn = reader->end;
@@ -301,8 +293,8 @@ static void give_change(Reader *reader, Arena *arena, Event *event)
     Change *change = &event->change;
     event->kind = EVENT_CHANGE;
     *change = reader->pending[reader->pending_given++];
-    change->before = copy_row(arena, change->table, change->before);
-    change->after = copy_row(arena, change->table, change->after);
+    change->before = row_copy(change->table, change->before, arena);
+    change->after = row_copy(change->table, change->after, arena);
     if (reader->pending_given == reader->pending_count)
         reader->pending_given = reader->pending_count = 0;
 }

@@ -178,15 +178,6 @@ static bool spells_integer(Value text, int64_t *number)
     return value_equal(text, value_of(spelt, size));
 }
 
-static bool is_utf8(Value text)
-{
-    const char *at = text.data, *end = at + text.size;
-    while (!g_utf8_validate_len(at, end - at, &at))
-        if (*at++)
-            return false;
-    return true;
-}
-
 /* Whether text is a canonical value of the column's kind. A TEXT column has a kind other than text
  * only on a target, where it holds what lockstep wrote. */
 static bool is_canonical(const Column *column, Value text, Arena *arena)
@@ -195,7 +186,7 @@ static bool is_canonical(const Column *column, Value text, Arena *arena)
     Span span;
     switch (column->native.id < AFFINITY_NUMERIC ? KIND_TEXT : column->kind) {
     case KIND_DECIMAL:
-        return value_equal(text, value_of(not_a_number, strlen(not_a_number)));
+        return value_equal(text, value_of_text(not_a_number));
     case KIND_DATE:
     case KIND_TIMESTAMP:
     case KIND_INSTANT:
@@ -205,7 +196,7 @@ static bool is_canonical(const Column *column, Value text, Arena *arena)
         return span_parse(text, &span) && !span.months && !span.days && span.time >= 0 &&
                span.time <= MICROSECONDS_A_DAY && value_equal(text, span_format(span, arena));
     default:
-        return !column->may_misfit || is_utf8(text);
+        return !column->may_misfit || value_is_utf8(text);
     }
 }
 
@@ -214,7 +205,7 @@ static Value from_text(Arena *arena, const Column *column, Value text)
     ValueKind kind = column->kind;
     if (kind_is_text(kind) && is_canonical(column, text, arena))
         return value_copy(arena, text);
-    if (kind == KIND_FLOAT && value_equal(text, value_of(not_a_number, strlen(not_a_number))))
+    if (kind == KIND_FLOAT && value_equal(text, value_of_text(not_a_number)))
         return value_of_float(arena, NAN);
     int64_t number;
     if (kind < KIND_FLOAT && column->native.id == AFFINITY_TEXT && spells_integer(text, &number))

@@ -79,7 +79,7 @@ bool adapt_default(const Column *old, Column *new)
     if (old->default_kind != DEFAULT_CONSTANT)
         return is_temporal(old->kind) && is_temporal(new->kind);
     g_auto(Arena) arena = {0};
-    Value value = value_of(old->default_text, strlen(old->default_text));
+    Value value = value_of_text(old->default_text);
     if (old->kind == KIND_BYTES || value_cast(KIND_TEXT, 0, old, &arena, &value) ||
         value_cast(old->kind, old->size, new, &arena, &value))
         return false;

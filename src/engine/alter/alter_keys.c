@@ -97,18 +97,13 @@ const Check *find_labels_check(const Session *session, const Table *table, const
     return NULL;
 }
 
-static bool refers_to(const ForeignKey *key, const Table *parent)
-{
-    return g_strcmp0(key->parent_schema, parent->schema) == 0 &&
-           g_str_equal(key->parent_name, parent->name);
-}
-
 const ForeignKey *find_foreign_key(const Table *table, const ForeignKey *key, const Table *parent)
 {
     const ForeignKey *found = NULL;
     for (unsigned i = 0; i < table->foreign_keys->len; i++) {
         const ForeignKey *made = table->foreign_keys->pdata[i];
-        if (same_names(made->columns, key->columns) && (!parent || refers_to(made, parent)) &&
+        if (same_names(made->columns, key->columns) &&
+            (!parent || foreign_key_refers_to(made, parent)) &&
             (!found || strstr(made->name, key->name)))
             found = made;
     }
@@ -143,7 +138,8 @@ void plan_unreferring(const Session *session, const Table *parent, const char *c
                              j < child->table->foreign_keys->len;
              j++) {
             const ForeignKey *key = child->table->foreign_keys->pdata[j];
-            if (refers_to(key, parent) && (!column || has_name(key->parent_columns, column)) &&
+            if (foreign_key_refers_to(key, parent) &&
+                (!column || has_name(key->parent_columns, column)) &&
                 !is_inherited(child->table, key))
                 plan_drop_foreign_key(child->table, key, alterations);
         }
@@ -167,7 +163,7 @@ static bool keeps_foreign_key(const Session *session, const Subject *subject, co
     const ForeignKey *new = find_named(subject->revision->after->foreign_keys, old->name);
     const Subject *parent =
         new ? session_subject(session, new->parent_schema, new->parent_name) : NULL;
-    return parent && parent->table && refers_to(made, parent->table) &&
+    return parent && parent->table && foreign_key_refers_to(made, parent->table) &&
            revision_keeps_names(subject->revision, old->columns, new->columns) &&
            (parent->revision || same_names(made->parent_columns, new->parent_columns)) &&
            old->on_update == new->on_update && old->on_delete == new->on_delete &&

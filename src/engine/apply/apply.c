@@ -51,11 +51,6 @@ typedef struct {
     GError *send_failure;
 } Applier;
 
-static bool position_before(Position a, Position b)
-{
-    return a.file != b.file ? a.file < b.file : a.rba < b.rba;
-}
-
 static void publish(Applier *applier, const Batch *batch, bool flushed)
 {
     Progress *progress = applier->job->progress;
@@ -63,7 +58,7 @@ static void publish(Applier *applier, const Batch *batch, bool flushed)
     tallies_count(applier->tallies, applier->job->routes);
     tallies_count(batch->tallies, applier->job->routes);
     g_array_set_size(applier->tallies, 0);
-    if (position_before(progress->counted, batch->end))
+    if (position_is_before(progress->counted, batch->end))
         progress->counted = batch->end;
     progress->applied_time = MAX(progress->applied_time, batch->time);
     if (flushed)
@@ -117,7 +112,7 @@ static CommitMode choose_commit(const Applier *applier, const Batch *batch, gint
     if (!batch->whole)
         return COMMIT_NOT;
     bool writes = has_work(batch) || applier->in_transaction;
-    bool idle_is_due = position_before(applier->saved, batch->end) &&
+    bool idle_is_due = position_is_before(applier->saved, batch->end) &&
                        (batch->end.file != applier->saved.file ||
                         now - applier->saved_at >= IDLE_SAVE_MICROSECONDS);
     bool flush_is_due = writes ? now - applier->flushed_at >= FLUSH_MICROSECONDS
@@ -139,7 +134,7 @@ static bool send_batch(Applier *applier, Batch *batch, GError **error)
     }
     gint64 now = g_get_monotonic_time();
     CommitMode mode = choose_commit(applier, batch, now);
-    Position end = position_before(applier->saved, batch->end) ? batch->end : applier->saved;
+    Position end = position_is_before(applier->saved, batch->end) ? batch->end : applier->saved;
     if (mode != COMMIT_NOT) {
         ChangeSet move = ledger_move(applier->positions, applier->job->pipeline, applier->saved,
                                      end, &batch->arena);
@@ -279,7 +274,7 @@ static BatchReader *open_reader(Applier *applier, const Ledger *ledger, GError *
     applier->saved = ledger->position;
     BatchBounds bounds = {applier->saved.csn, counted.csn, applier->goal};
     BatchReader *reader = NULL;
-    if (position_before(counted, applier->saved))
+    if (position_is_before(counted, applier->saved))
         reader = batch_reader_new(applier->job, ledger, applier->trail, counted, bounds, NULL);
     applier->reached = reader ? counted : applier->saved;
     reader = reader

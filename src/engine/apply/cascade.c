@@ -16,14 +16,9 @@ struct Cascades {
     GHashTable *by_parent; /* a target Table to a GPtrArray of Edge */
 };
 
-static bool acts(const char *action)
-{
-    return g_strcmp0(action, "CASCADE") == 0 || g_strcmp0(action, "SET NULL") == 0;
-}
-
 static bool key_acts(const ForeignKey *key)
 {
-    return acts(key->on_delete) || acts(key->on_update);
+    return action_may_be_omitted(key->on_delete) || action_may_be_omitted(key->on_update);
 }
 
 static bool has_columns(const Table *table, const GPtrArray *names)
@@ -160,7 +155,7 @@ void cascades_note_dependents(const Job *job)
         Table *table = g_array_index(edges, Edge, i).parent->source;
         if (table->dependents)
             continue;
-        table->dependents = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+        table->dependents = tables_new();
         add_dependents(edges, table->name, table->dependents);
         for (unsigned next = 0; next < table->dependents->len; next++) {
             const char *name = ((Table *)table->dependents->pdata[next])->name;
@@ -220,7 +215,7 @@ static bool edge_fires(const Edge *edge, const Change *change)
     bool touched = change->kind == CHANGE_DELETE;
     for (unsigned i = 0; !touched && i < edge->key->columns->len; i++)
         touched = change->after[parent_column(edge, i)].state != VALUE_ABSENT;
-    return touched && acts(action_for(edge, change));
+    return touched && action_may_be_omitted(action_for(edge, change));
 }
 
 /* The edges that a change follows, and for each the referenced values of the rows that it reaches:

@@ -15,19 +15,15 @@ static unsigned first_pending(const Route *route, Csn csn)
     return index;
 }
 
-static bool same_name(const Table *a, const Table *b)
-{
-    return a->schema == b->schema && a->name == b->name;
-}
-
 bool upgrade_concerns(const Route *route, const Table *definition, Csn csn, Csn *until)
 {
     unsigned pending = first_pending(route, csn);
     if (pending == route->revisions->len)
-        return same_name(route->whole, definition);
+        return table_same_name(route->whole, definition);
     const Revision *revision = route->revisions->pdata[pending];
     *until = MIN(*until, csn <= revision->from ? revision->from : revision->until);
-    return same_name(revision->before, definition) || same_name(revision->after, definition);
+    return table_same_name(revision->before, definition) ||
+           table_same_name(revision->after, definition);
 }
 
 /* Where a column of the route stands in the `after` of the pending revision, unless it came later.

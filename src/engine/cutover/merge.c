@@ -31,17 +31,12 @@ static GPtrArray *empty_list(GPtrArray **list)
     return *list = g_ptr_array_new();
 }
 
-static bool refers_to(const ForeignKey *key, const Table *table)
-{
-    return key->parent_schema == table->schema && key->parent_name == table->name;
-}
-
 static bool is_referred_to(const Job *job, const Table *table)
 {
     for (unsigned i = 0; i < job->routes->len; i++) {
         const GPtrArray *keys = ((const Route *)job->routes->pdata[i])->whole->foreign_keys;
         for (unsigned j = 0; j < keys->len; j++)
-            if (refers_to(keys->pdata[j], table))
+            if (foreign_key_refers_to(keys->pdata[j], table))
                 return true;
     }
     return false;
@@ -156,7 +151,7 @@ static Route *as_neighbour(const Route *route, const GPtrArray *merged)
     const GPtrArray *keys = route->whole->foreign_keys;
     for (unsigned i = 0; route->create && !merged_into(merged, route) && i < keys->len; i++)
         for (unsigned j = 0; j < merged->len; j++)
-            if (refers_to(keys->pdata[i], ((const Route *)merged->pdata[j])->whole))
+            if (foreign_key_refers_to(keys->pdata[i], ((const Route *)merged->pdata[j])->whole))
                 g_ptr_array_add(kept, keys->pdata[i]);
     return copy;
 }

@@ -27,7 +27,7 @@ static bool hash_counters(const Listener *listener, uint64_t *hash, GError **err
     *hash = 0;
     for (unsigned i = 0; script && i < script->steps->len; i++) {
         const char *sql = ((const Step *)script->steps->pdata[i])->sql;
-        *hash = value_hash(value_of(sql, strlen(sql)), *hash);
+        *hash = value_hash(value_of_text(sql), *hash);
     }
     return script != NULL;
 }

@@ -11,9 +11,9 @@ static uint64_t signature(const Route *route, const char *filter)
     uint64_t hash = route->whole->id;
     for (unsigned i = 0; i < route->source->column_count; i++) {
         const Column *column = &route->source->columns[i];
-        hash = value_hash(value_of(column->name, strlen(column->name)), hash);
+        hash = value_hash(value_of_text(column->name), hash);
     }
-    return value_hash(filter ? value_of(filter, strlen(filter)) : NULL_VALUE, hash);
+    return value_hash(value_of_text(filter), hash);
 }
 
 /* 0 if it has passed two filters. */

@@ -48,8 +48,7 @@ ChangeFilter *change_filter_new(const Job *job, GError **error)
 {
     g_autoptr(ChangeFilter) filter = g_new(ChangeFilter, 1);
     *filter = (ChangeFilter){g_array_new(FALSE, FALSE, sizeof(Filtered)),
-                             g_hash_table_new_full(NULL, NULL, NULL, binding_free),
-                             g_ptr_array_new_with_free_func((GDestroyNotify)table_unref)};
+                             g_hash_table_new_full(NULL, NULL, NULL, binding_free), tables_new()};
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         if (!route->source || !route->source->filter)

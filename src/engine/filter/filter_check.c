@@ -15,23 +15,13 @@ static bool is(const char *action, const char *wanted)
     return g_strcmp0(action, wanted) == 0;
 }
 
-static bool acts(const char *action)
-{
-    return is(action, "CASCADE") || is(action, "SET NULL");
-}
-
-static bool refers_to(const ForeignKey *key, const Table *table)
-{
-    return key->parent_name == table->name && key->parent_schema == table->schema;
-}
-
 /* True if an action of the table's own foreign keys can change one of these columns. */
 static bool is_rewritten(const Table *table, const GPtrArray *columns)
 {
     for (unsigned i = 0; i < table->foreign_keys->len; i++) {
         const ForeignKey *key = table->foreign_keys->pdata[i];
         for (unsigned j = 0; j < columns->len; j++)
-            if ((acts(key->on_update) || is(key->on_delete, "SET NULL")) &&
+            if ((action_may_be_omitted(key->on_update) || is(key->on_delete, "SET NULL")) &&
                 g_ptr_array_find(key->columns, columns->pdata[j], NULL))
                 return true;
     }
@@ -49,7 +39,7 @@ static bool is_deleted_from(const Table *table)
 static bool is_second_level(const Job *job, const ForeignKey *key)
 {
     for (unsigned i = 0; i < job->catalog->tables->len; i++)
-        if (refers_to(key, job->catalog->tables->pdata[i]))
+        if (foreign_key_refers_to(key, job->catalog->tables->pdata[i]))
             return is_rewritten(job->catalog->tables->pdata[i], key->parent_columns);
     return false;
 }
@@ -58,7 +48,9 @@ static void check_as_child(const Job *job, const Route *route, const Formula *fo
                            const ForeignKey *key, Report *report)
 {
     const char *label = route->whole->label;
-    for (unsigned i = 0; (acts(key->on_delete) || acts(key->on_update)) && i < key->columns->len;
+    for (unsigned i = 0;
+         (action_may_be_omitted(key->on_delete) || action_may_be_omitted(key->on_update)) &&
+         i < key->columns->len;
          i++) {
         const char *name = key->columns->pdata[i];
         if (!reads(route, formula, name))
@@ -70,13 +62,13 @@ static void check_as_child(const Job *job, const Route *route, const Formula *fo
                                        key->name, label, name),
                         "keep the column");
         else if (is(key->on_delete, "SET NULL") || is(key->on_update, "SET NULL") ||
-                 (acts(key->on_update) && is_second_level(job, key)))
+                 (action_may_be_omitted(key->on_update) && is_second_level(job, key)))
             problem_fix(report_problem(report,
                                        "foreign key %s can move rows of table %s across its filter "
                                        "by changing %s, and the log omits that",
                                        key->name, label, name),
                         "filter on another column, or take the action off the foreign key");
-        else if (acts(key->on_update))
+        else if (action_may_be_omitted(key->on_update))
             strings_add(report->notes,
                         "if ON UPDATE CASCADE of foreign key %s moves rows of %s across its "
                         "filter, the pipeline stops until the table is reloaded",
@@ -109,9 +101,10 @@ static void check_as_parent(const Job *job, const Route *route, const Formula *f
         const Route *child = job->routes->pdata[i];
         for (unsigned j = 0; j < child->whole->foreign_keys->len; j++) {
             const ForeignKey *key = child->whole->foreign_keys->pdata[j];
-            if (refers_to(key, table) &&
-                ((acts(key->on_delete) && is_deleted_from(table)) ||
-                 (acts(key->on_update) && is_rewritten(table, key->parent_columns))) &&
+            if (foreign_key_refers_to(key, table) &&
+                ((action_may_be_omitted(key->on_delete) && is_deleted_from(table)) ||
+                 (action_may_be_omitted(key->on_update) &&
+                  is_rewritten(table, key->parent_columns))) &&
                 !keeps_parents(child, key, route, formula))
                 problem_fix(report_problem(report,
                                            "the log omits cascades that pass through table %s to "
@@ -142,7 +135,7 @@ static void note_target_keys(const Job *job, const Route *route, Report *report)
         const Table *existing = child->create ? NULL : child->existing;
         for (unsigned j = 0; existing && j < existing->foreign_keys->len; j++) {
             const ForeignKey *key = existing->foreign_keys->pdata[j];
-            if (refers_to(key, route->existing))
+            if (foreign_key_refers_to(key, route->existing))
                 strings_add(report->notes,
                             "foreign key %s on the target refers to %s, which gets only the rows "
                             "that pass its filter: rows of %s may lack their parents",

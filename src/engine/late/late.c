@@ -103,7 +103,7 @@ static bool drop_ended_readers(Late *late, GPtrArray *old, gint64 since, GError 
         (!stop_sleep(late->stop, READERS_PAUSE_MS, error) || !list_readers(late, present, error)))
         return false;
     for (unsigned i = old->len; i-- > 0;)
-        if (!g_ptr_array_find_with_equal_func(present, old->pdata[i], g_str_equal, NULL))
+        if (!strings_contain(present, old->pdata[i]))
             g_ptr_array_remove_index_fast(old, i);
     g_autoptr(GError) trouble = NULL;
     if (old->len && g_get_monotonic_time() - since > READERS_PATIENCE_MICROSECONDS)

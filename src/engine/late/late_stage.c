@@ -29,7 +29,7 @@ bool late_is_staged(const Job *job, const Route *route)
 static bool discard(Connection *target, const LedgerTable *entry, GError **error)
 {
     const Driver *driver = target->driver;
-    g_autoptr(GPtrArray) one = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref);
+    g_autoptr(GPtrArray) one = tables_new();
     g_ptr_array_add(one, table_new(entry->schema, entry->name, 0));
     return ledger_forget_cut(target, entry->pipeline, entry->number, error) &&
            driver->sql->begin(target, error) &&

@@ -232,15 +232,11 @@ static bool record_steps(const Late *late, GError **error)
                                               (const Step *const *)steps->pdata, steps->len, error);
 }
 
-static bool same_names(const GPtrArray *a, const GPtrArray *b)
-{
-    return a->len == b->len && (!a->len || !memcmp(a->pdata, b->pdata, a->len * sizeof(gpointer)));
-}
-
 static bool has_foreign_key(const Table *table, const void *columns)
 {
     for (unsigned i = 0; i < table->foreign_keys->len; i++)
-        if (same_names(((const ForeignKey *)table->foreign_keys->pdata[i])->columns, columns))
+        if (interned_lists_equal(((const ForeignKey *)table->foreign_keys->pdata[i])->columns,
+                                 columns))
             return true;
     return false;
 }
@@ -249,7 +245,7 @@ static bool has_foreign_key(const Table *table, const void *columns)
 static bool has_index(const Table *table, const void *columns)
 {
     for (unsigned i = 0; i < table->indexes->len; i++)
-        if (same_names(((const Index *)table->indexes->pdata[i])->columns, columns))
+        if (interned_lists_equal(((const Index *)table->indexes->pdata[i])->columns, columns))
             return true;
     return has_foreign_key(table, columns);
 }

@@ -1,9 +1,9 @@
 /* Finds the changes of a stretch. The source's log alone comes first, if its driver can prove that
  * it reaches. Otherwise a pipeline vouches for the tables, its trail gives what it has, and the log
  * the rest. */
+#include "base/file.h"
 #include "engine/baseline.h"
 #include "engine/past/past_parts.h"
-#include "engine/verify/verify_sort.h"
 #include "trail/trail.h"
 
 #define NOT_FOLLOWED "is not followed by the home's pipeline"

@@ -1,15 +1,10 @@
 /* Decides which tables and columns are taken from the log. */
 #include "engine/past/past_parts.h"
 
-static bool action_writes(const char *action)
-{
-    return g_strcmp0(action, "CASCADE") == 0 || g_str_has_prefix(action ?: "", "SET ");
-}
-
 static bool cascades_to(const Job *job, const ForeignKey *key)
 {
     return job->source_driver->omits_cascades &&
-           (action_writes(key->on_delete) || action_writes(key->on_update));
+           (action_changes_rows(key->on_delete) || action_changes_rows(key->on_update));
 }
 
 static bool is_needed(const Job *job, const Table *whole, unsigned index, const Route *route)

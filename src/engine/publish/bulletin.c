@@ -148,8 +148,7 @@ static bool post(const Bulletin *bulletin, const char *key, json_t *json, GError
     Broker *broker = bulletin->broker;
     g_autofree char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
     json_decref(json);
-    TopicMessage message = {value_of(key, strlen(key)),
-                            text ? value_of(text, strlen(text)) : NULL_VALUE, .first = true};
+    TopicMessage message = {value_of_text(key), value_of_text(text), .first = true};
     Topic *topic = broker->ops->topic(broker, topic_of(bulletin), error);
     return topic && broker->ops->send(broker, topic, &message, error);
 }

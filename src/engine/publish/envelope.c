@@ -310,7 +310,7 @@ bool scribe_write(Scribe *scribe, const Envelope *envelope, const Change *change
     }
     if (change->kind == CHANGE_TRUNCATE) {
         const char *none = envelope->schemas ? "{\"schema\":null,\"payload\":null}" : "null";
-        TopicMessage message = {value_of(none, strlen(none)), .everywhere = true};
+        TopicMessage message = {value_of_text(none), .everywhere = true};
         return deliver(scribe, envelope, 't', change, message, error);
     }
     const Value *before = change->before, *after = change->after;

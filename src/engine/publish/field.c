@@ -29,14 +29,6 @@ void put_integer(GString *out, int64_t number)
     value_append_text(out, KIND_INTEGER, value_of(data, NUMBER_SIZE));
 }
 
-static bool is_utf8(Value text)
-{
-    for (const char *at = text.data, *end = at + text.size; at < end; at++)
-        if (!g_utf8_validate_len(at, end - at, &at) && *at)
-            return false;
-    return true;
-}
-
 static bool put_text(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
 {
     static const char escapes[] = {
@@ -58,13 +50,13 @@ static bool put_text(GString *out, G_GNUC_UNUSED const JsonField *field, Value v
     }
     bytes_put(out, run, end - run);
     put_literal(out, "\"");
-    return seen < 0x80 || is_utf8(value);
+    return seen < 0x80 || value_is_utf8(value);
 }
 
 void put_quoted(GString *out, const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
-    put_text(out, NULL, value_of(valid, strlen(valid)));
+    put_text(out, NULL, value_of_text(valid));
 }
 
 static bool put_bytes(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
@@ -102,7 +94,7 @@ static bool put_float(GString *out, const JsonField *field, Value value)
          i++) {
         g_ascii_formatd(text, sizeof text, formats[i], number);
         if ((float)g_ascii_strtod(text, NULL) == number)
-            return put_numeral(out, NULL, value_of(text, strlen(text)));
+            return put_numeral(out, NULL, value_of_text(text));
     }
     bytes_put(out, "\"", !isfinite(number));
     value_append_text(out, KIND_FLOAT, value);
@@ -450,7 +442,7 @@ bool field_put(GString *out, const JsonField *field, Value value)
         JsonField stray = {.column = &(Column){.kind = kind}};
         (kind == KIND_FLOAT ? put_float : put_whole)(out, &stray, own);
     } else {
-        (kind == KIND_BYTES || !is_utf8(own) ? put_bytes : put_text)(out, NULL, own);
+        (kind == KIND_BYTES || !value_is_utf8(own) ? put_bytes : put_text)(out, NULL, own);
     }
     return false;
 }

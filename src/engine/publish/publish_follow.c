@@ -114,11 +114,6 @@ static const Binding *bind_definition(Follower *follower, const Table *definitio
     return NULL;
 }
 
-static bool acts(const char *action)
-{
-    return g_str_equal(action, "CASCADE") || g_str_has_prefix(action, "SET");
-}
-
 /* Lists the tables whose topics would miss what a cascade into this one does. */
 static void list_cascaded(const Follower *follower, Flow *flow, Csn csn, GString *names)
 {
@@ -130,7 +125,7 @@ static void list_cascaded(const Follower *follower, Flow *flow, Csn csn, GString
         for (unsigned i = 0; child->visited != csn && i < keys->len; i++) {
             const ForeignKey *key = keys->pdata[i];
             if (key->parent_name == flow->route->whole->name &&
-                (acts(key->on_update) || acts(key->on_delete)))
+                (action_changes_rows(key->on_update) || action_changes_rows(key->on_delete)))
                 list_cascaded(follower, child, csn, names);
         }
     }
@@ -175,11 +170,6 @@ static bool take_change(Follower *follower, const Change *change, GError **error
     return scribe_write(&follower->scribe, binding->own ?: flow->envelope, change, error);
 }
 
-static bool position_before(Position a, Position b)
-{
-    return a.file != b.file ? a.file < b.file : a.rba < b.rba;
-}
-
 /* Between transactions, with nothing uncommitted. */
 static void report_progress(Follower *follower)
 {
@@ -190,7 +180,7 @@ static void report_progress(Follower *follower)
             flow->route->progress->counts.changes[kind] += flow->changes[kind];
         memset(flow->changes, 0, sizeof flow->changes);
     }
-    if (position_before(progress->counted, follower->reached))
+    if (position_is_before(progress->counted, follower->reached))
         progress->counted = follower->reached;
     progress->applied_time = MAX(progress->applied_time, follower->time);
     progress->flushed = follower->publisher->bulletin->position;
@@ -206,7 +196,7 @@ static bool settle(Follower *follower, bool ending, GError **error)
 {
     Bulletin *bulletin = follower->publisher->bulletin;
     gint64 now = g_get_monotonic_time();
-    bool moved = position_before(*follower->saved, follower->reached);
+    bool moved = position_is_before(*follower->saved, follower->reached);
     if (follower->sent_at || (moved && (ending || follower->saved->file != follower->reached.file ||
                                         now - follower->saved_at >= IDLE_SAVE_MICROSECONDS))) {
         *follower->saved = follower->reached;
@@ -239,7 +229,7 @@ static bool take_boundary(Follower *follower, const Event *event, GError **error
     follower->awaited |= event->kind == EVENT_BARRIER;
     bool due = follower->sent_at ? is_due(follower, BATCH_MICROSECONDS)
                                  : is_due(follower, IDLE_SAVE_MICROSECONDS) &&
-                                       position_before(saved, event->next);
+                                       position_is_before(saved, event->next);
     return !(due || follower->awaited) || settle(follower, false, error);
 }
 
@@ -288,7 +278,7 @@ static bool run(Follower follower, Position counted, GError **error)
     Position saved = *follower.saved;
     g_autoptr(ChangeReader) reader = committed_reader_new(follower.trail, follower.publisher->stop);
     g_autoptr(GHashTable) bindings = g_hash_table_new_full(NULL, NULL, NULL, binding_free);
-    bool recounts = position_before(counted, saved) && reader->rewind(reader, counted, NULL);
+    bool recounts = position_is_before(counted, saved) && reader->rewind(reader, counted, NULL);
     if (!recounts && !reader->rewind(reader, saved, error))
         return error_context(
             error, "cannot continue from the target's position, CSN %" G_GUINT64_FORMAT, saved.csn);

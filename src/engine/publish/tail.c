@@ -2,12 +2,12 @@
 
 #include <errno.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "engine/filter/filter.h"
 #include "engine/preflight.h"
 #include "engine/publish/committed.h"
 #include "engine/publish/envelope.h"
-#include "engine/verify/verify_sort.h"
 #include "engine/watch.h"
 #include "model/ddl.h"
 

@@ -22,7 +22,7 @@ typedef struct {
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
-    return value_hash(value_of(text, strlen(text)), seed);
+    return value_hash(value_of_text(text), seed);
 }
 
 static void make_mark(char *mark, char letter, const LedgerTable *entry, const char *loader)

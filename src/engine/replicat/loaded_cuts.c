@@ -10,12 +10,7 @@ typedef struct {
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
-    return value_hash(value_of(text, strlen(text)), seed);
-}
-
-static bool is_listed(const GPtrArray *names, const char *name)
-{
-    return g_ptr_array_find_with_equal_func((GPtrArray *)names, name, g_str_equal, NULL);
+    return value_hash(value_of_text(text), seed);
 }
 
 bool loaded_table_is_free(const Ledger *ledger, const Table *table, GError **error)
@@ -43,13 +38,13 @@ static bool enter_tables(Connection *target, void *data, GError **error)
     g_autoptr(Ledger) ledger = ledger_read(target, NULL, error);
     g_autoptr(GPtrArray) kin = strings_new();
     if (!ledger || !ledger_list(target, beginning->source, kin, error) ||
-        (!is_listed(kin, name) &&
+        (!strings_contain(kin, name) &&
          !ledger_start(target, name, beginning->source, (Position){0}, error)))
         return false;
     for (unsigned i = 0; i < beginning->tables->len; i++) {
         const Table *table = beginning->tables->pdata[i];
         const LedgerTable *old = ledger_named(ledger, table->schema, table->name);
-        bool keeps = old && old->retired == RETIRED_IMPORTED && is_listed(kin, old->pipeline);
+        bool keeps = old && old->retired == RETIRED_IMPORTED && strings_contain(kin, old->pipeline);
         LedgerTable entry = {name, table->schema, table->name, .edition = g_random_int()};
         if (!loaded_table_is_free(ledger, table, error) ||
             (keeps && !keeps_cut(target, old, table, beginning->partial, &keeps, error)) ||
@@ -91,7 +86,7 @@ GHashTable *loaded_cuts_read(Connection *target, const char *source, GError **er
     for (GList *item = entries; item; item = item->next) {
         const LedgerTable *entry = item->data;
         if (entry->retired != RETIRED_IMPORTED || !entry->loaded || !entry->cut ||
-            !is_listed(kin, entry->pipeline))
+            !strings_contain(kin, entry->pipeline))
             continue;
         LoadedCut *cut = g_new(LoadedCut, 1);
         *cut = (LoadedCut){

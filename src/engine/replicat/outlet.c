@@ -167,7 +167,7 @@ Outlets *outlets_open(Job *job, const Group *parameters, GError **error)
         .parameters = parameters,
         .bound = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
         .outdated = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)table_unref, g_free),
-        .kept = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref),
+        .kept = tables_new(),
         .all = g_ptr_array_new_with_free_func(outlet_free),
         .switches = g_array_new(FALSE, FALSE, sizeof(Switch)),
     };
@@ -242,14 +242,6 @@ static bool check_mapping(Outlets *outlets, const Mapping *mapping, GError **err
            (!mapping->exception || check_mapping(outlets, mapping->exception, error));
 }
 
-static Table *copy_table(const Table *table)
-{
-    g_autofree unsigned *columns = g_new(unsigned, table->column_count + 1);
-    for (unsigned i = 0; i < table->column_count; i++)
-        columns[i] = i;
-    return table_project(table, columns, table->column_count);
-}
-
 /* Supplies what a trail does not say of a column. The user has chosen the target's type, so each
  * value is converted to that, or refused. */
 static void complete_column(const Outlets *outlets, const Mapping *mapping, unsigned position,
@@ -309,8 +301,8 @@ static bool obey_switch(Outlet *outlet, const Switch *order)
 static Route *make_route(const Outlets *outlets, const Mapping *mapping)
 {
     Route *route = route_new(mapping->source);
-    route->source = copy_table(mapping->mapped);
-    route->target = copy_table(mapping->target);
+    route->source = table_copy(mapping->mapped);
+    route->target = table_copy(mapping->target);
     route->existing = table_ref(mapping->existing);
     for (unsigned i = 0; i < route->source->column_count; i++)
         complete_column(outlets, mapping, i, &route->source->columns[i]);
@@ -369,7 +361,7 @@ static const GPtrArray *bind_mappings(Outlets *outlets, const Table *definition,
 {
     Table *source = outlets->definitions
                         ? definitions_override(outlets->definitions, definition, error)
-                        : copy_table(definition);
+                        : table_copy(definition);
     if (!source)
         return NULL;
     g_ptr_array_add(outlets->kept, source);

@@ -45,7 +45,7 @@ static bool is_done(Reshaper *reshaper, const char *step, unsigned number, const
 {
     Replay *replay = &reshaper->replay;
     g_autofree char *text = g_strdup_printf("%s %u %s %s", step, number, schema ?: "", name);
-    replay->step = value_hash(value_of(text, strlen(text)), 0);
+    replay->step = value_hash(value_of_text(text), 0);
     replay->schema = schema;
     replay->name = name;
     return replay_is_marked(replay);

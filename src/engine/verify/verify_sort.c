@@ -50,13 +50,6 @@ static int compare(const void *first, const void *second)
     return (a->row > b->row) - (a->row < b->row);
 }
 
-/* /tmp is often held in memory. */
-const char *scratch_folder(void)
-{
-    const char *folder = g_getenv("TMPDIR");
-    return folder && *folder ? folder : "/var/tmp";
-}
-
 bool scratch_file_create(int *fd, char **path, GError **error)
 {
     *path = g_build_filename(scratch_folder(), "lockstep-XXXXXX", NULL);

@@ -25,7 +25,5 @@ typedef bool (*SuspectTaker)(void *context, const Suspect *suspect, GError **err
 bool sorter_drain(Sorter *sorter, SuspectTaker take, void *context, const Stop *stop,
                   GError **error);
 
-/* Where temporary files go. */
-const char *scratch_folder(void);
 /* Makes a file without a name. `path` gets the one that it had, for messages. */
 bool scratch_file_create(int *fd, char **path, GError **error);

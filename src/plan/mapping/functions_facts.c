@@ -97,7 +97,7 @@ static const struct {
 
 static Value text_value(const char *text)
 {
-    return text ? value_of(text, strlen(text)) : ABSENT_VALUE;
+    return text ? value_of_text(text) : ABSENT_VALUE;
 }
 
 static Outcome clock_value(const Term *term, int64_t time, Arena *arena)

@@ -79,11 +79,6 @@ void mapper_free(Mapper *mapper)
     g_free(mapper);
 }
 
-static const Table *whole_of(const Table *table)
-{
-    return table->partition && table->parents->len ? table->parents->pdata[0] : NULL;
-}
-
 static gint by_place(gconstpointer a, gconstpointer b)
 {
     const Entry *first = ((const Candidate *)a)->entry, *second = ((const Candidate *)b)->entry;
@@ -102,7 +97,7 @@ static GArray *find_candidates(const Mapper *mapper, const Table *source)
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(Candidate));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     unsigned excluded = 0, readmitted = 0;
-    for (const Table *table = source; table; table = whole_of(table)) {
+    for (const Table *table = source; table; table = table_partitioned_parent(table)) {
         g_auto(Subject) schema = subject_of(table->schema);
         g_auto(Subject) name = subject_of(table->name);
         g_autoptr(GPtrArray) found = matcher_find(mapper->matcher, &schema, &name);
@@ -233,7 +228,7 @@ static bool aim(const Mapper *mapper, Commission *job, const Table *matched, boo
         return true;
     job->existing = find_target(mapper, target, source, job->name);
     for (const Table *whole = source;
-         !job->existing && target->name.wild && (whole = whole_of(whole));) {
+         !job->existing && target->name.wild && (whole = table_partitioned_parent(whole));) {
         job->existing = find_target(mapper, target, whole, expand(&target->name, whole->name));
         job->shares_target = true;
     }
@@ -241,7 +236,8 @@ static bool aim(const Mapper *mapper, Commission *job, const Table *matched, boo
         return lenient ? name_missing(mapper, job) : fail_on_target(mapper, job, error);
     const Table *part =
         job->shares_target ? find_target(mapper, target, source, source->name) : NULL;
-    for (const Table *whole = part; whole && job->shares_target; whole = whole_of(whole)) {
+    for (const Table *whole = part; whole && job->shares_target;
+         whole = table_partitioned_parent(whole)) {
         if (whole->label == job->existing->label) {
             job->existing = part;
             job->shares_target = false;

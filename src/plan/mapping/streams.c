@@ -50,23 +50,15 @@ typedef struct {
     unsigned turn; /* the next mapping for it; 0 if there is none */
 } MappedReader;
 
-static const Value *copy_row(const Table *table, const Value *row, Arena *arena)
-{
-    Value *copy = row ? arena_new(arena, Value, table->column_count) : NULL;
-    for (unsigned i = 0; row && i < table->column_count; i++)
-        copy[i] = value_copy(arena, row[i]);
-    return copy;
-}
-
 static Event copy_event(const Event *event, Arena *arena)
 {
     const Change *change = &event->change;
     Event copy = *event;
     copy.tokens = value_copy(arena, event->tokens);
-    copy.change.before = copy_row(change->table, change->before, arena);
+    copy.change.before = row_copy(change->table, change->before, arena);
     copy.change.after = change->before == change->after
                             ? copy.change.before
-                            : copy_row(change->table, change->after, arena);
+                            : row_copy(change->table, change->after, arena);
     return copy;
 }
 

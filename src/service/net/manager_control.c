@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "model/text_json.h"
 #include "service/net/manager.h"
 
 enum {
@@ -48,12 +49,6 @@ static json_t *ask(const Home *home, json_t *request, const Stop *stop, GError *
     return NULL;
 }
 
-static json_t *json_valid(const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    return json_string(valid);
-}
-
 bool manager_stop(const Home *home, const Stop *stop, GError **error)
 {
     pid_t process = manager_process(home);
@@ -78,14 +73,15 @@ bool manager_start_group(const Home *home, const char *name, const StartOptions 
     StartOptions options = start ? *start : (StartOptions){0};
     g_autoptr(json_t) answer =
         ask(home,
-            json_pack("{so sI sb}", "start", json_valid(name), "after", (json_int_t)options.after,
-                      "skips", options.skips_transaction),
+            json_pack("{so sI sb}", "start", text_shown_in_json(name), "after",
+                      (json_int_t)options.after, "skips", options.skips_transaction),
             stop, error);
     return answer != NULL;
 }
 
 char *manager_send(const Home *home, const char *word, const Stop *stop, GError **error)
 {
-    g_autoptr(json_t) answer = ask(home, json_pack("{so}", "send", json_valid(word)), stop, error);
+    g_autoptr(json_t) answer =
+        ask(home, json_pack("{so}", "send", text_shown_in_json(word)), stop, error);
     return answer ? g_strdup(json_string_value(json_object_get(answer, "reply")) ?: "") : NULL;
 }

@@ -35,9 +35,8 @@ Omissions *omissions_open(const Feed *feed, const Mapper *mapper, Csn held, GErr
 {
     const GroupRun *run = feed->pump->run;
     const char *trail = group_find_trail(run, feed->output, NULL)->path;
-    g_autofree char *name =
-        g_strdup_printf("dirchk/%s/%016" G_GINT64_MODIFIER "x.omitted", run->record->name,
-                        value_hash(value_of(trail, strlen(trail)), 0));
+    g_autofree char *name = g_strdup_printf("dirchk/%s/%016" G_GINT64_MODIFIER "x.omitted",
+                                            run->record->name, value_hash(value_of_text(trail), 0));
     g_autoptr(Omissions) omissions = g_new(Omissions, 1);
     *omissions = (Omissions){mapper,
                              feed->number,

@@ -49,8 +49,7 @@ unsigned spelling_place(BinlogSchema *schema, const Link *link, unsigned positio
     const char *name = foreign_key_stem(link->key->name);
     char entry[SPELLING_ID_SIZE + 1] = {[SPELLING_ID_SIZE] = SPELT_UNKNOWN | SPELT_EVERY_WAY};
     store_be(entry,
-             value_hash(value_of(name, strlen(name)),
-                        (uint64_t)link->child->route->number << 8 | position),
+             value_hash(value_of_text(name), (uint64_t)link->child->route->number << 8 | position),
              SPELLING_ID_SIZE);
     GString *spelt = schema->spelt;
     return find_spelling(value_of(spelt->str, spelt->len), entry)

@@ -27,8 +27,7 @@ static bool names_agree(const Table *whole, Cursor optional)
         for (unsigned i = 0; type == OPTIONAL_NAMES && i < whole->column_count; i++) {
             Cursor name = cursor_part(&names, cursor_packed(&names));
             const char *known = whole->columns[i].name;
-            if (!value_equal(value_of(known, strlen(known)),
-                             value_of(name.next, cursor_left(&name))))
+            if (!value_equal(value_of_text(known), value_of(name.next, cursor_left(&name))))
                 return false;
         }
     }

@@ -290,21 +290,13 @@ static bool read_row(BinlogRows *rows, Arena *arena, Change *change, GError **er
                            rows->derived, error);
 }
 
-static const Value *copy_row(const Table *table, const Value *row, Arena *arena)
-{
-    Value *copy = row ? arena_new(arena, Value, table->column_count) : NULL;
-    for (unsigned i = 0; row && i < table->column_count; i++)
-        copy[i] = value_copy(arena, row[i]);
-    return copy;
-}
-
 bool rows_next(BinlogRows *rows, Arena *arena, Change *change, GError **error)
 {
     for (change->table = NULL; !change->table;) {
         if (rows->derived_done < rows->derived->len) {
             *change = g_array_index(rows->derived, Change, rows->derived_done++);
-            change->before = copy_row(change->table, change->before, arena);
-            change->after = copy_row(change->table, change->after, arena);
+            change->before = row_copy(change->table, change->before, arena);
+            change->after = row_copy(change->table, change->after, arena);
         } else if (!cursor_left(&rows->rest)) {
             return true;
         } else if (!read_row(rows, arena, change, error)) {

@@ -39,19 +39,11 @@ static bool is_before(BinlogSchema *schema, Csn place)
     return schema->at <= place;
 }
 
-static int position_after(const Revision *revision, int before)
-{
-    for (unsigned i = 0; before >= 0 && i < revision->after->column_count; i++)
-        if (revision->origins[i].position == before)
-            return (int)i;
-    return -1;
-}
-
 /* Whether a column that the revision with that index begins with is among the route's today. */
 static bool is_wanted(const Route *route, unsigned revision, int position)
 {
     for (; revision < route->revisions->len; revision++)
-        position = position_after(route->revisions->pdata[revision], position);
+        position = revision_successor(route->revisions->pdata[revision], position);
     return position >= 0 &&
            table_find_column(route_logged(route), route->whole->columns[position].name) >= 0;
 }
@@ -192,7 +184,7 @@ BinlogSchema *binlog_schema_new(const char *database, bool folds_names, const Ca
         .catalog = catalog,
         .routes = routes,
         .projections = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)table_unref),
-        .stand_ins = g_ptr_array_new_with_free_func((GDestroyNotify)table_unref),
+        .stand_ins = tables_new(),
     };
     binlog_schema_seek(schema, CSN_NEVER);
     return schema;

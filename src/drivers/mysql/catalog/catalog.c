@@ -74,11 +74,6 @@ static void describe_table(Table *table, MYSQL_ROW row)
     choose_key(table);
 }
 
-static int by_name(gconstpointer a, gconstpointer b)
-{
-    return strcmp((*(Table *const *)a)->name, (*(Table *const *)b)->name);
-}
-
 Catalog *my_catalog_read(Connection *connection, GError **error)
 {
     MyConnection *my = my_of(connection);
@@ -101,6 +96,6 @@ Catalog *my_catalog_read(Connection *connection, GError **error)
             g_ptr_array_add(catalog->tables, table_ref(table));
         }
     }
-    g_ptr_array_sort(catalog->tables, by_name);
+    tables_sort(catalog->tables);
     return g_steal_pointer(&catalog);
 }

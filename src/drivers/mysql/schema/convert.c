@@ -67,11 +67,6 @@ static bool can_count(const Draft *draft, const DraftColumn *column)
            (column->target.kind == KIND_INTEGER || my_type_is(&column->target, "bigint"));
 }
 
-static bool acts(const char *action)
-{
-    return action && (g_str_equal(action, "CASCADE") || g_str_has_prefix(action, "SET"));
-}
-
 /* InnoDB changes a foreign key's columns without telling the server, which would have to compute
  * the expression again. */
 static bool can_read(const Draft *draft, const DraftColumn *column, bool to_generate)
@@ -80,7 +75,8 @@ static bool can_read(const Draft *draft, const DraftColumn *column, bool to_gene
         const ForeignKey *key = draft->table->foreign_keys->pdata[i];
         bool deletes = !g_strcmp0(key->on_delete, "CASCADE");
         if (g_ptr_array_find(key->columns, column->source->name, NULL) &&
-            (acts(key->on_update) || (acts(key->on_delete) && (to_generate || !deletes))))
+            (action_changes_rows(key->on_update) ||
+             (action_changes_rows(key->on_delete) && (to_generate || !deletes))))
             return false;
     }
     return !column->counter;

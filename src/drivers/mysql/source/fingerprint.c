@@ -56,11 +56,10 @@ static void add_row(Part part, MYSQL_ROW row, unsigned count, GHashTable *sums,
     if (!sum)
         g_hash_table_insert(sums, g_strdup(row[0]), sum = g_new0(uint64_t, 1));
     for (unsigned i = 1; i < count; i++)
-        hash = value_hash(row[i] ? value_of(row[i], strlen(row[i])) : NULL_VALUE, hash);
+        hash = value_hash(row[i] ? value_of_text(row[i]) : NULL_VALUE, hash);
     if (part == PART_COLUMNS || part == PART_REFERENCES) {
         g_autofree char *column = g_ascii_strdown(row[2] ?: "", -1);
-        gpointer key =
-            GSIZE_TO_POINTER(value_hash(value_of(column, strlen(column)), table_name_id(row[1])));
+        gpointer key = GSIZE_TO_POINTER(value_hash(value_of_text(column), table_name_id(row[1])));
         if (part == PART_COLUMNS)
             g_hash_table_insert(positions, key, GSIZE_TO_POINTER(my_number(row[3])));
         else

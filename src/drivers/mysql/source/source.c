@@ -83,7 +83,7 @@ bool source_describe(MyConnection *my, BinlogPlace *place, GError **error)
     if (!result)
         return false;
     MYSQL_ROW row = mysql_fetch_row(result);
-    place->server = value_hash(value_of(row[0], strlen(row[0])), 0);
+    place->server = value_hash(value_of_text(row[0]), 0);
     place->gtids = gtids_new();
     return gtids_parse(place->gtids, row[1] ?: "", my->mariadb, error);
 }

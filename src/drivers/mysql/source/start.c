@@ -66,7 +66,7 @@ static bool await_prepared(MyConnection *my, GError **error)
         if (!current)
             return false;
         for (unsigned i = awaited->len; i-- > 0;)
-            if (!g_ptr_array_find_with_equal_func(current, awaited->pdata[i], g_str_equal, NULL))
+            if (!strings_contain(current, awaited->pdata[i]))
                 g_ptr_array_remove_index(awaited, i);
     }
     return awaited != NULL;

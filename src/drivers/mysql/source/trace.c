@@ -91,7 +91,7 @@ static bool check_settled(MyConnection *my, const char *table, const GPtrArray *
     for (unsigned i = 0; i < seen->len + now->len; i++) {
         const Fingerprint *print = i < seen->len ? seen->pdata[i] : now->pdata[i - seen->len];
         if (g_hash_table_contains(followed, print->label))
-            difference ^= value_hash(value_of(print->text, strlen(print->text)), print->id);
+            difference ^= value_hash(value_of_text(print->text), print->id);
     }
     return !difference || fail_moving(error);
 }

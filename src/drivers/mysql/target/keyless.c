@@ -118,7 +118,7 @@ static GHashTable *group_rows(const Layout *layout, ChangeSet set, char *const *
             if (row[i].state != VALUE_SET) {
                 g_string_append_c(signature, '-');
             } else if (field->form == FORM_FLOAT && *floats) {
-                append_field_signature(signature, field, value_of(*floats, strlen(*floats)));
+                append_field_signature(signature, field, value_of_text(*floats));
                 floats++;
             } else {
                 append_field_signature(signature, field, my_field_text(field, row[i], scratch));

@@ -63,11 +63,6 @@ static void add_notice(Herald *herald, DdlKind kind, Revision *revision, Csn due
         revision_unref(revision);
 }
 
-static bool same_texts(const GPtrArray *a, const GPtrArray *b)
-{
-    return a->len == b->len && (!a->len || !memcmp(a->pdata, b->pdata, a->len * sizeof(char *)));
-}
-
 /* The indexes and checks of `before` that the first half leaves as they are. */
 static GPtrArray *list_unchanged(const Revision *revision)
 {
@@ -76,10 +71,11 @@ static GPtrArray *list_unchanged(const Revision *revision)
     for (unsigned i = 0; i < before->indexes->len; i++) {
         for (unsigned j = 0; j < after->indexes->len; j++) {
             Index *old = before->indexes->pdata[i], *now = after->indexes->pdata[j];
-            if (old->primary ? now->primary
-                             : old->name == now->name && old->unique == now->unique &&
-                                   old->traits == now->traits &&
-                                   (old->traits || same_texts(old->columns, now->columns)))
+            if (old->primary
+                    ? now->primary
+                    : old->name == now->name && old->unique == now->unique &&
+                          old->traits == now->traits &&
+                          (old->traits || interned_lists_equal(old->columns, now->columns)))
                 g_ptr_array_add(unchanged, now);
         }
     }

@@ -92,15 +92,10 @@ bool extractor_plan(Extractor *extractor, const Connection *source, GError **err
     return true;
 }
 
-static const Table *partitioned_parent(const Table *table)
-{
-    return table->partition && table->parents->len ? table->parents->pdata[0] : NULL;
-}
-
 static GPtrArray *find_rules(const Extractor *extractor, const Table *table)
 {
     GPtrArray *rules = g_ptr_array_new();
-    for (; table; table = partitioned_parent(table)) {
+    for (; table; table = table_partitioned_parent(table)) {
         g_auto(Subject) schema = subject_of(table->schema), name = subject_of(table->name);
         g_ptr_array_extend_and_steal(rules, matcher_find(extractor->rules, &schema, &name));
     }
@@ -125,7 +120,7 @@ Wish extractor_wish(const Extractor *extractor, const Table *table)
 static bool any_matches(const json_t *texts, const Table *table)
 {
     g_autoptr(GPtrArray) patterns = read_patterns(texts);
-    for (; table; table = partitioned_parent(table))
+    for (; table; table = table_partitioned_parent(table))
         for (unsigned i = 0; i < patterns->len; i++)
             if (pattern_matches(patterns->pdata[i], table->schema, table->name))
                 return true;

@@ -72,8 +72,7 @@ static void review_parting(Review *review, const Followed *former)
     const Table *table = g_hash_table_lookup(review->tables, &former->id);
     if (former->if_exists == (IfExists)ROWS_PASSED_OVER || !table || table->partitioned)
         return;
-    if (g_ptr_array_find_with_equal_func(review->revised->dropped, former->label, g_str_equal,
-                                         NULL))
+    if (strings_contain(review->revised->dropped, former->label))
         strings_add(review->warnings,
                     "table %s was dropped on the source, and its rows stay on the targets",
                     former->label);
@@ -150,7 +149,7 @@ bool extractor_review(void *data, Revised *revised, GError **error)
          g_hash_table_iter_next(&iterator, NULL, (gpointer *)&former);) {
         review_parting(&review, former);
         if (former->if_exists != (IfExists)ROWS_PASSED_OVER &&
-            g_ptr_array_find_with_equal_func(revised->dropped, former->label, g_str_equal, NULL))
+            strings_contain(revised->dropped, former->label))
             strings_add(dropped, "%s", former->label);
     }
     g_ptr_array_unref(revised->dropped);

@@ -32,7 +32,7 @@ bool trandata_patterns(const Home *home, const Connection *source, GPtrArray *pa
     return texts != NULL;
 }
 
-static char *spell(const Pattern *pattern)
+static char *spell_pattern(const Pattern *pattern)
 {
     GString *text = g_string_new(NULL);
     pattern_append(text, pattern);
@@ -69,11 +69,11 @@ static bool record(const Trandata *trandata, bool adds, GError **error)
     const char *identity = trandata->source->identity;
     g_autoptr(GPtrArray) named = strings_new();
     if (trandata->of_schema)
-        g_ptr_array_add(named, spell(trandata->pattern));
+        g_ptr_array_add(named, spell_pattern(trandata->pattern));
     for (unsigned i = 0; (!trandata->of_schema || !adds) && i < trandata->routes->len; i++) {
         const Table *table = ((const Route *)trandata->routes->pdata[i])->whole;
         g_autoptr(Pattern) exact = pattern_new_exact(table->schema, table->name);
-        g_ptr_array_add(named, spell(exact));
+        g_ptr_array_add(named, spell_pattern(exact));
     }
     return registry_change_trandata(trandata->registry, identity, named, adds, error);
 }

@@ -138,11 +138,10 @@ static bool file_begin(Courier *courier, GError **error)
     g_autofree char *text = json_dumps(manifest, JSON_COMPACT);
     Event *begin = &lane->transaction;
     *begin = (Event){EVENT_BEGIN, .log.csn = 1, .time = g_get_real_time()};
-    record_put_header(lane->pending,
-                      &(Header){.version = TRAIL_VERSION,
-                                .source = value_of(courier->source, strlen(courier->source)),
-                                .log.token = value_of(text, strlen(text)),
-                                .time = begin->time});
+    record_put_header(lane->pending, &(Header){.version = TRAIL_VERSION,
+                                               .source = value_of_text(courier->source),
+                                               .log.token = value_of_text(text),
+                                               .time = begin->time});
     for (unsigned i = 0; i < courier->cargo->len; i++) {
         const Cargo *cargo = &g_array_index(courier->cargo, Cargo, i);
         record_put_table(lane->pending, next_address(lane), i, cargo->table);

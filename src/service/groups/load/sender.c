@@ -194,20 +194,13 @@ static void shipment_free(gpointer data)
     g_free(data);
 }
 
-static const Table *root_of(const Table *table)
-{
-    while (table->partition && table->parents->len)
-        table = table->parents->pdata[0];
-    return table;
-}
-
 /* For each partitioned table that is no partition itself, how many hold its rows. */
 static GHashTable *count_partitions(const Catalog *catalog)
 {
     GHashTable *counts = tables_by_name_new();
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         const Table *table = catalog->tables->pdata[i];
-        Table *root = (Table *)root_of(table);
+        Table *root = (Table *)table_partition_root(table);
         if (table->partition && !table->partitioned)
             g_hash_table_insert(
                 counts, root,
@@ -264,7 +257,8 @@ static bool bind_routes(Sender *sender, GError **error)
         g_hash_table_insert(sender->shipments, route, shipment);
         for (unsigned j = 0; j < mappings->len; j++) {
             consign(sender, route, shipment, mappings->pdata[j],
-                    GPOINTER_TO_UINT(g_hash_table_lookup(partitions, root_of(route->whole))));
+                    GPOINTER_TO_UINT(
+                        g_hash_table_lookup(partitions, table_partition_root(route->whole))));
             g_hash_table_add(used, (Rule *)((const Mapping *)mappings->pdata[j])->rule);
         }
     }

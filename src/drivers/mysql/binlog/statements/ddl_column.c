@@ -71,7 +71,7 @@ static void take_charset(SqlLexer *lexer, Arena *arena, ColumnSpec *spec)
 {
     sql_lexer_accept(lexer, "SET");
     const char *name = sql_lexer_take(lexer, arena);
-    spec->charset = value_hash(value_of(name, strlen(name)), spec->charset);
+    spec->charset = value_hash(value_of_text(name), spec->charset);
 }
 
 bool ddl_take_column(SqlLexer *lexer, Arena *arena, DdlEdit *edit)

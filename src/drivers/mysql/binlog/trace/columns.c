@@ -34,7 +34,7 @@ Version version_of(const ColumnSpec *spec, uint64_t sql_mode)
     bool decimal = my_type_is(&column, "decimal");
     unsigned length = spec->length >= 0 ? spec->length : decimal ? DECIMAL_DIGITS : 1;
     my_type_describe(&column, length, length, decimal ? spec->scale : spec->length);
-    uint64_t hash = value_hash(value_of(type, strlen(type)), 0);
+    uint64_t hash = value_hash(value_of_text(type), 0);
     if (column.labels && spec->labels) {
         column.labels = intern_list(spec->labels, g_strv_length((char **)spec->labels));
         hash ^= (uintptr_t)column.labels;

@@ -194,7 +194,7 @@ static bool decode_enum(const Field *field, uint64_t ordinal, Value *value)
     if (ordinal > field->label_count)
         return false;
     const char *label = ordinal ? field->column->labels[ordinal - 1] : "";
-    *value = value_of(label, strlen(label));
+    *value = value_of_text(label);
     return true;
 }
 
@@ -342,7 +342,7 @@ Value field_default(const Column *column, Arena *arena)
     if (column->kind == KIND_INTEGER)
         return value_of_integer(arena, g_ascii_strtoll(text, NULL, 10));
     if (column->kind != KIND_FLOAT)
-        return kind_is_text(column->kind) ? value_of(text, strlen(text)) : ABSENT_VALUE;
+        return kind_is_text(column->kind) ? value_of_text(text) : ABSENT_VALUE;
     double number = g_ascii_strtod(text, NULL);
     return column->size == sizeof number || number == 0 ? value_of_float(arena, number)
                                                         : ABSENT_VALUE;
