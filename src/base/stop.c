@@ -167,7 +167,15 @@ bool backoff_retry(Backoff *backoff, const Stop *stop, GError **error)
     if (!error_is(*error, ERROR_RETRY))
         return false;
     lengthen(backoff);
-    log_warning("%s\ntrying again in %.1f s", (*error)->message, backoff->milliseconds / 1000.0);
+    const char *message = (*error)->message, *hint = strstr(message, "\nhint: ");
+    unsigned hash = g_str_hash(message);
+    if (hash != backoff->logged ||
+        backoff->last_failure - backoff->logged_at > BACKOFF_FORGET_SECONDS * G_TIME_SPAN_SECOND) {
+        int length = (int)(hint ? (size_t)(hint - message) : strlen(message));
+        log_warning("%.*s (trying again)%s", length, message, hint ?: "");
+        backoff->logged = hash;
+        backoff->logged_at = backoff->last_failure;
+    }
     g_clear_error(error);
     return stop_sleep(stop, backoff->milliseconds, error);
 }

@@ -38,11 +38,13 @@ void stop_forget_socket(Stop *stop, int watched);
 /* The pause between attempts at something that failed with ERROR_RETRY. Start it zeroed. */
 typedef struct {
     int milliseconds;
-    gint64 last_failure;
+    gint64 last_failure, logged_at;
+    unsigned logged; /* the hash of that message */
 } Backoff;
 
 /* Sleeps a little longer than last time, then answers as stop_check. */
 bool backoff_pause(Backoff *backoff, const Stop *stop, GError **error);
-/* If *error may pass by itself: logs it, sleeps a little longer than last time, clears it and
- * returns true. Otherwise returns false with *error set, to ERROR_STOPPED if the sleep was cut. */
+/* If *error may pass by itself: logs it (a repeated one now and then), sleeps a little longer than
+ * last time, clears it and returns true. Otherwise returns false with *error set, to ERROR_STOPPED
+ * if the sleep was cut. */
 bool backoff_retry(Backoff *backoff, const Stop *stop, GError **error);

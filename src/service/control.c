@@ -9,6 +9,7 @@
 
 enum {
     POLL_MS = 5,
+    SILENT_MICROSECONDS = 30000000,  /* three of the keeper's heartbeats */
     STARTING_MICROSECONDS = 5000000, /* `sync &` may be slower off the mark than `wait` */
 };
 
@@ -23,9 +24,11 @@ RunState control_run_state(const Home *home, const State *state)
 double control_lag(const State *state, RunState run_state)
 {
     uint64_t since = state->pipeline.behind_since;
-    if (!since && run_state != RUN_STREAMING)
+    int64_t now = g_get_real_time();
+    bool frozen = now - (int64_t)state->pipeline.saved_at > SILENT_MICROSECONDS;
+    if (!since && (run_state != RUN_STREAMING || frozen))
         since = state->pipeline.saved_at;
-    return since ? (double)MAX(g_get_real_time() - (int64_t)since, 0) / G_USEC_PER_SEC : 0;
+    return since ? (double)MAX(now - (int64_t)since, 0) / G_USEC_PER_SEC : 0;
 }
 
 typedef struct {

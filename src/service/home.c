@@ -1,6 +1,8 @@
 #include "service/home.h"
 
 #include <errno.h>
+#include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -63,8 +65,26 @@ bool home_has_groups(const Home *home)
     return g_file_test(registry, G_FILE_TEST_EXISTS);
 }
 
+bool home_require_owner(const Home *home, GError **error)
+{
+    g_autofree char *folder = home_file(home, "dirchk");
+    struct stat status;
+    if (geteuid() != 0 || stat(folder, &status) != 0 || status.st_uid == 0)
+        return true;
+    const struct passwd *owner = getpwuid(status.st_uid);
+    g_autofree char *name =
+        owner ? g_strdup(owner->pw_name) : g_strdup_printf("'#%u'", status.st_uid);
+    error_set(error, ERROR_FAILED, "the home %s belongs to %s, who could not open root's files",
+              home->path, name);
+    return error_hint(error, "run this as that user, with `sudo -u %s`", name);
+}
+
 bool home_require_pipeline(const Home *home, GError **error)
 {
+    if (access(home->path, X_OK) != 0 && errno == EACCES) {
+        error_set_errno(error, "cannot enter the home %s", home->path);
+        return error_hint(error, "run this as the user who owns it, with `sudo -u USER`");
+    }
     if (home_has_pipeline(home))
         return true;
     error_set(error, ERROR_FAILED, "there is no pipeline in %s", home->path);
@@ -78,6 +98,8 @@ bool home_require_pipeline(const Home *home, GError **error)
 
 bool home_lock(Home *home, GError **error)
 {
+    if (!home_require_owner(home, error))
+        return false;
     home->made_folder = !g_file_test(home->path, G_FILE_TEST_EXISTS);
     if (!file_make_folder(home->path, error))
         return error_hint(error, "choose another place with --home");
@@ -91,8 +113,12 @@ bool home_lock(Home *home, GError **error)
     home->lock = lock_take(path, getpid(), &cause);
     if (!error_is(cause, ERROR_RETRY))
         return !cause || error_pass(error, &cause);
-    error_set(error, ERROR_FAILED, "another lockstep is already running in %s", home->path);
-    return error_hint(error, "stop that `lockstep sync` first, or use another --home");
+    pid_t holder;
+    lock_is_held(path, &holder);
+    error_set(error, ERROR_FAILED, "another lockstep is already running in %s, as process %d",
+              home->path, holder);
+    return error_hint(error, "stop it first, with Ctrl-C, kill or systemctl; a second pipeline "
+                             "needs a --home of its own");
 }
 
 bool home_is_locked(const Home *home)

@@ -39,6 +39,8 @@ bool home_file_is_of_sync(const char *path);
 /* Whether the console has ever added a group to it. */
 bool home_has_groups(const Home *home);
 
+/* Fails if root is about to write in another user's home, who could not open those files. */
+bool home_require_owner(const Home *home, GError **error);
 /* Creates the folders and keeps other commands from changing the pipeline, until home_free. */
 bool home_lock(Home *home, GError **error);
 /* True if some other process holds the lock. */

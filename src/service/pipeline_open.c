@@ -115,9 +115,12 @@ bool pipeline_pass_preflight(Pipeline *pipeline, bool patient, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
-    while (!try_preflight(pipeline, &cause))
+    while (!try_preflight(pipeline, &cause)) {
+        if (patient && error_is(cause, ERROR_RETRY))
+            keeper_note(pipeline->home, cause);
         if (!patient || !backoff_retry(&backoff, pipeline->job->stop, &cause))
             return error_pass(error, &cause);
+    }
     return true;
 }
 
@@ -213,6 +216,8 @@ Pipeline *pipeline_open(Home *home, const SyncRequest *request, Stop *stop, GErr
         !make_job(pipeline, stop, error) || !pipeline_pass_preflight(pipeline, !moved, error) ||
         !write_home(pipeline, error) || !instantiation_note_started(pipeline, error)) {
         pipeline_explain(error);
+        if (resuming && !moved && !request->awaits_hold && pipeline->state->pipeline.prepared)
+            keeper_note(home, *error);
         return NULL;
     }
     pipeline->job->options.trail = intern(home->trail);

@@ -86,7 +86,8 @@ void status_ask_source(Status *status, Stop *stop)
         status->retained = log.retained;
     else if (error_is(error, ERROR_GAP))
         status->retained = 0;
-    if (error && !(status->state->pipeline.error && error_is(error, ERROR_GAP)))
+    const char *known = status->state->pipeline.error;
+    if (error && !(known && (error_is(error, ERROR_GAP) || g_str_equal(known, error->message))))
         state_set_text(&status->warnings, error->message);
 }
 

@@ -104,6 +104,26 @@ def test_a_pipeline_is_shown_from_its_load_to_its_failure(
     assert not (lockstep.home / "dirchk").exists()
 
 
+def test_a_resume_that_waits_or_fails_does_not_look_healthy(lockstep, items, sqlite_target):
+    lockstep.follow(items, sqlite_target).kill()
+    items.cluster.stop()
+    sync, port = listen(lockstep, "sync", "--log-format", "json")
+    sync.until(lambda: "lockstep_held_up 1" in get(port, "/metrics").text)
+    status = sync.until(lambda: (now := lockstep.status())["lag_seconds"] > 1 and now)
+    assert status["state"] != "streaming" and "refused" in status["warning"]
+    [said] = [entry for entry in map(json.loads, sync.err.splitlines()) if "hint" in entry]
+    assert "trying again" in said["message"] and said["hint"].endswith("is running")
+    items.cluster.start()
+    lockstep.wait()
+    sync.until(lambda: not lockstep.status()["warning"])
+    sync.stop()
+
+    items.admin.sql("ALTER ROLE app NOLOGIN")
+    lockstep.fails("sync")
+    status = lockstep.status()
+    assert (status["state"], status["warning"]) == ("failed", None) and "log in" in status["error"]
+
+
 def test_only_this_machine_or_the_token_is_admitted(lockstep, source, sqlite_target):
     source.sql(SLOW_LOAD)
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -30,6 +30,24 @@ void keeper_restore(const State *state, Job *job)
     progress->behind_since = (int64_t)(record->behind_since ?: record->saved_at);
 }
 
+void keeper_note(const Home *home, const GError *cause)
+{
+    bool waits = error_is(cause, ERROR_RETRY);
+    g_autoptr(State) state = state_open(home, NULL);
+    PipelineRecord *record = state ? &state->pipeline : NULL;
+    /* A refused transaction remains the reason until it is mended or skipped. */
+    if (!record || error_is(cause, ERROR_STOPPED) || error_is(cause, ERROR_USAGE) ||
+        (!waits && record->refused_after))
+        return;
+    if (!waits || record->run_state == RUN_STREAMING)
+        record->run_state = waits ? RUN_LOADING : RUN_FAILED;
+    state_set_text(waits ? &record->warnings : &record->error, cause->message);
+    record->troubled = 1U << TROUBLE_CAPTURE | 1U << TROUBLE_TARGET;
+    record->behind_since = record->behind_since ?: record->saved_at;
+    g_autoptr(GArray) no_tables = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    state_save(state, no_tables, NULL);
+}
+
 static bool update_table(TableRecord *record, const Job *job, const Route *route, bool fingerprints)
 {
     const TableProgress *table = route->progress;

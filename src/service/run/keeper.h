@@ -5,6 +5,9 @@
 
 /* Gives a job that has been resolved the counts and positions that the state has. */
 void keeper_restore(const State *state, Job *job);
+/* For a run whose keeper has not begun, since the home still says what the last one did: records
+ * why it waits (ERROR_RETRY) or has failed. A stop or wrong usage is neither. */
+void keeper_note(const Home *home, const GError *cause);
 /* Saves what has changed; with `all`, everything, durably. */
 bool keeper_save(State *state, Job *job, bool all, GError **error);
 /* Removes the trail's files that neither the pipeline nor an added group needs, if that is more

@@ -61,6 +61,8 @@ static bool prepare_patiently(Run *run, GError **error)
     while (!run->pipeline->state->pipeline.prepared && !prepare(run, error)) {
         progress_set_trouble(run->job->progress, TROUBLE_CAPTURE,
                              error_is(*error, ERROR_RETRY) ? *error : NULL);
+        if (error_is(*error, ERROR_RETRY))
+            keeper_note(run->pipeline->home, *error);
         bool changed = error_is(*error, ERROR_SCHEMA);
         if (changed)
             g_clear_error(error);
