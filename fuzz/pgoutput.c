@@ -1,6 +1,6 @@
 /* The input is a stream of pgoutput messages, each after a byte that gives its length. They follow
  * the definitions of two tables and the beginning of a transaction. */
-#include "drivers/postgres/pgoutput.h"
+#include "drivers/postgres/stream/pgoutput.h"
 #include "fuzz.h"
 
 static const ValueKind kinds[] = {KIND_INTEGER, KIND_TEXT,  KIND_BOOLEAN,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "drivers/postgres/types.h"
+#include "model/moment.h"
 
 enum {
     GROUP_DIGITS = 4, /* a numeric is in base 10,000 */
@@ -14,8 +15,6 @@ enum {
     TIME_TEXT = 8,
     DAYS_TO_2000 = 730120, /* in GLib's count */
 };
-
-#define MICROSECONDS_IN_DAY (INT64_C(86400) * G_USEC_PER_SEC)
 
 static bool put_number(GString *out, uint64_t number, size_t width)
 {
@@ -186,7 +185,7 @@ static bool encode_timestamp(GString *out, Value value)
     int64_t days, time;
     return value.size > DATE_TEXT && value.data[DATE_TEXT] == ' ' && read_date(value.data, &days) &&
            read_time(value.data + DATE_TEXT + 1, value.size - DATE_TEXT - 1, &time) &&
-           put_number(out, days * MICROSECONDS_IN_DAY + time, 8);
+           put_number(out, days * MICROSECONDS_A_DAY + time, 8);
 }
 
 PgEncoder pg_binary_encoder(const Column *column)

@@ -3,6 +3,9 @@
 
 #include "model/table.h"
 
+/* A signature, flags, and the length of an extension. */
+#define PG_COPY_HEADER_SIZE 19
+
 /* Appends a set value with its length. False, with `out` in any state, for a value that is rare or
  * out of range: the server is to judge that one as text. */
 typedef bool (*PgEncoder)(GString *out, Value value);

@@ -1,7 +1,7 @@
 /* The PostgreSQL driver's function tables, and its plain SQL. */
-#include "drivers/postgres/alter.h"
-#include "drivers/postgres/cutover.h"
-#include "drivers/postgres/parts.h"
+#include "drivers/postgres/alter/alter.h"
+#include "drivers/postgres/cutover/cutover.h"
+#include "drivers/postgres/source/source.h"
 
 static bool sql_query(Connection *connection, const char *sql, const char *const *parameters,
                       GPtrArray *rows, GError **error)
@@ -55,8 +55,8 @@ static bool create_own_space(Connection *connection, GError **error)
                   "CREATE SCHEMA IF NOT EXISTS " PG_OWN_SCHEMA ";"
                   "CREATE OR REPLACE FUNCTION " PG_ROW_COUNT_FUNCTION "(touched int8) RETURNS void"
                   " LANGUAGE plpgsql AS $$ BEGIN RAISE SQLSTATE '" PG_ROW_COUNT_SQLSTATE "'"
-                  " USING MESSAGE = CASE touched WHEN 0 THEN 'the target has no such row'"
-                  " ELSE 'the target has more than one such row' END; END $$");
+                  " USING MESSAGE = CASE touched WHEN 0 THEN '" NO_SUCH_ROW "'"
+                  " ELSE '" PG_MANY_SUCH_ROWS "' END; END $$");
 }
 
 static bool drop_own_space(Connection *connection, GError **error)
@@ -123,7 +123,7 @@ const Driver postgres_driver = {
     .dialect = "postgres",
     .schemes = (const char *const[]){"postgres", "postgresql", NULL},
     .default_schema = "public",
-    .name_limit = 63,
+    .name_limit = PG_NAME_LIMIT,
     .native_bulk = true,
     .connect = pg_connect,
     .close = pg_close,

@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-enum {
-    VARIABLE_HEADER = 4
-};
-
 static const struct {
     uint32_t id;
     ValueKind kind;

@@ -28,6 +28,8 @@ enum {
 };
 
 #define MICROSECOND_DIGITS 6
+/* What the modifier of a text or numeric type is above its length or precision. */
+#define VARIABLE_HEADER 4
 
 /* Sets kind, size, scale and padding from `native.id` and the base type's modifier. */
 void pg_type_describe(Column *column, int32_t modifier, bool is_enum);
