@@ -80,7 +80,7 @@ static void print_periods(Prompt *prompt, const Request *request, const TableSta
     for (Period period = 0; period < PERIOD_COUNT; period++)
         all &= !request->options[period].given;
     for (Period period = 0; period < PERIOD_COUNT; period++)
-        if (all || request->options[period].given)
+        if (table->since[period] && (all || request->options[period].given))
             print_period(prompt, request, table, period);
 }
 
@@ -150,6 +150,9 @@ static bool stats_of(Console *console, const Choice *choice, const GroupRecord *
     if (!tables || (resets && !tell(console, group, "RESET", error)))
         return false;
     prompt_print(prompt, "Start of Statistics at %s.\n\n", local_time(g_get_real_time()).text);
+    if (group->of_sync)
+        prompt_print(prompt,
+                     "`lockstep sync` keeps only TOTAL, and counts what it has applied.\n\n");
     print_tables(prompt, request, group, tables);
     prompt_print(prompt, "End of Statistics.\n\n");
     return true;

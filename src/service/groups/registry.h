@@ -101,9 +101,9 @@ uint64_t tally_operations(const Tally *tally);
 /* What a group has done with one source table for one destination. */
 typedef struct {
     char *source;
-    char *target; /* a table */
-    char *output; /* an Extract's trail, file or task; NULL for a Replicat */
-    uint64_t since[PERIOD_COUNT];
+    char *target;                 /* a table */
+    char *output;                 /* an Extract's trail, file or task; NULL for a Replicat */
+    uint64_t since[PERIOD_COUNT]; /* 0: it is not counted, as `sync` has only PERIOD_TOTAL */
     Tally tallies[PERIOD_COUNT];
 } TableStatistics;
 

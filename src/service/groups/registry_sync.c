@@ -1,5 +1,4 @@
-/* `sync` keeps its own state, and counts only from its beginning, so all its periods begin there.
- */
+/* The two groups of `sync`, which keeps its own state. */
 #include <sys/stat.h>
 
 #include "service/groups/registry_parts.h"
@@ -99,12 +98,10 @@ bool sync_group_statistics(const Home *home, const GroupRecord *group, GArray *s
         TableStatistics table = {.source = g_strdup(record->name),
                                  .target = g_strdup(record->name),
                                  .output = g_strdup(trail)};
-        for (Period period = 0; period < PERIOD_COUNT; period++) {
-            Tally *tally = &table.tallies[period];
-            table.since[period] = group->added_at;
-            memcpy(tally->changes, record->counts.changes, sizeof tally->changes);
-            tally->discards = trail ? 0 : record->counts.discards;
-        }
+        Tally *total = &table.tallies[PERIOD_TOTAL];
+        table.since[PERIOD_TOTAL] = group->added_at;
+        memcpy(total->changes, record->counts.changes, sizeof total->changes);
+        total->discards = trail ? 0 : record->counts.discards;
         g_array_append_val(statistics, table);
     }
     return state != NULL;
