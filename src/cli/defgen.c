@@ -101,11 +101,7 @@ static bool generate(const Invocation *invocation, const Arguments *arguments, G
     const Settings *settings = (plan->extract = g_steal_pointer(&group))->settings;
     for (unsigned i = 0; i < settings->notices->len; i++)
         log_info("%s", (const char *)settings->notices->pdata[i]);
-    for (unsigned i = 0; i < settings->variables->len; i++) {
-        const Variable *variable = &g_array_index(settings->variables, Variable, i);
-        if (variable->value)
-            g_setenv(variable->name, variable->value, TRUE);
-    }
+    g_array_unref(settings_set_variables(settings));
     if (!login_find(home, &settings->login, &database, error))
         return false;
     if (!database) {

@@ -16,7 +16,7 @@ struct Input {
     unsigned depth;
     size_t size;
     GPtrArray *paths; /* of every file read */
-    GString *echo;
+    GString *echo, *expansions;
     bool spent;
 };
 
@@ -28,6 +28,11 @@ bool input_is_spent(const Input *input)
 void input_set_echo(Input *input, GString *echo)
 {
     input->echo = echo;
+}
+
+const char *input_expansions(const Input *input)
+{
+    return input->expansions->str;
 }
 
 bool input_check_room(Input *input, size_t size, GError **error)
@@ -116,6 +121,7 @@ Input *input_open(const char *path, GError **error)
 {
     Input *input = g_new0(Input, 1);
     input->paths = g_ptr_array_new_with_free_func(g_free);
+    input->expansions = g_string_new(NULL);
     if (push_file(input, path, error))
         return input;
     input_free(input);
@@ -132,6 +138,7 @@ void input_free(Input *input)
     while (input->depth)
         pop(input);
     g_ptr_array_unref(input->paths);
+    g_string_free(input->expansions, TRUE);
     g_free(input);
 }
 
@@ -155,6 +162,7 @@ bool input_include(Input *input, const char *path, GError **error)
 
 bool input_insert(Input *input, const char *text, size_t effort, GError **error)
 {
+    g_string_append_printf(input->expansions, "%s\n", text);
     Frame frame = {g_strdup(text), NULL, input_path(input), input_line(input), false};
     return push(input, frame, MAX(strlen(text), effort), error);
 }

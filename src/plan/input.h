@@ -25,6 +25,8 @@ bool input_check_room(Input *input, size_t size, GError **error);
 bool input_is_spent(const Input *input);
 /* From now on what is read of the files is appended to `echo`, unless that is NULL. */
 void input_set_echo(Input *input, GString *echo);
+/* All that has been inserted, a line or more each. */
+const char *input_expansions(const Input *input);
 
 /* The unread text of the innermost file or insertion. Lines end in \n alone. "" at the end of a
  * file, which only input_leave_file passes. */

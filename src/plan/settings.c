@@ -1,6 +1,7 @@
 #include "plan/settings.h"
 
-#include "model/report.h"
+#include "base/intern.h"
+#include "base/strings.h"
 
 #define ARRAY_OF(type) g_array_new(FALSE, TRUE, sizeof(type))
 
@@ -62,6 +63,31 @@ void settings_free(Settings *settings)
 {
     if (settings)
         g_atomic_rc_box_release_full(settings, settings_clear);
+}
+
+GArray *settings_set_variables(const Settings *settings)
+{
+    GArray *former = ARRAY_OF(Variable);
+    for (unsigned i = 0; i < settings->variables->len; i++) {
+        const Variable *variable = &g_array_index(settings->variables, Variable, i);
+        g_array_append_vals(former, &(Variable){variable->name, intern(g_getenv(variable->name))},
+                            1);
+        if (variable->value)
+            g_setenv(variable->name, variable->value, TRUE);
+    }
+    return former;
+}
+
+void variables_restore(GArray *former)
+{
+    for (unsigned i = former->len; i-- > 0;) {
+        const Variable *variable = &g_array_index(former, Variable, i);
+        if (variable->value)
+            g_setenv(variable->name, variable->value, TRUE);
+        else
+            g_unsetenv(variable->name);
+    }
+    g_array_unref(former);
 }
 
 int64_t schedules_next(const GArray *schedules, int64_t now)

@@ -205,6 +205,11 @@ Settings *settings_share(Settings *settings);
 void settings_free(Settings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
+/* Obeys SETENV. Returns each of `variables`, in an array, as it was just before its turn. */
+GArray *settings_set_variables(const Settings *settings);
+/* Takes such an array, and undoes all that. */
+void variables_restore(GArray *former);
+
 /* Reads Manager's file or GLOBALS. A GLOBALS that does not exist gives the defaults. The error has
  * every fault of the file, each with its line. */
 Settings *settings_read(const char *path, FileKind kind, GError **error);
@@ -212,3 +217,5 @@ Settings *settings_read(const char *path, FileKind kind, GError **error);
 /* Reads a file of any kind, which its name or its keywords tell, and sets *kind. `faults` gets a
  * GError for each. The settings are good for their notices alone. */
 Settings *settings_check(const char *path, bool for_sync, FileKind *kind, GPtrArray *faults);
+/* Stars the passwords in `text`, which is what the file holds. It may have faults. */
+void settings_conceal(const char *path, GString *text);

@@ -107,6 +107,11 @@ def test_logins_keep_their_passwords(new_home, items):
     home.params("ext", f"USERID app, PASSWORD {SECRET}", f"SOURCEDB {url}", "PASSWORD &", SECRET,
                 f"TRANLOGOPTIONS ASMUSER a, ASMPASSWORD {SECRET}",
                 f'SETENV (MYSQL_PWD = "{SECRET}")')
+    home.params("lib", "MACRO #login PARAMS (#u, #p) BEGIN USERID #u, PASSWORD #p END;")
+    home.params("one", "EXTRACT one", "NOLIST", "INCLUDE lib.prm", f"#login(app, {SECRET})")
+    home.params("two", "EXTRACT two", "INCLUDE lost.prm", f"#login(app, '){SECRET}')")
+    assert_mentions(home("view params one", "view params two"),
+                    r"\nNOLIST\nINCLUDE lib.prm\n#login\(app, \*+\)\n.*\n#login\(\*+\)\n")
     bad = home.run("dblogin userid app", f"dblogin userid app pasword {SECRET}", "list tables",
                    f"dblogn userid app {SECRET}", f"dblogin userid app password a,{SECRET}",
                    f'dblogin userid app password "a {SECRET}', "!", f"{url}", "view params ext",
@@ -215,6 +220,7 @@ def test_a_home_of_sync_under_manager(lockstep, new_home, sqlite_source, tmp_pat
     assert_mentions(home("lag *", "info replicat replicat", "view report extract"), "record lag",
                     r"File dirdat/lt000000000\n.* RBA [1-9]")
     assert "sync" in home.fails("delete extract")
+    assert set(re.findall(r"\*\*\* (\w+) statistics", home("stats replicat"))) == {"Total"}
     home("kill extract")
     sqlite_source.sql("DELETE FROM t WHERE id = 1")
     wait_until(lambda: home.stats("replicat")["deletes"] == 1)
@@ -276,7 +282,7 @@ def test_sync_comes_and_goes_beside_what_the_console_added(lockstep, new_home, s
     home("stop rep", "delete rep", "add replicat other, exttrail dirdat/aa")
 
     lockstep("cutover", "--reverse")
-    assert mine in store.read_text() and SECRET in store.read_text()
+    assert mine[mine.index("[source]"):] in store.read_text() and SECRET in store.read_text()
     lockstep("teardown", "--yes")
     assert store.read_text() == mine and list(home.rows()) == ["OTHER"]
     assert "DELETE in `lockstep console`" in lockstep.fails("teardown", "--yes")

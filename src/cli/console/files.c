@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "cli/console/console.h"
+#include "plan/input.h"
 #include "service/net/key.h"
 
 static const struct {
@@ -149,28 +150,39 @@ static bool edit(Prompt *prompt, Words *words, GError **error)
            (run_shell(console, script, path, error) || error_context(error, "editing %s", path));
 }
 
+static void print_line(Prompt *prompt, char *line)
+{
+    g_autoptr(GString) text = g_string_new(g_strchomp(line));
+    g_string_replace(text, "\t", "    ", 0);
+    prompt_print(prompt, "%s\n", text->str);
+}
+
 static bool view(Prompt *prompt, Words *words, GError **error)
 {
     g_autofree char *path = take_file(prompt, words, error);
     FILE *file = path ? fopen(path, "re") : NULL;
     if (!file)
         return path && error_set_errno(error, "cannot open %s", path);
-    bool starred = prompt->command->variant == OF_PARAMETERS, continued = false;
+    bool starred = prompt->command->variant == OF_PARAMETERS;
+    g_autoptr(GString) whole = g_string_new(NULL);
     g_autofree char *line = NULL;
     size_t size = 0;
-    while (!stop_triggered(prompt->stop) && getline(&line, &size, file) > 0) {
-        g_autoptr(GString) text = g_string_new(g_strchomp(line));
-        g_string_replace(text, "\t", "    ", 0);
-        const char *lead = continued ? "PASSWORD " : "";
-        g_string_prepend(text, lead);
-        continued =
-            starred && g_str_has_suffix(text->str, "&") &&
-            g_regex_match_simple("PASSWORD[ ,]*&$", text->str, G_REGEX_CASELESS | G_REGEX_RAW, 0);
-        g_autofree char *shown = starred ? conceal_passwords(text->str) : NULL;
-        prompt_print(prompt, "%s\n", shown ? shown + strlen(lead) : text->str);
+    while (!stop_triggered(prompt->stop) && whole->len <= INPUT_SIZE_LIMIT &&
+           getline(&line, &size, file) > 0) {
+        if (starred)
+            g_string_append(whole, line);
+        else
+            print_line(prompt, line);
     }
     bool ok = !ferror(file) || error_set_errno(error, "cannot read %s", path);
     fclose(file);
+    if (starred)
+        settings_conceal(path, whole);
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(whole->str), "\n", -1);
+    for (char **each = lines; *each; each++) {
+        g_autofree char *shown = conceal_passwords(*each);
+        print_line(prompt, shown);
+    }
     prompt_print(prompt, "\n");
     return ok;
 }

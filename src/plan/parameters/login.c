@@ -1,26 +1,15 @@
-/* The parameters that can hold secrets, and the echo that must not. */
+/* The parameters that can hold secrets. */
 #include "base/endpoint.h"
 #include "plan/parameters/readers.h"
 
-#define STARS "*********"
-#define SECRET_NAME "\\w{0,40}(?:PASSWORD|PASSWD|PWD|SECRET)\\w{0,40}+"
-#define QUOTED "\"[^\"\\n]*+\"|'[^'\\n]*+'"
-
 enum {
-    VARIABLE_LIMIT = 1000,
-    SECRET_LIMIT = 20, /* each costs a pass over the echo; with more there is no echo */
+    VARIABLE_LIMIT = 1000
 };
 
 static bool is_url(const char *text)
 {
     return g_regex_match_simple("^([a-z][a-z0-9+.-]*://|sqlite:|odbc:)", text,
                                 G_REGEX_CASELESS | G_REGEX_RAW, 0);
-}
-
-static void note_secret(Reader *reader, const char *secret)
-{
-    if (secret[strspn(secret, "*")])
-        g_hash_table_add(reader->secrets, (gpointer)intern(secret));
 }
 
 bool read_database(Reader *reader, GError **error)
@@ -44,7 +33,7 @@ bool read_database(Reader *reader, GError **error)
                                        ? endpoint_parse(login->database, &cause)
                                        : NULL;
     if (endpoint && endpoint->password)
-        note_secret(reader, endpoint->password);
+        reader_note_secret(reader, endpoint->password);
     return !cause || error_set(error, ERROR_FAILED, "%s", cause->message);
 }
 
@@ -58,7 +47,7 @@ bool read_user(Reader *reader, GError **error)
     const char *slash = login->user + strcspn(login->user, "/@");
     g_autofree char *password =
         *slash == '/' ? g_strndup(slash + 1, strcspn(slash + 1, "@")) : NULL;
-    note_secret(reader, password ?: "");
+    reader_note_secret(reader, password ?: "");
     const char *place = strchr(login->user, '@');
     if (place && !is_url(place + 1))
         reader_notice(reader, "what follows the @ of USERID counts only on Oracle: the database is "
@@ -69,7 +58,7 @@ bool read_user(Reader *reader, GError **error)
 bool read_password(Reader *reader, GError **error)
 {
     Login *login = &reader->settings->login;
-    note_secret(reader, lexer_peek(reader->lexer) ?: "");
+    reader_note_secret(reader, lexer_peek(reader->lexer) ?: "");
     return reader_take_once(reader, "a password", &login->password, error);
 }
 
@@ -109,62 +98,16 @@ bool read_variable(Reader *reader, GError **error)
             error);
     if (++reader->variables > VARIABLE_LIMIT)
         return error_set(error, ERROR_FAILED, "a file is limited to %d variables", VARIABLE_LIMIT);
-    bool secret = g_regex_match_simple(SECRET_NAME, name, G_REGEX_CASELESS, 0);
+    bool secret = g_regex_match_simple("PASS|PWD|SECRET|TOKEN", name, G_REGEX_CASELESS, 0);
     if (secret && !sets) {
         reader_notice(reader, "GETENV does not print %s, which may hold a password", name);
         return true;
     }
     if (secret)
-        note_secret(reader, sides[1]);
+        reader_note_secret(reader, sides[1]);
     if (sets &&
         g_regex_match_simple("^(ORACLE_|ORA_|NLS_|TNS_|TWO_TASK$)", name, G_REGEX_CASELESS, 0))
         reader_notice(reader, "SETENV %s has no effect on a database other than Oracle", name);
     g_array_append_vals(reader->settings->variables, &(Variable){intern(name), intern(value)}, 1);
     return true;
-}
-
-static gboolean forget_match(const GMatchInfo *match, G_GNUC_UNUSED GString *out, gpointer secrets)
-{
-    g_autofree char *secret = g_match_info_fetch(match, 0);
-    g_hash_table_remove(secrets, intern(secret));
-    return FALSE;
-}
-
-static GRegex *secret_forms(void)
-{
-    static const char pattern[] =
-        "\\b" SECRET_NAME "\"?[ \\t]*+=[ \\t]*+\\K(?:" QUOTED "|\\{[^}\\n]{0,256}\\}|[^\\s;&)'\"]+)"
-        "|(?<![.\\w])(?:\\w{0,40}PASSWORD|IDENTIFIED[ \\t]++BY)(?:[ \\t]|\\xc2\\xa0|&[ \\t]*+\\n)++"
-        "\\K(?:E?(?:" QUOTED ")++|[^\\s,;]+)"
-        "|://[^\\s:/@]*+:\\K[^\\s/]+(?=@)"
-        "|USER(?:ID)?[ \\t]++[^\\s/@,]++/\\K(?:[^\\s,]+(?=@)|[^\\s,]+)";
-    return g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-}
-
-char *parameters_star(const char *text, const char *stars)
-{
-    g_autoptr(GRegex) regex = secret_forms();
-    return g_regex_replace_literal(regex, text, -1, 0, stars, 0, NULL) ?: g_strdup(stars);
-}
-
-/* It goes by the look of the text, so as to cover comments too. A password that has no such look,
- * because a macro brought it to its place, is starred wherever it stands. */
-void reader_hide_secrets(Reader *reader)
-{
-    g_autoptr(GRegex) regex = secret_forms();
-    GString *echo = reader->settings->echo;
-    if (g_hash_table_size(reader->secrets))
-        g_free(
-            g_regex_replace_eval(regex, echo->str, -1, 0, 0, forget_match, reader->secrets, NULL));
-    if (g_hash_table_size(reader->secrets) > SECRET_LIMIT)
-        g_string_truncate(echo, 0);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, reader->secrets);
-    for (gpointer secret; g_hash_table_iter_next(&iterator, &secret, NULL);) {
-        g_auto(GStrv) pieces = g_strsplit(echo->str, secret, -1);
-        g_autofree char *joined = g_strjoinv(STARS, pieces);
-        g_string_assign(echo, joined);
-    }
-    g_autofree char *starred = parameters_star(echo->str, STARS);
-    g_string_assign(echo, starred);
 }

@@ -226,9 +226,9 @@ static Group *read_file(Reader *reader, const char *path)
                 group->settings->notices,
                 "%s: %s has no effect: it governs only the TABLE or MAP statements after it",
                 reader->unused_origin, reader->unused_keyword);
-        reader_hide_secrets(reader);
         g_array_sort(group->settings->manager.access, by_priority);
     }
+    reader_hide_secrets(reader, reader->shown ?: group->settings->echo);
     const char *missing = lexer && !reader->faults->len ? missing_keyword(reader) : NULL;
     if (missing) {
         reader->parameter = parameter_find(missing, reader->kind, &reader->statement);
@@ -295,6 +295,13 @@ static FileKind guess_kind(const char *path)
     Reader trial = {.kind = FILE_EXTRACT, .guesses = true, .faults = faults};
     group_free(read_file(&trial, path));
     return g_bit_nth_lsf(trial.kinds, -1);
+}
+
+void settings_conceal(const char *path, GString *text)
+{
+    g_autoptr(GPtrArray) faults = faults_new();
+    group_free(
+        read_file(&(Reader){.kind = guess_kind(path), .faults = faults, .shown = text}, path));
 }
 
 Settings *settings_check(const char *path, bool for_sync, FileKind *kind, GPtrArray *faults)

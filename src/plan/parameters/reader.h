@@ -18,6 +18,7 @@ struct Reader {
     unsigned output, variables;
     GPtrArray *faults;         /* GError */
     GHashTable *secrets;       /* the passwords that were read, to keep them out of the echo */
+    GString *shown;            /* or out of this, unless it is NULL */
     unsigned kinds;            /* a bit for each FileKind that the file's first keywords allow */
     const char *containers[2]; /* those named so far, on the source and on the target */
     bool after_bad_login;      /* so this statement may be its password, on a line of its own */

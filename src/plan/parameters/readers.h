@@ -21,8 +21,11 @@ ParameterReader read_table, read_map, read_exclusion, read_schema_exclusion, rea
 
 /* login.c */
 ParameterReader read_database, read_user, read_password, read_alias, read_domain, read_variable;
-/* Stars the passwords in the settings' echo. */
-void reader_hide_secrets(Reader *reader);
+
+/* secrets.c */
+void reader_note_secret(Reader *reader, const char *secret);
+/* Stars the passwords in some of the text of a file that has been read. */
+void reader_hide_secrets(const Reader *reader, GString *text);
 
 /* process.c */
 ParameterReader read_name, read_trail, read_remote_host, read_output, read_task, read_definitions,

@@ -18,20 +18,13 @@ void chores_announce(Runner *runner)
 
 void chores_set_variables(Runner *runner)
 {
-    const GArray *variables = runner->run.parameters->settings->variables;
-    for (unsigned i = 0; i < variables->len; i++) {
-        const Variable *variable = &g_array_index(variables, Variable, i);
-        if (variable->value) {
-            g_setenv(variable->name, variable->value, TRUE);
-            continue;
-        }
-        const char *value = g_getenv(variable->name);
-        bool secret =
-            g_regex_match_simple("PASS|PWD$|SECRET|TOKEN", variable->name, G_REGEX_CASELESS, 0);
-        group_report(&runner->run, "%s %s%s", variable->name, value ? "= " : "is not set",
-                     !value   ? ""
-                     : secret ? "********"
-                              : value);
+    const Settings *settings = runner->run.parameters->settings;
+    g_autoptr(GArray) former = settings_set_variables(settings);
+    for (unsigned i = 0; i < former->len; i++) {
+        const Variable *found = &g_array_index(former, Variable, i);
+        if (!g_array_index(settings->variables, Variable, i).value)
+            group_report(&runner->run, "%s %s%s", found->name, found->value ? "= " : "is not set",
+                         found->value ?: "");
     }
     tzset();
 }

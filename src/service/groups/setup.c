@@ -14,32 +14,10 @@ void group_setup_free(GroupSetup *setup)
 {
     if (!setup)
         return;
-    for (unsigned i = 0; setup->displaced && i < setup->displaced->len; i++) {
-        const Variable *former = &g_array_index(setup->displaced, Variable, i);
-        if (former->value)
-            g_setenv(former->name, former->value, TRUE);
-        else
-            g_unsetenv(former->name);
-    }
-    g_clear_pointer(&setup->displaced, g_array_unref);
+    g_clear_pointer(&setup->displaced, variables_restore);
     g_clear_pointer(&setup->parameters, group_free);
     endpoint_free(setup->database);
     g_free(setup);
-}
-
-/* Oracle's client finds its database by the environment, also when the console acts for a group. */
-static void lend_variables(GroupSetup *setup)
-{
-    const GArray *variables = setup->parameters->settings->variables;
-    setup->displaced = g_array_new(FALSE, FALSE, sizeof(Variable));
-    for (unsigned i = 0; i < variables->len; i++) {
-        const Variable *variable = &g_array_index(variables, Variable, i);
-        if (!variable->value)
-            continue;
-        Variable former = {variable->name, intern(g_getenv(variable->name))};
-        g_array_prepend_val(setup->displaced, former);
-        g_setenv(variable->name, variable->value, TRUE);
-    }
 }
 
 static bool check_no_predicate(const Group *parameters, GError **error)
@@ -84,8 +62,9 @@ GroupSetup *group_setup_read(const Home *home, const GroupRecord *group, GError 
     const Login *login = &setup->parameters->settings->login;
     if (!login_find(home, login, &setup->database, error))
         return NULL;
+    /* Oracle's client finds its database by the environment, also in the console. */
     if (setup->database && g_str_equal(setup->database->scheme, "oracle"))
-        lend_variables(setup);
+        setup->displaced = settings_set_variables(setup->parameters->settings);
     return g_steal_pointer(&setup);
 }
 

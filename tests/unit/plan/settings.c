@@ -141,6 +141,13 @@ static void test_echo_has_no_passwords(void)
         {"TRANLOGOPTIONS ASMUSER a, ASMPASSWORD x", "TRANLOGOPTIONS ASMUSER a, ASMPASSWORD " STARS},
         {"MACRO #m PARAMS (#p) BEGIN USERID a PASSWORD #p END;\n#m(xyz)",
          "MACRO #m PARAMS (#p) BEGIN USERID a PASSWORD " STARS " END;\n#m(" STARS ")"},
+        {"MACRO #m PARAMS (#p) BEGIN PASSWORD #p END;\n#m(xyz) -- PASSWORD xyz",
+         "MACRO #m PARAMS (#p) BEGIN PASSWORD " STARS " END;\n#m(" STARS ") -- PASSWORD " STARS},
+        {"MACRO #m PARAMS (#p) BEGIN SOURCEDB postgres://a:#p@h END;\n#m(x%40y)",
+         "MACRO #m PARAMS (#p) BEGIN SOURCEDB postgres://a:" STARS "@h END;\n#m(" STARS ")"},
+        {"MACRO #m PARAMS (#p) BEGIN TRANLOGOPTIONS ASMPASSWORD #p END;\n#m(xyz)",
+         "MACRO #m PARAMS (#p) BEGIN TRANLOGOPTIONS ASMPASSWORD " STARS " END;\n#m(" STARS ")"},
+        {"SETENV (DB_PASS = xyz)", "SETENV (DB_PASS = " STARS ")"},
         {"NOLIST\nGETINSERTS\nLIST\nTABLE s.password, COLSEXCEPT (password, a);",
          "NOLIST\nTABLE s.password, COLSEXCEPT (password, a);"},
     };
