@@ -1,7 +1,10 @@
 #include "service/store.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <stdio.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -30,9 +33,16 @@ bool state_set_text(char **field, const char *text)
 
 static bool fail(const Store *store, GError **error)
 {
-    bool full = sqlite3_errcode(store->database) == SQLITE_FULL;
+    int code = sqlite3_errcode(store->database);
+    int number =
+        code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(store->database) : 0;
+    bool full = code == SQLITE_FULL || number == ENOSPC || number == EDQUOT;
     error_set(error, full ? ERROR_NO_SPACE : ERROR_FAILED, "%s: %s", store->path,
               sqlite3_errmsg(store->database));
+    if (code == SQLITE_BUSY)
+        return error_hint(error, "close the program that has a transaction open in it");
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return error_hint(error, "it is damaged: restore the whole home, or begin a new one");
     return error_hint(error,
                       "check that the home's disk has space, and that this user owns the home");
 }
@@ -123,6 +133,25 @@ static Store *begin_draft(const char *path, int format, const StoreTable *const 
     return store && run(store, sql->str, error) ? g_steal_pointer(&store) : NULL;
 }
 
+/* SQLite would replay into the new file a log that an earlier one of its name has left. The lock
+ * keeps this from removing the log of a file that another process has just made. */
+static bool put_in_place(const char *draft, const char *path, GError **error)
+{
+    g_autofree char *folder = g_path_get_dirname(path), *log = g_strconcat(path, "-wal", NULL),
+                    *index = g_strconcat(path, "-shm", NULL);
+    int lock = open(folder, O_RDONLY | O_CLOEXEC);
+    if (lock < 0)
+        return error_set_errno(error, "cannot open %s", folder);
+    bool ok = flock(lock, LOCK_EX) == 0 || error_set_errno(error, "cannot lock %s", folder);
+    if (ok && access(path, F_OK) != 0) {
+        unlink(index);
+        ok = (unlink(log) != 0 || file_sync_parent(log, error)) &&
+             (rename(draft, path) == 0 || error_set_errno(error, "cannot create %s", path));
+    }
+    close(lock);
+    return ok;
+}
+
 bool store_create(const char *path, const char *draft, int format, const StoreTable *const *tables,
                   bool (*fill)(Store *store, void *context, GError **error), void *context,
                   GError **error)
@@ -131,8 +160,7 @@ bool store_create(const char *path, const char *draft, int format, const StoreTa
     bool ok = store && (!fill || fill(store, context, error)) &&
               run(store, "COMMIT; PRAGMA journal_mode = WAL", error);
     store_close(store);
-    ok = ok && (link(draft, path) == 0 || errno == EEXIST ||
-                error_set_errno(error, "cannot create %s", path));
+    ok = ok && put_in_place(draft, path, error);
     unlink(draft);
     return ok && file_sync_parent(path, error);
 }

@@ -176,3 +176,15 @@ def test_a_later_format_is_refused(lockstep, groups):
         for log in path.parent.glob(path.name + "-*"):
             log.unlink()
         path.write_bytes(stored)
+
+
+def test_a_removed_registry_does_not_come_back_from_its_log(groups):
+    registry = groups.path / "dirchk/groups.db"
+    log = registry.with_suffix(".db-wal")
+    with SqliteDatabase(registry).connect() as session:
+        session.execute("UPDATE groups SET name = name || '2'")
+        left = log.read_bytes()
+    registry.unlink()
+    log.write_bytes(left)
+    groups("add replicat new, exttrail dirdat/aa")
+    assert list(groups.rows()) == ["NEW"]
