@@ -108,6 +108,11 @@ CASES = {
         CREATE TABLE "o'ld %s" (old INTEGER PRIMARY KEY); INSERT INTO new (noted) VALUES (1)''',
               '''REPLACE INTO new VALUES (1, 1, 1, 1, 1, 1, 1); UPDATE new SET rowid = 2;
         INSERT INTO "o'ld %s" VALUES (NULL)'''),
+    "many_tables": ("".join(f'''CREATE TABLE "t ""{n}" (id INTEGER PRIMARY KEY, u UNIQUE);
+        INSERT INTO "t ""{n}" VALUES (1, 'a'), (2, 'b');
+        CREATE TRIGGER [on {n}] BEFORE INSERT ON main.'T "{n}' BEGIN
+            UPDATE "t ""{n}" SET u = NEW.u WHERE id = 2; END;''' for n in range(15)),
+                    "".join(f'''REPLACE INTO "t ""{n}" VALUES (3, 'c');''' for n in range(15))),
     "widest": (f"CREATE TABLE t ({', '.join(f'c{i} DEFAULT {i}' for i in range(2000))});"
                "INSERT INTO t (c0) VALUES (1), (2)",
                "INSERT INTO t (c0) VALUES (3); UPDATE t SET c1999 = c0;"
@@ -259,9 +264,10 @@ def test_random_workload_with_kills(seed, app, target, lockstep):
 
 
 def test_the_application_sees_no_difference(app, sqlite_target, lockstep):
-    app.each(USERS)
-    lockstep.catch_up(app, sqlite_target)
+    app.each(USERS, CASES["many_tables"][0], "PRAGMA journal_mode = WAL")
     with app.connect() as session:
+        session.execute("UPDATE u SET n = 0")  # It has read the schema before the triggers come.
+        lockstep.catch_up(app, sqlite_target)
         session.execute("REPLACE INTO u VALUES (50, 'a', 0)")
         assert session.execute("SELECT last_insert_rowid(), changes()").fetchall() == [(50, 1)]
         session.execute("UPDATE u SET n = 1")
@@ -287,7 +293,8 @@ def test_the_log_is_pruned_and_goes_on(app, sqlite_target, lockstep):
 
 
 def test_teardown_without_a_home_spares_a_running_pipeline(app, sqlite_target, lockstep, tmp_path):
-    app.each(USERS, "CREATE TRIGGER b BEFORE DELETE ON u BEGIN SELECT 1; END")
+    app.each(USERS, "CREATE TRIGGER b BEFORE DELETE ON u BEGIN SELECT 1; END",
+             CASES["many_tables"][0])
     before, bytes_before = schema(app), app.path.read_bytes()
     assert_mentions(lockstep("check", app, sqlite_target).text, "journal_mode = WAL",
                     "CREATE TRIGGER", "blob", "busy timeout")
@@ -302,6 +309,7 @@ def test_teardown_without_a_home_spares_a_running_pipeline(app, sqlite_target, l
     lockstep("teardown", app, "--yes")
     assert app.sql("SELECT type, name, sql FROM sqlite_master ORDER BY 1, 2") == before
     assert app.value("PRAGMA journal_mode") == "delete"
+    assert app.value("PRAGMA integrity_check") == "ok"
     assert list(tmp_path.glob("app.db*")) == [app.path]
 
 

@@ -18,14 +18,6 @@ typedef struct {
     bool changed;
 } Rebuild;
 
-static bool execute(const Rebuild *rebuild, const char *format, const char *a, const char *b,
-                    GError **error)
-{
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, format, rebuild->table, a, b);
-    return sqlite_execute(rebuild->sqlite, sql->str, error);
-}
-
 static Lexeme first_of(const char *sql)
 {
     return lexeme_first(sql, SYNTAX_SQLITE);
@@ -174,9 +166,8 @@ static const char *default_sql(const Column *column, const char *value)
         return spell("X'%s'", column->default_text + 2);
     if (column->kind == KIND_BOOLEAN)
         return g_str_equal(column->default_text, "true") ? "1" : "0";
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, kind_is_text(column->kind) ? "%Q" : "%s", column->default_text);
-    return intern(sql->str);
+    return kind_is_text(column->kind) ? sqlite_quote_text(column->default_text)
+                                      : column->default_text;
 }
 
 /* The column's definition without NOT NULL or its default, as asked. */
@@ -244,12 +235,8 @@ static bool make_again(const Rebuild *rebuild, char *const *row, GError **error)
     return sqlite_execute(rebuild->sqlite, row[2], error);
 }
 
-/* The legacy rename leaves views and other tables' foreign keys as they are. */
 static bool copy_rows(const Rebuild *rebuild, GError **error)
 {
-    static const char attached[] =
-        "SELECT type, name, sql FROM sqlite_schema WHERE sql IS NOT NULL"
-        " AND type IN ('index', 'trigger') AND tbl_name = $1 COLLATE NOCASE";
     static const char stored[] =
         "SELECT group_concat(printf('\"%w\"', name)) FROM pragma_table_info($1)";
     SqliteConnection *sqlite = rebuild->sqlite;
@@ -258,22 +245,22 @@ static bool copy_rows(const Rebuild *rebuild, GError **error)
         g_string_append_printf(sql, "%s\n    %s", i ? "," : "", (char *)rebuild->items->pdata[i]);
     g_string_append_printf(sql, "\n)%s", rebuild->options);
     bool counts = sql_mentions(sql->str, SYNTAX_SQLITE, "AUTOINCREMENT"), has_sequences = false;
-    g_autoptr(GPtrArray) objects = sqlite_select(sqlite, attached, rebuild->table, error);
+    g_autoptr(GPtrArray) objects = sqlite_attachments(sqlite, rebuild->table, error);
     g_autoptr(GPtrArray) columns = objects && sqlite_execute(sqlite, sql->str, error)
                                        ? sqlite_select(sqlite, stored, REBUILT, error)
                                        : NULL;
     const char *names = columns ? *(char **)columns->pdata[0] : NULL;
-    g_string_truncate(sql, 0);
-    bool ok = names && (!counts || sqlite_has_sequences(sqlite, &has_sequences, error));
-    if (has_sequences)
-        sqlite_append(sql, "UPDATE sqlite_sequence SET name = '" REBUILT "' WHERE name = %Q;",
-                      rebuild->table);
-    sqlite_append(sql,
-                  "INSERT INTO " REBUILT " (%s) SELECT %s FROM \"%w\"; DROP TABLE \"%w\";"
-                  "PRAGMA legacy_alter_table = ON; ALTER TABLE " REBUILT " RENAME TO \"%w\";",
-                  names, names, rebuild->table, rebuild->table, rebuild->table);
-    ok = ok && sqlite_execute(sqlite, sql->str, error);
-    sqlite_execute(sqlite, "PRAGMA legacy_alter_table = OFF", NULL);
+    const char *table = rebuild->table;
+    bool ok = names && (!counts || sqlite_has_sequences(sqlite, &has_sequences, error)) &&
+              (!has_sequences ||
+               sqlite_command(sqlite, error,
+                              "UPDATE sqlite_sequence SET name = '" REBUILT "' WHERE name = %Q",
+                              table)) &&
+              sqlite_command(sqlite, error,
+                             "INSERT OR ABORT INTO " REBUILT
+                             " (%s) SELECT %s FROM \"%w\"; DROP TABLE \"%w\"",
+                             names, names, table, table) &&
+              sqlite_rename_alone(sqlite, REBUILT, table, error);
     for (unsigned i = 0; ok && i < objects->len; i++)
         ok = make_again(rebuild, objects->pdata[i], error);
     return ok;
@@ -291,9 +278,9 @@ static bool flush(Rebuild *rebuild, bool wanted, GError **error)
 
 static bool fill_rows(const Rebuild *rebuild, const Alteration *alteration, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "UPDATE \"%w\" SET \"%w\" = ?1", rebuild->table, alteration->name);
-    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(rebuild->sqlite, sql->str, error);
+    g_autofree char *sql =
+        sqlite_format("UPDATE OR ABORT \"%w\" SET \"%w\" = ?1", rebuild->table, alteration->name);
+    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(rebuild->sqlite, sql, error);
     return statement &&
            sqlite_bind(rebuild->sqlite, statement, 1, &alteration->column, alteration->fill,
                        error) &&
@@ -317,8 +304,9 @@ static bool add_column(Rebuild *rebuild, const Alteration *alteration, GError **
         sqlite_append(type, " COLLATE \"%w\"", column->collation);
     bool suits =
         value && column->kind != KIND_FLOAT && !g_strcmp0(value, default_sql(&filled, NULL));
-    if (!execute(rebuild, "ALTER TABLE \"%w\" ADD \"%w\" %s", column->name,
-                 suits ? spell("%s DEFAULT %s", type->str, value) : type->str, error) ||
+    if (!sqlite_command(rebuild->sqlite, error, "ALTER TABLE \"%w\" ADD \"%w\" %s", rebuild->table,
+                        column->name,
+                        suits ? spell("%s DEFAULT %s", type->str, value) : type->str) ||
         (!suits && filled.default_kind && !fill_rows(rebuild, alteration, error)))
         return false;
     if (suits || !value)
@@ -331,13 +319,14 @@ static bool add_column(Rebuild *rebuild, const Alteration *alteration, GError **
     return true;
 }
 
-/* With a writable schema, a view that is broken does not stand in the way. */
-static bool rename_in_schema(const Rebuild *rebuild, const char *format, const char *a,
-                             const char *b, GError **error)
+/* With a writable schema, a view that is broken does not stand in the way. `column` may be NULL. */
+static bool rename_in_schema(const Rebuild *rebuild, const char *column, const char *name,
+                             GError **error)
 {
-    bool ok = sqlite_execute(rebuild->sqlite, "PRAGMA writable_schema = ON", error) &&
-              execute(rebuild, format, a, b, error);
-    sqlite_execute(rebuild->sqlite, "PRAGMA writable_schema = OFF", NULL);
+    sqlite_switch(rebuild->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA, true);
+    bool ok = sqlite_command(rebuild->sqlite, error, "ALTER TABLE \"%w\" RENAME %s TO \"%w\"",
+                             rebuild->table, column ? sqlite_quote_name(column) : "", name);
+    sqlite_switch(rebuild->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA, false);
     return ok;
 }
 
@@ -345,16 +334,15 @@ static bool make_one(Rebuild *rebuild, const Alteration *alteration, GError **er
 {
     switch (alteration->kind) {
     case ALTER_DROP_VIEW:
-        return execute(rebuild, "DROP VIEW IF EXISTS \"%w\"", NULL, NULL, error);
+        return sqlite_command(rebuild->sqlite, error, "DROP VIEW IF EXISTS \"%w\"", rebuild->table);
     case ALTER_DROP_INDEX:
-        return execute(rebuild, "%.0sDROP INDEX IF EXISTS \"%w\"", alteration->name, NULL, error);
+        return sqlite_command(rebuild->sqlite, error, "DROP INDEX IF EXISTS \"%w\"",
+                              alteration->name);
     case ALTER_RENAME_TABLE:
-        return rename_in_schema(rebuild, "ALTER TABLE \"%w\" RENAME TO \"%w\"",
-                                alteration->new_name, NULL, error);
+        return rename_in_schema(rebuild, NULL, alteration->new_name, error);
     case ALTER_RENAME_COLUMN:
         return flush(rebuild, true, error) &&
-               rename_in_schema(rebuild, "ALTER TABLE \"%w\" RENAME \"%w\" TO \"%w\"",
-                                alteration->name, alteration->new_name, error);
+               rename_in_schema(rebuild, alteration->name, alteration->new_name, error);
     case ALTER_ADD_COLUMN:
         return flush(rebuild, true, error) && add_column(rebuild, alteration, error);
     case ALTER_FILL:

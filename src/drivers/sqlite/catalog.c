@@ -106,23 +106,16 @@ static bool estimate_rows(SqliteConnection *sqlite, Table *table, GError **error
     return rows != NULL;
 }
 
-static Table *read_table(SqliteConnection *sqlite, const char *name, bool strict, GError **error)
-{
-    g_autoptr(Table) table = read_columns(sqlite, name, strict, error);
-    return table && read_indexes(sqlite, table, error) ? g_steal_pointer(&table) : NULL;
-}
-
 Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_rowid, GError **error)
 {
-    const char *sql = "SELECT NOT wr, strict FROM pragma_table_list($1) WHERE schema = 'main'";
+    const char *sql = "SELECT " SQLITE_HAS_ROWID " FROM pragma_table_info($1) LIMIT 1";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, name, error);
     if (rows && !rows->len)
         error_set(error, ERROR_FAILED, "no such table: %s", name);
     if (!rows || !rows->len)
         return NULL;
-    char **row = rows->pdata[0];
-    *has_rowid = is_set(row[0]);
-    return read_table(sqlite, name, is_set(row[1]), error);
+    *has_rowid = is_set(*(char **)rows->pdata[0]);
+    return read_columns(sqlite, name, false, error);
 }
 
 static bool read_foreign_keys(SqliteConnection *sqlite, Table *table, GError **error)
@@ -222,7 +215,7 @@ static Catalog *read_catalog(Connection *connection, GError **error)
         " FROM pragma_table_list l LEFT JOIN sqlite_schema s ON (s.name, s.type) = (l.name, "
         "'table')"
         " WHERE schema = 'main' AND l.type <> 'shadow' UNION ALL"
-        " SELECT name, type, 0, 0, sql FROM sqlite_schema"
+        " SELECT name, type, 0, 0, iif(type = 'index', sql, '') FROM sqlite_schema"
         " WHERE type = 'trigger' OR (type = 'index' AND sql NOT NULL) ORDER BY 1";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, NULL, error);
     if (!rows)
@@ -244,11 +237,11 @@ static Catalog *read_catalog(Connection *connection, GError **error)
         }
         if (mentions(row[4], "ON CONFLICT"))
             strings_add(catalog->other_objects, "the ON CONFLICT clauses of %s", row[0]);
-        Table *table = read_table(sqlite, row[0], is_set(row[3]), error);
+        Table *table = read_columns(sqlite, row[0], is_set(row[3]), error);
         if (!table)
             return NULL;
         g_ptr_array_add(catalog->tables, table);
-        if (!read_foreign_keys(sqlite, table, error) ||
+        if (!read_indexes(sqlite, table, error) || !read_foreign_keys(sqlite, table, error) ||
             (sqlite_read_definition(table, row[4]) && !read_counter(sqlite, table, error)) ||
             (is_set(row[2]) && !estimate_rows(sqlite, table, error)))
             return NULL;
@@ -260,9 +253,8 @@ static Catalog *read_catalog(Connection *connection, GError **error)
 
 static bool holds_rows(Connection *connection, const Table *table, bool *holds, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "SELECT 1 FROM \"%w\" LIMIT 1", table->name);
-    g_autoptr(GPtrArray) rows = sqlite_select(sqlite_connection(connection), sql->str, NULL, error);
+    g_autofree char *sql = sqlite_format("SELECT 1 FROM \"%w\" LIMIT 1", table->name);
+    g_autoptr(GPtrArray) rows = sqlite_select(sqlite_connection(connection), sql, NULL, error);
     *holds = rows && rows->len;
     return rows != NULL;
 }
@@ -271,13 +263,16 @@ static bool holds_rows(Connection *connection, const Table *table, bool *holds, 
 static bool dependents(Connection *connection, const GPtrArray *tables, GPtrArray *descriptions,
                        GError **error)
 {
-    const char *sql = "SELECT name, tbl_name FROM sqlite_schema WHERE type = 'trigger' ORDER BY 1";
+    const char *sql = "SELECT name, tbl_name, lower(tbl_name) FROM sqlite_schema WHERE type = "
+                      "'trigger' ORDER BY 1";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite_connection(connection), sql, NULL, error);
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < tables->len; i++)
+        g_hash_table_add(names, g_ascii_strdown(((const Table *)tables->pdata[i])->name, -1));
     for (unsigned i = 0; rows && i < rows->len; i++) {
         char **row = rows->pdata[i];
-        for (unsigned j = 0; j < tables->len; j++)
-            if (!g_ascii_strcasecmp(row[1], ((const Table *)tables->pdata[j])->name))
-                strings_add(descriptions, "trigger %s on %s", row[0], row[1]);
+        if (g_hash_table_contains(names, row[2]))
+            strings_add(descriptions, "trigger %s on %s", row[0], row[1]);
     }
     return rows != NULL;
 }

@@ -38,8 +38,9 @@ static void check_columns(const Table *table, unsigned limit, Report *report)
                     "leave some out with --exclude-column");
 }
 
-/* `others` holds the type and name of each thing that takes a name but is no ordinary table. */
-static void check_name(const Route *route, const GPtrArray *others, Report *report)
+/* `others` holds the lower-case name and the type of each thing that takes a name but is no
+ * ordinary table. */
+static void check_name(const Route *route, GHashTable *others, Report *report)
 {
     const char *name = route->target_name, *label = route->whole->label;
     Problem *problem = NULL;
@@ -48,12 +49,11 @@ static void check_name(const Route *route, const GPtrArray *others, Report *repo
                                  "%s cannot be named %s on SQLite: names that begin with sqlite_ "
                                  "or " SQLITE_OWN_PREFIX " are reserved",
                                  label, name);
-    for (unsigned i = 0; !problem && !route->structure_only && i < others->len; i++) {
-        char **row = others->pdata[i];
-        if (!g_ascii_strcasecmp(row[1], name))
-            problem = report_problem(report, "%s cannot be named %s: the target's %s has that name",
-                                     label, name, row[0]);
-    }
+    g_autofree char *folded = g_ascii_strdown(name, -1);
+    char **other = g_hash_table_lookup(others, folded);
+    if (!problem && other && !route->structure_only)
+        problem = report_problem(report, "%s cannot be named %s: the target's %s has that name",
+                                 label, name, other[1]);
     if (problem)
         problem_fix(problem, "give it another name with --rename '%s=NAME'", label);
 }
@@ -90,12 +90,13 @@ bool sqlite_check(Connection *connection, const Intent *intent, Report *report, 
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     check_file(sqlite->path, report);
-    const char *sql = "SELECT type, name FROM sqlite_schema WHERE type IN ('view', 'index')"
-                      " UNION ALL SELECT 'virtual table', name FROM pragma_table_list"
+    const char *sql = "SELECT lower(name), type FROM sqlite_schema WHERE type IN ('view', 'index')"
+                      " UNION ALL SELECT lower(name), 'virtual table' FROM pragma_table_list"
                       " WHERE type IN ('virtual', 'shadow')";
-    g_autoptr(GPtrArray) others = sqlite_select(sqlite, sql, NULL, error);
-    if (!others)
+    g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, NULL, error);
+    if (!rows)
         return false;
+    g_autoptr(GHashTable) others = sqlite_index_rows(rows);
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
     for (unsigned i = 0; i < intent->routes->len; i++) {
         const Route *route = intent->routes->pdata[i];

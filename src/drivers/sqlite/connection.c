@@ -23,6 +23,12 @@ static const char writer_settings[] = "PRAGMA cache_size = -16000;"
                                       "PRAGMA journal_size_limit = 67108864;"
                                       "PRAGMA analysis_limit = 1000";
 
+/* SQLite would count its memory under one lock for all threads. This must precede any other use. */
+__attribute__((constructor)) static void configure_library(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 static bool fail_on_disk(SqliteConnection *sqlite, int code, const char *message, GError **error)
 {
     int number = code == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(sqlite->db);
@@ -37,7 +43,7 @@ static bool fail_on_disk(SqliteConnection *sqlite, int code, const char *message
            error_hint(error, "check that the file's folder exists, and your rights to both");
 }
 
-bool sqlite_fail(SqliteConnection *sqlite, GError **error)
+static bool explain(SqliteConnection *sqlite, GError **error)
 {
     int code = sqlite3_errcode(sqlite->db);
     const char *message = sqlite3_errmsg(sqlite->db);
@@ -72,6 +78,19 @@ bool sqlite_fail(SqliteConnection *sqlite, GError **error)
     default:
         return error_set(error, ERROR_FAILED, "%s", message);
     }
+}
+
+bool sqlite_fail(SqliteConnection *sqlite, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    explain(sqlite, &cause);
+    if (sqlite->in_transaction && !sqlite->ended_by && sqlite3_get_autocommit(sqlite->db)) {
+        sqlite->ended_by = g_error_copy(cause);
+        error_context(&sqlite->ended_by, "SQLite has rolled the transaction back");
+        if (error_is(cause, ERROR_REJECTED)) /* no later row is to blame */
+            sqlite->ended_by->code = ERROR_FAILED;
+    }
+    return error_pass(error, &cause);
 }
 
 static int wait_while_busy(void *data, int attempts)
@@ -121,6 +140,11 @@ static bool open_file(SqliteConnection *sqlite, GError **error)
         error_set(error, ERROR_FAILED, "%s", errno == ENOENT ? "no such file" : g_strerror(errno));
         return error_hint(error, "check the path after sqlite:");
     }
+    int longest = sqlite3_vfs_find(NULL)->mxPathname - (int)strlen("-journal");
+    if (strlen(sqlite->path) > (size_t)longest) {
+        error_set(error, ERROR_FAILED, "SQLite takes a path of at most %d bytes", longest);
+        return error_hint(error, "move the file nearer to the root");
+    }
     const char *name = exists || sqlite->mode == OPEN_WRITE ? sqlite->path : ":memory:";
     int flags = open_flags(sqlite) | SQLITE_OPEN_NOMUTEX;
     return sqlite3_open_v2(name, &sqlite->db, flags, NULL) == SQLITE_OK ||
@@ -152,14 +176,15 @@ static bool configure(SqliteConnection *sqlite, GError **error)
     static const int switched_off[] = {SQLITE_DBCONFIG_ENABLE_FKEY, SQLITE_DBCONFIG_ENABLE_TRIGGER,
                                        SQLITE_DBCONFIG_DQS_DML};
     for (size_t i = 0; sqlite->mode != OPEN_CLIENT && i < G_N_ELEMENTS(switched_off); i++)
-        sqlite3_db_config(sqlite->db, switched_off[i], 0, NULL);
+        sqlite_switch(sqlite, switched_off[i], false);
     /* A source's own definitions may have "strings" in double quotes. */
-    sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_DQS_DDL, 1, NULL);
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_DQS_DDL, true);
     sqlite3_busy_handler(sqlite->db, wait_while_busy, sqlite);
     sqlite3_progress_handler(sqlite->db, STEPS_BETWEEN_STOP_CHECKS, watch_stop, sqlite->base.stop);
 
-    /* SQLite first looks at the file when a statement needs it. */
-    if (!sqlite_execute(sqlite, "SELECT 1 FROM sqlite_schema LIMIT 1", error))
+    /* SQLite first looks at the file when a statement needs it. This one spares it parsing the
+     * schema, which is slow with thousands of triggers. */
+    if (!sqlite_execute(sqlite, "PRAGMA schema_version", error))
         return false;
     if (sqlite->mode == OPEN_CLIENT)
         return sqlite_execute(sqlite, "PRAGMA cache_size = -16000", error);
@@ -177,9 +202,19 @@ static bool reopen(SqliteConnection *sqlite, const char *name, int flags, GError
                : sqlite_fail(sqlite, error);
 }
 
+bool sqlite_check_in_place(const SqliteConnection *sqlite, GError **error)
+{
+    int moved = 0;
+    sqlite3_file_control(sqlite->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return !moved ||
+           error_set(error, ERROR_GAP, "%s was removed or replaced while in use", sqlite->path);
+}
+
 bool sqlite_make_writable(SqliteConnection *sqlite, GError **error)
 {
-    return reopen(sqlite, sqlite->path, SQLITE_OPEN_READWRITE, error) &&
+    return sqlite_check_in_place(sqlite, error) && sqlite_sql_ops.rollback(&sqlite->base, error) &&
+           (!sqlite3_db_readonly(sqlite->db, "main") ||
+            reopen(sqlite, sqlite->path, SQLITE_OPEN_READWRITE, error)) &&
            sqlite_execute(sqlite, "PRAGMA query_only = OFF; PRAGMA secure_delete = FAST", error);
 }
 
@@ -213,7 +248,7 @@ static bool configure_or_freeze(SqliteConnection *sqlite, GError **error)
         !(sqlite->frozen_at = last_change(sqlite->path)))
         return error_pass(error, &cause);
     g_autofree char *escaped = g_uri_escape_string(sqlite->path, "/", FALSE);
-    g_autofree char *uri = g_strconcat("file:", escaped, "?immutable=1", NULL);
+    g_autofree char *uri = g_strconcat("file://", escaped, "?immutable=1", NULL);
     return reopen(sqlite, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, error);
 }
 
@@ -243,6 +278,7 @@ void sqlite_close(Connection *connection)
     sqlite_load_forget(sqlite);
     g_hash_table_unref(sqlite->writers);
     sqlite3_close(sqlite->db);
+    g_clear_error(&sqlite->ended_by);
     g_free(sqlite->path);
     g_free(sqlite);
 }

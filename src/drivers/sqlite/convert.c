@@ -9,23 +9,6 @@ enum {
     COMPOUND_LIMIT = 500 /* terms in one UNION ALL */
 };
 
-static const char *quote(const char *format, const char *text)
-{
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, format, text);
-    return intern(sql->str);
-}
-
-static const char *quote_name(const char *name)
-{
-    return quote("\"%w\"", name);
-}
-
-static const char *quote_text(const char *text)
-{
-    return quote("%Q", text);
-}
-
 static void choose_types(const Table *table, const char **types)
 {
     for (unsigned i = 0; i < table->column_count; i++)
@@ -62,17 +45,12 @@ static const char *now(const DraftColumn *column, bool in_utc G_GNUC_UNUSED)
 /* A column from another file keeps its declared type, if that gives it the same affinity here. */
 static const char *declared_type(const Conversion *conversion, const DraftColumn *column)
 {
-    static const char *const names[] = {[AFFINITY_NONE] = "",
-                                        [AFFINITY_TEXT] = "TEXT",
-                                        [AFFINITY_NUMERIC] = "NUMERIC",
-                                        [AFFINITY_INTEGER] = "INTEGER",
-                                        [AFFINITY_REAL] = "REAL"};
     const Column *source = column->source;
     if (conversion->source != SYNTAX_SQLITE || source->target_type)
         return column->target.type;
     return is_type(source->type) && sqlite_affinity(source->type) == source->native.id
                ? source->type
-               : names[source->native.id];
+               : sqlite_affinity_name(source->native.id);
 }
 
 static bool is_rowid(const Draft *draft, const DraftColumn *column, const char *type)
@@ -144,7 +122,7 @@ static void add_table(Conversion *conversion, const Draft *draft)
         const Step *step = convert_add_step(
             conversion, index->phase, draft, "index", index->name,
             spell("CREATE %sINDEX %s ON %s %s;", index->unique ? "UNIQUE " : "",
-                  quote_name(index->name), draft->name,
+                  sqlite_quote_name(index->name), draft->name,
                   convert_names(dialect, index->source->columns, index->source->descending)));
         convert_add_index(conversion, draft, index, NULL, step);
     }
@@ -157,7 +135,7 @@ static void add_counter(Conversion *conversion, const Draft *draft, const Column
     const Table *existing = draft->route->create ? NULL : draft->route->existing;
     if (next <= 1 || (existing && !column->next_value))
         return;
-    const char *name = quote_text(existing ? existing->name : draft->route->target_name);
+    const char *name = sqlite_quote_text(existing ? existing->name : draft->route->target_name);
     convert_add_step(
         conversion, PHASE_SEQUENCES, draft, "the counter of", draft->route->target_name,
         spell("INSERT INTO sqlite_sequence SELECT %s, 0 WHERE NOT EXISTS"
@@ -171,8 +149,8 @@ static const Dialect dialect = {
     .title = "SQLite",
     .constraints_per_table = true,
     .defers = true,
-    .quote_name = quote_name,
-    .quote_text = quote_text,
+    .quote_name = sqlite_quote_name,
+    .quote_text = sqlite_quote_text,
     .bytes_format = "X'%s'",
     .random_uuid = "(lower(hex(randomblob(4)) || '-' || hex(randomblob(2)) || '-4' ||"
                    " substr(hex(randomblob(2)), 2) || '-' || substr('89ab', 1 + (random() & 3), 1)"

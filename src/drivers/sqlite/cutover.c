@@ -1,6 +1,5 @@
 /* Decides from the target's catalog which of the source's schema it still lacks. */
-#include "drivers/sqlite/cutover.h"
-
+#include "drivers/sqlite/parts.h"
 #include "model/convert.h"
 
 enum {
@@ -27,13 +26,6 @@ static bool find_writer(Connection *source, const GPtrArray *tables G_GNUC_UNUSE
     return true;
 }
 
-static const char *quote_name(const char *name)
-{
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "\"%w\"", name);
-    return intern(sql->str);
-}
-
 static void add_surplus(Handover *handover, const GPtrArray *rows, GHashTable *unwanted)
 {
     g_autoptr(GHashTable) made = g_hash_table_new(g_str_hash, g_str_equal);
@@ -44,9 +36,10 @@ static void add_surplus(Handover *handover, const GPtrArray *rows, GHashTable *u
     }
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        if (g_str_has_prefix(row[0], "trigger ") && !g_str_has_prefix(row[1], "lockstep_") &&
+        if (g_str_has_prefix(row[0], "trigger ") && !g_str_has_prefix(row[1], SQLITE_OWN_PREFIX) &&
             g_hash_table_contains(unwanted, row[0]) && g_hash_table_contains(made, row[2]))
-            handover_add_surplus(handover, row[0], spell("DROP TRIGGER %s;", quote_name(row[1])));
+            handover_add_surplus(handover, row[0],
+                                 spell("DROP TRIGGER %s;", sqlite_quote_name(row[1])));
     }
 }
 
@@ -59,10 +52,8 @@ static bool plan(Connection *target, Handover *handover, GError **error)
         "SELECT type || ' ' || name, name, tbl_name, type FROM sqlite_schema", NULL, error);
     if (!rows)
         return false;
-    g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal),
+    g_autoptr(GHashTable) present = sqlite_index_rows(rows),
                           replaced = g_hash_table_new(g_str_hash, g_str_equal);
-    for (unsigned i = 0; i < rows->len; i++)
-        g_hash_table_insert(present, *(char **)rows->pdata[i], rows->pdata[i]);
     for (unsigned i = 0; i < handover->script->steps->len; i++) {
         const Step *step = handover->script->steps->pdata[i];
         bool deferred = step->phase == PHASE_CUTOVER;
@@ -77,7 +68,7 @@ static bool plan(Connection *target, Handover *handover, GError **error)
         if (replaces) {
             g_hash_table_add(replaced, old[1]);
             handover_add(handover, WHEN_SWITCH, step->label,
-                         spell("DROP %s IF EXISTS %s;", old[3], quote_name(old[1])));
+                         spell("DROP %s IF EXISTS %s;", old[3], sqlite_quote_name(old[1])));
         }
         handover_add_step(handover, WHEN_SWITCH, step,
                           deferred   ? "build, in a time that grows with its table,"
@@ -92,6 +83,6 @@ static bool plan(Connection *target, Handover *handover, GError **error)
 const CutoverOps sqlite_cutover_ops = {
     .find_writer = find_writer,
     .plan = plan,
-    .quote_name = quote_name,
+    .quote_name = sqlite_quote_name,
     .counts_only_keys = true,
 };

@@ -1,5 +1,4 @@
 /* The SQLite driver's function tables. */
-#include "drivers/sqlite/cutover.h"
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/values.h"
 

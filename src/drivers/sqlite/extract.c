@@ -40,9 +40,7 @@ static bool keeps_words(const Route *route)
 
 static bool works(Extraction *extraction, const char *format, const char *name)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, format, name, name, name);
-    return sqlite_execute(&extraction->trial, sql->str, NULL);
+    return sqlite_command(&extraction->trial, NULL, format, name);
 }
 
 /* The text may end in a comment. */
@@ -65,16 +63,14 @@ static bool trigger_works(Extraction *extraction, const char *table, const char 
     const char *sql =
         "SELECT group_concat(printf('\"%w\" = NULL', name)) FROM pragma_table_info($1)";
     g_autoptr(GPtrArray) rows = sqlite_select(&extraction->trial, sql, table, NULL);
-    g_autoptr(GString) write = g_string_new(NULL);
     switch (sqlite_trigger_event(definition)) {
     case CHANGE_INSERT:
         return works(extraction, "EXPLAIN INSERT INTO \"%w\" DEFAULT VALUES", table);
     case CHANGE_DELETE:
         return works(extraction, "EXPLAIN DELETE FROM \"%w\"", table);
     default:
-        sqlite_append(write, "EXPLAIN UPDATE \"%w\" SET %s", table,
-                      rows ? *(char **)rows->pdata[0] : "");
-        return sqlite_execute(&extraction->trial, write->str, NULL);
+        return sqlite_command(&extraction->trial, NULL, "EXPLAIN UPDATE \"%w\" SET %s", table,
+                              rows ? *(char **)rows->pdata[0] : "");
     }
 }
 
@@ -196,8 +192,10 @@ static bool add_converted(Extraction *extraction, const Catalog *catalog, const 
 static bool add_definitions(Extraction *extraction, SqliteConnection *source,
                             const Catalog *catalog, const GPtrArray *routes, GError **error)
 {
-    const char *sql = "SELECT type, name, lower(tbl_name), sql FROM sqlite_schema"
-                      " WHERE sql IS NOT NULL ORDER BY type = 'trigger', rowid";
+    const char *sql =
+        "SELECT type, name, lower(tbl_name), sql FROM sqlite_schema"
+        " WHERE sql IS NOT NULL AND NOT (type = 'trigger' AND name GLOB '" SQLITE_OWN_PREFIX
+        "*') ORDER BY type = 'trigger', rowid";
     g_autoptr(GPtrArray) rows = sqlite_select(source, sql, NULL, error);
     if (!rows)
         return false;

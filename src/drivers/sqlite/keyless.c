@@ -158,9 +158,12 @@ bool sqlite_apply_keyless(TableWriter *writer, const ChangeSet *set, GError **er
         return false;
     uint64_t steps = 0;
     uint64_t budget = set->count * (SEARCH_STEPS + STEPS_A_COLUMN * set->table->column_count);
+    bool can_scan = (int)set->table->column_count + writer->locator_width <=
+                    sqlite3_limit(writer->sqlite->db, SQLITE_LIMIT_COLUMN, -1);
     for (size_t i = 0; i < set->count; i++) {
         size_t left = set->count - i;
-        if (steps > budget && left >= SCAN_LEAST_ROWS && set->changes[i]->kind == CHANGE_DELETE)
+        if (can_scan && steps > budget && left >= SCAN_LEAST_ROWS &&
+            set->changes[i]->kind == CHANGE_DELETE)
             return delete_in_one_scan(writer, set->changes + i, left, error);
         if (!change_one(writer, set->changes[i], &steps, error))
             return false;

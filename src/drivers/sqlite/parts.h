@@ -6,11 +6,17 @@
 extern const SqlOps sqlite_sql_ops;
 extern const AlterOps sqlite_alter_ops;
 extern const CatalogOps sqlite_catalog_ops;
+extern const CutoverOps sqlite_cutover_ops;
 extern const SnapshotOps sqlite_snapshot_ops;
+extern const StageOps sqlite_stage_ops;
+
+/* Of table $1, as SQL: one without a rowid is its own index. pragma_table_list tells that too, but
+ * each call compiles any broken view once for each table that the file has. */
+#define SQLITE_HAS_ROWID "NOT EXISTS (SELECT 1 FROM pragma_index_info($1))"
 
 /* catalog.c: a name for the rowid that none of the table's columns hides, or NULL. */
 const char *sqlite_rowid_name(const Table *table);
-/* catalog.c: the definition of one table. Sets *has_rowid. */
+/* catalog.c: the names of one table's columns, and its key. Sets *has_rowid. */
 Table *sqlite_describe(SqliteConnection *sqlite, const char *name, bool *has_rowid, GError **error);
 
 /* catalog_text.c: sets the kind, size, scale and affinity that go with `column->type`. */
@@ -40,6 +46,11 @@ bool sqlite_trigger_is_before(const char *sql);
 
 /* schema.c */
 bool sqlite_has_sequences(SqliteConnection *sqlite, bool *has, GError **error);
+/* Rows of the type, the name and the definition of a table's indexes and triggers, oldest first. */
+GPtrArray *sqlite_attachments(SqliteConnection *sqlite, const char *table, GError **error);
+/* Renames a table, and leaves views and foreign keys pointing at its old name. */
+bool sqlite_rename_alone(SqliteConnection *sqlite, const char *from, const char *to,
+                         GError **error);
 bool sqlite_run(Connection *target, const Step *const *steps, size_t count, GPtrArray *not_carried,
                 GError **error);
 bool sqlite_drop(Connection *target, const GPtrArray *tables, GError **error);
@@ -63,6 +74,3 @@ bool sqlite_find(Connection *connection, const Table *table, const Value *match,
 Diagnosis sqlite_diagnose(const Connection *connection, const GError *error);
 bool sqlite_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
                   size_t *failed, GError **error);
-
-/* stage.c */
-extern const StageOps sqlite_stage_ops;

@@ -12,9 +12,7 @@ static GPtrArray *find_object(SqliteConnection *sqlite, const char *name, GError
 
 static bool execute_on(SqliteConnection *sqlite, const char *verb, const char *name, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "%s main.\"%w\"", verb, name);
-    return sqlite_execute(sqlite, sql->str, error);
+    return sqlite_command(sqlite, error, "%s main.\"%w\"", verb, name);
 }
 
 /* Replaces lockstep's own view, whose partitions may have changed, but nothing of the user's. */
@@ -61,9 +59,26 @@ static bool create_index(SqliteConnection *sqlite, const char *statement, GError
 
 bool sqlite_has_sequences(SqliteConnection *sqlite, bool *has, GError **error)
 {
-    g_autoptr(GPtrArray) found = find_object(sqlite, "sqlite_sequence", error);
+    g_autoptr(GPtrArray) found =
+        sqlite_select(sqlite, "PRAGMA main.table_info(sqlite_sequence)", NULL, error);
     *has = found && found->len;
     return found != NULL;
+}
+
+GPtrArray *sqlite_attachments(SqliteConnection *sqlite, const char *table, GError **error)
+{
+    return sqlite_select(sqlite,
+                         "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND type IN"
+                         " ('index', 'trigger') AND tbl_name = $1 COLLATE NOCASE ORDER BY rowid",
+                         table, error);
+}
+
+bool sqlite_rename_alone(SqliteConnection *sqlite, const char *from, const char *to, GError **error)
+{
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, true);
+    bool ok = sqlite_command(sqlite, error, "ALTER TABLE main.\"%w\" RENAME TO \"%w\"", from, to);
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, false);
+    return ok;
 }
 
 static bool run_step(SqliteConnection *sqlite, const Step *step, GPtrArray *not_carried,

@@ -21,9 +21,7 @@ static bool begin(Connection *connection, const GPtrArray *tables G_GNUC_UNUSED,
 
 static char *quote_literal(const char *text)
 {
-    GString *literal = g_string_new(NULL);
-    sqlite_append(literal, "%Q", text);
-    return g_string_free(literal, FALSE);
+    return sqlite_format("%Q", text);
 }
 
 static bool stream_rows(SqliteConnection *sqlite, sqlite3_stmt *statement, const Table *table,

@@ -99,6 +99,8 @@ enum {
 /* ERROR_GAP if the file has been replaced, or has no log for the pipeline. It also fails for a log
  * of a later format. */
 bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError **error);
+/* The same, and makes the connection writable. */
+bool sqlite_log_take(SqliteConnection *sqlite, const char *pipeline, GError **error);
 /* Within a write transaction: adds a FACT_START or FACT_BARRIER. */
 bool sqlite_log_mark(SqliteConnection *sqlite, const char *pipeline, Fact fact, Csn *csn,
                      int64_t *stamp, GError **error);
@@ -117,6 +119,9 @@ static inline LogPosition sqlite_log_position(Arena *arena, Csn csn, int64_t sta
 {
     return (LogPosition){.csn = csn, .token = value_of_integer(arena, stamp)};
 }
+
+/* source_batch.c: within a write transaction, which must not be committed after a failure. */
+bool sqlite_execute_all(SqliteConnection *sqlite, const GPtrArray *statements, GError **error);
 
 /* source_setup.c */
 bool sqlite_check_source(Connection *connection, const Intent *intent, Report *report,

@@ -1,7 +1,6 @@
 /* A table's fingerprint is a letter for the state of the pipeline's triggers, then the text of its
  * definition, of its unique indexes, on which the triggers are built, and of its other indexes.
- * Last comes the triggers' tag, unless that is of its present name. Some homes have fingerprints
- * that end after the unique indexes. */
+ * Last comes the triggers' tag, unless that is of its present name. */
 #include "drivers/sqlite/source.h"
 
 enum {
@@ -101,20 +100,18 @@ uint64_t sqlite_fingerprint_tag(const char *text, const char *name)
     return !tag ? 0 : tag[1] ? g_ascii_strtoull(tag + 1, NULL, 16) : table_name_id(name);
 }
 
-/* Whether they differ from after the letter to where `before` has `end`, or else ends. */
+/* Whether they differ from after the letter to where `before` has `end`. */
 static bool differ_until(const char *before, const char *after, const char *end)
 {
     const char *found = g_strrstr(before, end);
-    size_t size = found ? found - before + strlen(end) : strlen(before);
-    return strncmp(before + 1, after + 1, size - 1) != 0 ||
-           (!found && after[size] && !g_str_has_prefix(after + size, OTHERS_FOLLOW));
+    return !found || strncmp(before + 1, after + 1, found - before + strlen(end) - 1) != 0;
 }
 
 const char *sqlite_compare_fingerprints(const char *before, const char *after)
 {
     if (*before != *after && sqlite_fingerprint_lapse(after))
         return sqlite_fingerprint_lapse(after);
-    if (!*before || differ_until(before, after, INDEXES_FOLLOW))
+    if (differ_until(before, after, INDEXES_FOLLOW))
         return "its definition changed";
     if (differ_until(before, after, OTHERS_FOLLOW))
         return "its unique indexes changed";

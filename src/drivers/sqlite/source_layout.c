@@ -28,9 +28,7 @@ static void layout_free(Layout *layout)
 
 static void add_text(GPtrArray *strings, const char *format, const char *argument)
 {
-    GString *text = g_string_new(NULL);
-    sqlite_append(text, format, argument);
-    g_ptr_array_add(strings, g_string_free(text, FALSE));
+    g_ptr_array_add(strings, sqlite_format(format, argument));
 }
 
 /* A default that is a name, quoted or not, stands for the string. */
@@ -116,16 +114,16 @@ static bool read_rule(SqliteConnection *sqlite, Layout *layout, const char *name
     return true;
 }
 
-static bool read_rules(SqliteConnection *sqlite, Layout *layout, GError **error)
+/* `definitions` has a row with the name and the SQL of each unique index that has any. */
+static bool read_rules(SqliteConnection *sqlite, Layout *layout, GHashTable *definitions,
+                       GError **error)
 {
-    const char *sql =
-        "SELECT l.name, CASE WHEN l.origin = 'c' THEN (SELECT sql FROM sqlite_schema s"
-        " WHERE s.type = 'index' AND s.name = l.name) END"
-        " FROM pragma_index_list($1) l WHERE l.\"unique\" ORDER BY l.name";
+    const char *sql = "SELECT name FROM pragma_index_list($1) WHERE \"unique\" ORDER BY name";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, layout->whole->name, error);
     for (unsigned i = 0; rows && i < rows->len; i++) {
-        char **row = rows->pdata[i];
-        if (!read_rule(sqlite, layout, row[0], row[1], error))
+        const char *name = *(char **)rows->pdata[i];
+        char **index = g_hash_table_lookup(definitions, name);
+        if (!read_rule(sqlite, layout, name, index ? index[1] : "", error))
             return false;
     }
     if (layout->rowid && layout->whole->key_count && !layout->key_is_rowid) {
@@ -140,9 +138,10 @@ static bool read_rules(SqliteConnection *sqlite, Layout *layout, GError **error)
 
 static bool read_locator(SqliteConnection *sqlite, Layout *layout, GError **error)
 {
-    const char *sql = "SELECT NOT wr, (SELECT count(*) FROM pragma_table_info($1) WHERE pk) = 1"
-                      " AND NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')"
-                      " FROM pragma_table_list($1) WHERE schema = 'main'";
+    const char *sql =
+        "SELECT " SQLITE_HAS_ROWID ", (SELECT count(*) FROM pragma_table_info($1) WHERE pk) = 1"
+        " AND NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')"
+        " FROM pragma_table_info($1) LIMIT 1";
     const Table *whole = layout->whole;
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, whole->name, error);
     if (!rows || !rows->len)
@@ -170,6 +169,12 @@ int64_t sqlite_layout_id(const Layout *layout)
 
 GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GError **error)
 {
+    const char *sql =
+        "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND sql LIKE 'CREATE UNIQUE %'";
+    g_autoptr(GPtrArray) indexes = sqlite_select(sqlite, sql, NULL, error);
+    if (!indexes)
+        return NULL;
+    g_autoptr(GHashTable) definitions = sqlite_index_rows(indexes);
     g_autoptr(GPtrArray) layouts = g_ptr_array_new_with_free_func((GDestroyNotify)layout_free);
     for (unsigned i = 0; i < routes->len; i++) {
         const Route *route = routes->pdata[i];
@@ -189,7 +194,7 @@ GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GEr
         };
         g_ptr_array_add(layouts, layout);
         if (!read_locator(sqlite, layout, error) || !read_new_columns(sqlite, layout, error) ||
-            !read_rules(sqlite, layout, error))
+            !read_rules(sqlite, layout, definitions, error))
             return NULL;
         layout->id = sqlite_layout_id(layout);
     }

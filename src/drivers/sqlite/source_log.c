@@ -20,9 +20,8 @@ enum {
 static bool run(SqliteConnection *sqlite, const char *format, const char *pipeline,
                 int64_t argument, int64_t results[2], GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, format, pipeline, pipeline);
-    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql->str, error);
+    g_autofree char *sql = sqlite_format(format, pipeline, pipeline);
+    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql, error);
     if (!statement)
         return false;
     if (sqlite3_bind_parameter_count(statement))
@@ -43,10 +42,8 @@ static bool read_span(SqliteConnection *sqlite, const char *pipeline, int64_t sp
 
 bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError **error)
 {
-    int moved = 0;
-    sqlite3_file_control(sqlite->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved)
-        return error_set(error, ERROR_GAP, "%s was removed or replaced while in use", sqlite->path);
+    if (!sqlite_check_in_place(sqlite, error))
+        return false;
     int64_t row[2] = {0};
     g_autoptr(GError) cause = NULL;
     if (run(sqlite,
@@ -58,6 +55,11 @@ bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError *
     return error_set(error, ERROR_GAP,
                      "%s has no table %s: it was dropped, or the file was replaced", sqlite->path,
                      pipeline);
+}
+
+bool sqlite_log_take(SqliteConnection *sqlite, const char *pipeline, GError **error)
+{
+    return sqlite_make_writable(sqlite, error) && sqlite_log_require(sqlite, pipeline, error);
 }
 
 bool sqlite_log_mark(SqliteConnection *sqlite, const char *pipeline, Fact fact, Csn *csn,
@@ -76,23 +78,18 @@ static bool commit_mark(const SqliteConnection *source, SqliteConnection *reader
                         GError **error)
 {
     const Connection *base = &source->base;
-    SqliteConnection *writer =
-        sqlite_connection(sqlite_connect(base->endpoint, OPEN_READ, base->stop, error));
+    g_autoptr(Connection) other = connection_open(base->endpoint, OPEN_READ, base->stop, error);
+    SqliteConnection *writer = sqlite_connection(other);
     int64_t stamp;
-    bool ok = writer && sqlite_log_require(writer, base->pipeline, error) &&
-              sqlite_make_writable(writer, error) && sqlite_use_write_ahead_log(writer, error) &&
-              sqlite_execute(writer, "BEGIN IMMEDIATE", error) &&
-              sqlite_log_mark(writer, base->pipeline, reader ? FACT_START : FACT_BARRIER, csn,
-                              &stamp, error) &&
-              (!reader || sqlite_snapshot_ops.begin(&reader->base, NULL, NULL, error)) &&
-              sqlite_execute(writer, "COMMIT", error) && sqlite_sync_log(writer, error);
-    if (writer) {
-        g_free(writer->base.identity);
-        g_free(writer->base.instance);
-        g_free(writer->base.version);
-        sqlite_close(&writer->base);
-    }
-    return ok;
+    /* A snapshot reads the schema first, and not while the application waits. */
+    return writer && (!reader || sqlite_log_require(reader, base->pipeline, error)) &&
+           sqlite_log_take(writer, base->pipeline, error) &&
+           sqlite_use_write_ahead_log(writer, error) &&
+           sqlite_execute(writer, "BEGIN IMMEDIATE", error) &&
+           sqlite_log_mark(writer, base->pipeline, reader ? FACT_START : FACT_BARRIER, csn, &stamp,
+                           error) &&
+           (!reader || sqlite_snapshot_ops.begin(&reader->base, NULL, NULL, error)) &&
+           sqlite_execute(writer, "COMMIT", error) && sqlite_sync_log(writer, error);
 }
 
 bool sqlite_log_cut(SqliteConnection *sqlite, Csn *cut, GError **error)

@@ -1,7 +1,5 @@
 /* Brings a prepared pipeline's triggers up to date, table by table, in one transaction. Where a
  * table goes on without a load, a FACT_REMADE says how to read what its old triggers wrote. */
-#include <inttypes.h>
-
 #include "drivers/sqlite/source.h"
 
 typedef struct {
@@ -98,11 +96,11 @@ static bool plan_table(Remake *remake, const Layout *layout, const char *fingerp
     if (!known)
         return sqlite_fail_stale(
             route, "lockstep's triggers on it were made for another definition", error);
-    GString *mark = g_string_new(NULL);
-    sqlite_append(mark, "INSERT INTO \"%w\" (layout, fact, v1, v2)", remake->pipeline);
-    g_string_append_printf(mark, " VALUES (%" PRId64 ", %d, %" PRId64 ", %u)", id, FACT_REMADE,
-                           layout->id, count << 1 | blind);
-    g_ptr_array_add(remake->statements, g_string_free(mark, FALSE));
+    g_ptr_array_add(
+        remake->statements,
+        sqlite_format("INSERT INTO \"%w\" (layout, fact, v1, v2) VALUES (%lld, %d, %lld, %u)",
+                      remake->pipeline, (long long)id, FACT_REMADE, (long long)layout->id,
+                      count << 1 | blind));
     return true;
 }
 
@@ -196,6 +194,6 @@ bool sqlite_publish(Connection *connection, const char *pipeline, const GPtrArra
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     g_autoptr(GPtrArray) layouts = NULL, fingerprints = NULL;
-    return sqlite_log_require(sqlite, pipeline, error) && sqlite_make_writable(sqlite, error) &&
+    return sqlite_log_take(sqlite, pipeline, error) &&
            sqlite_remake(sqlite, pipeline, routes, &layouts, &fingerprints, error);
 }

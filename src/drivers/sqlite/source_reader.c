@@ -380,9 +380,8 @@ static void reader_free(ChangeReader *base)
 
 static bool prepare(Reader *reader, const char *format, sqlite3_stmt **statement, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, format, reader->pipeline, reader->pipeline);
-    return (*statement = sqlite_prepare(reader->sqlite, sql->str, error)) != NULL;
+    g_autofree char *sql = sqlite_format(format, reader->pipeline, reader->pipeline);
+    return (*statement = sqlite_prepare(reader->sqlite, sql, error)) != NULL;
 }
 
 /* Outdated triggers are remade first, so that all which they wrote can be judged before any is
@@ -393,9 +392,9 @@ static bool open_log(Reader *reader, const GPtrArray *routes, GError **error)
     SqliteConnection *sqlite = reader->sqlite;
     g_autoptr(GPtrArray) fingerprints = NULL;
     bool more;
-    if (!sqlite_log_require(sqlite, reader->pipeline, error) ||
+    if (!sqlite_log_take(sqlite, reader->pipeline, error) ||
         (reader->lock = sqlite_log_lock(sqlite, reader->pipeline, error)) < 0 ||
-        !sqlite_make_writable(sqlite, error) || !sqlite_use_write_ahead_log(sqlite, error) ||
+        !sqlite_use_write_ahead_log(sqlite, error) ||
         !prepare(reader, "SELECT stamp FROM \"%w\" WHERE id >= ? ORDER BY id", &reader->probe,
                  error) ||
         !probe(reader, &more, error) || /* the triggers of a restored file are left alone */

@@ -57,18 +57,17 @@ static bool add_reordering(SqliteConnection *sqlite, const GPtrArray *layouts,
     const char *sql = "SELECT name, sql, lower(tbl_name) FROM sqlite_schema WHERE type = 'trigger'"
                       " AND name NOT GLOB '" SQLITE_OWN_PREFIX "*' ORDER BY rowid";
     g_autoptr(GPtrArray) rows = sqlite_select(sqlite, sql, NULL, error);
+    g_autoptr(GHashTable) guarded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (unsigned i = 0; i < layouts->len; i++) {
+        const Layout *layout = layouts->pdata[i];
+        if (layout->rules->len)
+            g_hash_table_add(guarded, g_ascii_strdown(layout->whole->name, -1));
+    }
     for (unsigned i = 0; rows && i < rows->len; i++) {
         char **row = rows->pdata[i];
-        bool matters = false;
-        for (unsigned j = 0; j < layouts->len; j++) {
-            const Layout *layout = layouts->pdata[j];
-            matters |= layout->rules->len && !g_ascii_strcasecmp(layout->whole->name, row[2]);
-        }
-        if (!matters || !sqlite_trigger_is_before(row[1]))
+        if (!g_hash_table_contains(guarded, row[2]) || !sqlite_trigger_is_before(row[1]))
             continue;
-        GString *drop = g_string_new(NULL);
-        sqlite_append(drop, "DROP TRIGGER \"%w\"", row[0]);
-        g_ptr_array_add(statements, g_string_free(drop, FALSE));
+        g_ptr_array_add(statements, sqlite_format("DROP TRIGGER \"%w\"", row[0]));
         strings_add(statements, "%s", row[1]);
     }
     return rows != NULL;
@@ -152,24 +151,14 @@ bool sqlite_check_source(Connection *connection, const Intent *intent, Report *r
                                         report->statements, error));
 }
 
-static bool execute_all(SqliteConnection *sqlite, const GPtrArray *statements, GError **error)
-{
-    for (unsigned i = 0; i < statements->len; i++)
-        if (!sqlite_execute(sqlite, statements->pdata[i], error))
-            return false;
-    return true;
-}
-
 /* Whether writes to the table compile, which is when SQLite first looks into its triggers. */
 static bool takes_writes(SqliteConnection *sqlite, const Layout *layout, GError **error)
 {
     g_autoptr(Table) stored = table_stored(layout->whole);
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql,
-                  "EXPLAIN INSERT INTO \"%w\" DEFAULT VALUES; EXPLAIN DELETE FROM \"%w\";"
-                  "EXPLAIN UPDATE \"%w\" SET \"%w\" = NULL",
-                  stored->name, stored->name, stored->name, stored->columns[0].name);
-    return sqlite_execute(sqlite, sql->str, error);
+    return sqlite_command(sqlite, error,
+                          "EXPLAIN INSERT INTO \"%w\" DEFAULT VALUES; EXPLAIN DELETE FROM \"%w\";"
+                          "EXPLAIN UPDATE \"%w\" SET \"%w\" = NULL",
+                          stored->name, stored->name, stored->name, stored->columns[0].name);
 }
 
 /* A table that needs the application's own functions or collations cannot be tried here. */
@@ -183,15 +172,15 @@ bool sqlite_install(SqliteConnection *sqlite, const char *pipeline, const GPtrAr
         error_set(error, ERROR_FAILED, "%s", problem->text);
         return error_hint(error, "leave the table out with `lockstep remove-table`");
     }
-    if (!execute_all(sqlite, removal, error) ||
+    if (!sqlite_execute_all(sqlite, removal, error) ||
         !add_installation(sqlite, pipeline, layouts, room, statements, error))
         return false;
-    sqlite3_db_config(sqlite->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 1, NULL);
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_ENABLE_TRIGGER, true);
     g_autoptr(GPtrArray) tried = g_ptr_array_new();
     for (unsigned i = 0; i < layouts->len; i++)
         if (takes_writes(sqlite, layouts->pdata[i], NULL))
             g_ptr_array_add(tried, layouts->pdata[i]);
-    if (!execute_all(sqlite, statements, error))
+    if (!sqlite_execute_all(sqlite, statements, error))
         return false;
     for (unsigned i = 0; i < tried->len; i++) {
         const Layout *layout = tried->pdata[i];
@@ -214,11 +203,9 @@ static bool install_afresh(SqliteConnection *sqlite, const char *pipeline, const
 /* A trail that goes on from an earlier log needs its CSNs to rise. */
 static bool move_mark(SqliteConnection *sqlite, const char *pipeline, Csn *csn, GError **error)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
-    sqlite_append(sql, "UPDATE \"%w\" SET id = id + ", pipeline);
-    g_string_append_printf(sql, "%" G_GUINT64_FORMAT, sqlite->base.known_at);
     *csn += sqlite->base.known_at;
-    return sqlite_execute(sqlite, sql->str, error);
+    return sqlite_command(sqlite, error, "UPDATE \"%w\" SET id = id + %llu", pipeline,
+                          (unsigned long long)sqlite->base.known_at);
 }
 
 bool sqlite_prepare_source(Connection *connection, const char *pipeline, const GPtrArray *routes,
@@ -270,8 +257,8 @@ static bool remove_objects(SqliteConnection *sqlite, const char *pipeline, bool 
         return false;
     if (last)
         strings_add(statements, "DROP TABLE " JOURNAL_NOTE);
-    if (!dry_run &&
-        (!execute_all(sqlite, statements, error) || !sqlite_execute(sqlite, "COMMIT", error)))
+    if (!dry_run && (!sqlite_execute_all(sqlite, statements, error) ||
+                     !sqlite_execute(sqlite, "COMMIT", error)))
         return false;
     g_ptr_array_extend_and_steal(actions, g_steal_pointer(&statements));
     return !last || restore_journal(sqlite, dry_run, actions, error);

@@ -9,11 +9,6 @@
 bool sqlite_read_fill(SqliteConnection *sqlite, const Table *table, const Column *column,
                       Arena *arena, Value *fill, GError **error)
 {
-    static const char *const types[] = {[AFFINITY_NONE] = "",
-                                        [AFFINITY_TEXT] = "TEXT",
-                                        [AFFINITY_NUMERIC] = "NUMERIC",
-                                        [AFFINITY_INTEGER] = "INTEGER",
-                                        [AFFINITY_REAL] = "REAL"};
     g_autoptr(GString) sql = g_string_new(NULL);
     sqlite_append(sql,
                   "SELECT coalesce(dflt_value, 'NULL') FROM pragma_table_xinfo($1) WHERE name = %Q",
@@ -24,7 +19,7 @@ bool sqlite_read_fill(SqliteConnection *sqlite, const Table *table, const Column
         return rows != NULL;
     g_string_printf(
         sql, "CREATE TABLE t (a); INSERT INTO t VALUES (0); ALTER TABLE t ADD b %s DEFAULT %s",
-        types[column->native.id], *(char **)rows->pdata[0]);
+        sqlite_affinity_name(column->native.id), *(char **)rows->pdata[0]);
     sqlite3 *scratch;
     sqlite3_stmt *statement = NULL;
     if (!sqlite3_open(":memory:", &scratch) && !sqlite3_exec(scratch, sql->str, NULL, NULL, NULL) &&

@@ -389,9 +389,7 @@ static void add_triggers(Writer *writer, GPtrArray *statements)
 static void add_statement(GPtrArray *statements, const char *format, const char *pipeline,
                           const char *rest)
 {
-    GString *sql = g_string_new(NULL);
-    sqlite_append(sql, format, pipeline, rest);
-    g_ptr_array_add(statements, g_string_free(sql, FALSE));
+    g_ptr_array_add(statements, sqlite_format(format, pipeline, rest));
 }
 
 /* Makes the table with `fixed` columns and then numbered ones, or adds those after the first `had`.

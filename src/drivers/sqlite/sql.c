@@ -1,16 +1,44 @@
 /* Statements, quoting and transactions. */
 #include "drivers/sqlite/parts.h"
 
-void sqlite_append(GString *sql, const char *format, ...)
+static char *format_list(const char *format, va_list arguments)
 {
-    va_list arguments;
-    va_start(arguments, format);
     char *text = sqlite3_vmprintf(format, arguments);
-    va_end(arguments);
     if (!text)
         g_error("out of memory");
-    g_string_append(sql, text);
+    char *copy = g_strdup(text);
     sqlite3_free(text);
+    return copy;
+}
+
+#define FORMAT_ARGUMENTS(text, format)                                                             \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    g_autofree char *text = format_list(format, arguments);                                        \
+    va_end(arguments)
+
+void sqlite_append(GString *sql, const char *format, ...)
+{
+    FORMAT_ARGUMENTS(text, format);
+    g_string_append(sql, text);
+}
+
+char *sqlite_format(const char *format, ...)
+{
+    FORMAT_ARGUMENTS(text, format);
+    return g_steal_pointer(&text);
+}
+
+const char *sqlite_quote_name(const char *name)
+{
+    g_autofree char *quoted = sqlite_format("\"%w\"", name);
+    return intern(quoted);
+}
+
+const char *sqlite_quote_text(const char *text)
+{
+    g_autofree char *quoted = sqlite_format("%Q", text);
+    return intern(quoted);
 }
 
 void sqlite_append_columns(GString *sql, const Table *table)
@@ -25,27 +53,42 @@ bool sqlite_name_is_reserved(const char *name)
            !g_ascii_strncasecmp(name, SQLITE_OWN_PREFIX, strlen(SQLITE_OWN_PREFIX));
 }
 
+static bool check_not_ended(const SqliteConnection *sqlite, GError **error)
+{
+    GError *cause = sqlite->ended_by ? g_error_copy(sqlite->ended_by) : NULL;
+    return !cause || error_pass(error, &cause);
+}
+
 bool sqlite_execute(SqliteConnection *sqlite, const char *sql, GError **error)
 {
-    return sqlite3_exec(sqlite->db, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           sqlite_fail(sqlite, error);
+    return check_not_ended(sqlite, error) &&
+           (sqlite3_exec(sqlite->db, sql, NULL, NULL, NULL) == SQLITE_OK ||
+            sqlite_fail(sqlite, error));
+}
+
+bool sqlite_command(SqliteConnection *sqlite, GError **error, const char *format, ...)
+{
+    FORMAT_ARGUMENTS(sql, format);
+    return sqlite_execute(sqlite, sql, error);
+}
+
+void sqlite_switch(SqliteConnection *sqlite, int flag, bool on)
+{
+    sqlite3_db_config(sqlite->db, flag, (int)on, NULL);
 }
 
 sqlite3_stmt *sqlite_prepare(SqliteConnection *sqlite, const char *sql, GError **error)
 {
     sqlite3_stmt *statement = NULL;
-    if (sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, NULL) != SQLITE_OK)
+    if (check_not_ended(sqlite, error) &&
+        sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, NULL) != SQLITE_OK)
         sqlite_fail(sqlite, error);
     return statement;
 }
 
-static bool query(Connection *connection, const char *sql, const char *const *parameters,
-                  GPtrArray *rows, GError **error)
+static bool run_statement(SqliteConnection *sqlite, sqlite3_stmt *statement,
+                          const char *const *parameters, GPtrArray *rows, GError **error)
 {
-    SqliteConnection *sqlite = sqlite_connection(connection);
-    g_autoptr(sqlite3_stmt) statement = sqlite_prepare(sqlite, sql, error);
-    if (!statement)
-        return false;
     /* To SQLite "$2" is a name, whose index depends on where it first appears. */
     for (int i = 0; parameters && parameters[i]; i++) {
         char name[16];
@@ -67,12 +110,35 @@ static bool query(Connection *connection, const char *sql, const char *const *pa
     return code == SQLITE_DONE || sqlite_fail(sqlite, error);
 }
 
+/* SQLite compiles only the first statement of a text, and a user's may have several, or none. */
+static bool query(Connection *connection, const char *sql, const char *const *parameters,
+                  GPtrArray *rows, GError **error)
+{
+    SqliteConnection *sqlite = sqlite_connection(connection);
+    bool ok = check_not_ended(sqlite, error);
+    while (ok && *sql) {
+        g_autoptr(sqlite3_stmt) statement = NULL;
+        if (sqlite3_prepare_v2(sqlite->db, sql, -1, &statement, &sql) != SQLITE_OK)
+            return sqlite_fail(sqlite, error);
+        ok = !statement || run_statement(sqlite, statement, parameters, rows, error);
+    }
+    return ok;
+}
+
 GPtrArray *sqlite_select(SqliteConnection *sqlite, const char *sql, const char *parameter,
                          GError **error)
 {
-    g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    g_autoptr(GPtrArray) rows = rows_new();
     const char *parameters[] = {parameter, NULL};
     return query(&sqlite->base, sql, parameters, rows, error) ? g_steal_pointer(&rows) : NULL;
+}
+
+GHashTable *sqlite_index_rows(const GPtrArray *rows)
+{
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < rows->len; i++)
+        g_hash_table_insert(index, *(char **)rows->pdata[i], rows->pdata[i]);
+    return index;
 }
 
 static bool begin(Connection *connection, GError **error)
@@ -87,10 +153,7 @@ static bool begin(Connection *connection, GError **error)
 
 bool sqlite_ensure_transaction(SqliteConnection *sqlite, GError **error)
 {
-    if (!sqlite->in_transaction)
-        return begin(&sqlite->base, error);
-    return !sqlite3_get_autocommit(sqlite->db) ||
-           error_set(error, ERROR_FAILED, "an earlier error has ended the transaction");
+    return sqlite->in_transaction ? check_not_ended(sqlite, error) : begin(&sqlite->base, error);
 }
 
 /* Does what synchronous = FULL would have done, which cannot be set within a transaction. Each
@@ -102,9 +165,7 @@ bool sqlite_sync_log(SqliteConnection *sqlite, GError **error)
     if (log && log->pMethods && log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) != SQLITE_OK)
         return error_set_errno(error, "cannot sync %s-wal", sqlite->path);
 
-    int moved = 0;
-    sqlite3_file_control(sqlite->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (!moved)
+    if (sqlite_check_in_place(sqlite, NULL))
         return true;
     error_set(error, ERROR_FAILED, "%s was removed or replaced while in use", sqlite->path);
     return error_hint(error, "put it back with its -wal file, or tear down and sync afresh");
@@ -125,6 +186,7 @@ static bool rollback(Connection *connection, GError **error)
 {
     SqliteConnection *sqlite = sqlite_connection(connection);
     sqlite->in_transaction = false;
+    g_clear_error(&sqlite->ended_by);
     return sqlite3_get_autocommit(sqlite->db) || sqlite_execute(sqlite, "ROLLBACK", error);
 }
 

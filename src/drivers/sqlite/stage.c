@@ -47,14 +47,6 @@ static bool empty(Connection *target, const Table *table, GError **error)
     return sqlite_clear(target, one, error);
 }
 
-/* Takes the formats of sqlite_append. */
-#define RUN(sqlite, error, ...)                                                                    \
-    ({                                                                                             \
-        g_autoptr(GString) text = g_string_new(NULL);                                              \
-        sqlite_append(text, __VA_ARGS__);                                                          \
-        sqlite_execute(sqlite, text->str, error);                                                  \
-    })
-
 static bool is_taken(SqliteConnection *sqlite, const char *name, bool *taken, GError **error)
 {
     g_autoptr(GPtrArray) rows = sqlite_select(
@@ -63,27 +55,16 @@ static bool is_taken(SqliteConnection *sqlite, const char *name, bool *taken, GE
     return rows != NULL;
 }
 
-/* The legacy rename leaves views and foreign keys pointing at the name. Without statistics there is
- * no sqlite_stat1. */
-static bool rename_alone(SqliteConnection *sqlite, const char *from, const char *to, GError **error)
+/* A file without statistics has no sqlite_stat1. */
+static bool rename_with_statistics(SqliteConnection *sqlite, const char *from, const char *to,
+                                   GError **error)
 {
-    RUN(sqlite, NULL,
+    sqlite_command(
+        sqlite, NULL,
         "UPDATE sqlite_stat1 SET tbl = %Q, idx = replace(idx, 'sqlite_autoindex_' || tbl,"
         " 'sqlite_autoindex_' || %Q) WHERE tbl = %Q",
         to, to, from);
-    return RUN(sqlite, error,
-               "PRAGMA legacy_alter_table = ON; ALTER TABLE main.\"%w\" RENAME TO \"%w\";"
-               " PRAGMA legacy_alter_table = OFF",
-               from, to);
-}
-
-/* Rows of a type, a name and a definition. */
-static GPtrArray *list_parts(SqliteConnection *sqlite, const char *table, GError **error)
-{
-    return sqlite_select(sqlite,
-                         "SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL AND type IN"
-                         " ('index', 'trigger') AND tbl_name = $1 COLLATE NOCASE ORDER BY rowid",
-                         table, error);
+    return sqlite_rename_alone(sqlite, from, to, error);
 }
 
 /* Adds its triggers to `triggers`. A table with a new name takes that first, if it can, so that
@@ -95,19 +76,20 @@ static bool depart(SqliteConnection *sqlite, const Departure *departure, GPtrArr
     bool taken;
     if (!is_taken(sqlite, heir, &taken, error))
         return false;
-    if (!taken && RUN(sqlite, NULL, "ALTER TABLE main.\"%w\" RENAME TO \"%w\"", name, heir))
+    if (!taken &&
+        sqlite_command(sqlite, NULL, "ALTER TABLE main.\"%w\" RENAME TO \"%w\"", name, heir))
         name = heir;
-    g_autoptr(GPtrArray) parts = list_parts(sqlite, name, error);
+    g_autoptr(GPtrArray) parts = sqlite_attachments(sqlite, name, error);
     for (unsigned i = 0; parts && i < parts->len; i++) {
         char **row = parts->pdata[i];
         if (g_str_equal(row[0], "trigger") && !sqlite_name_is_reserved(row[1]))
             g_ptr_array_add(triggers, g_strdupv(row));
-        if (!RUN(sqlite, error, "DROP %s main.\"%w\"", row[0], row[1]))
+        if (!sqlite_command(sqlite, error, "DROP %s main.\"%w\"", row[0], row[1]))
             return false;
     }
     const char *aside = departure->aside ?: departure->kept;
-    return parts && (aside ? rename_alone(sqlite, name, aside, error)
-                           : RUN(sqlite, error, "DROP TABLE main.\"%w\"", name));
+    return parts && (aside ? rename_with_statistics(sqlite, name, aside, error)
+                           : sqlite_command(sqlite, error, "DROP TABLE main.\"%w\"", name));
 }
 
 /* No statement renames an index, but its name is only in the schema's text. The table's rename has
@@ -127,18 +109,23 @@ static bool rename_index(SqliteConnection *sqlite, char *const *row, const char 
     Lexeme old = index_name(row[2]);
     g_autoptr(GString) sql = g_string_new_len(row[2], old.start - row[2]);
     sqlite_append(sql, "\"%w\"%s", name->str, old.end);
-    RUN(sqlite, NULL, "UPDATE sqlite_stat1 SET idx = %Q WHERE idx = %Q", name->str, row[1]);
-    return RUN(sqlite, error,
-               "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET name = %Q, sql = %Q"
-               " WHERE type = 'index' AND name = %Q; PRAGMA writable_schema = RESET",
-               name->str, sql->str, row[1]);
+    sqlite_command(sqlite, NULL, "UPDATE sqlite_stat1 SET idx = %Q WHERE idx = %Q", name->str,
+                   row[1]);
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA, true);
+    bool ok = sqlite_command(sqlite, error,
+                             "UPDATE sqlite_schema SET name = %Q, sql = %Q"
+                             " WHERE type = 'index' AND name = %Q; PRAGMA writable_schema = RESET",
+                             name->str, sql->str, row[1]);
+    sqlite_switch(sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA, false);
+    return ok;
 }
 
 static bool arrive(SqliteConnection *sqlite, const Arrival *arrival, GError **error)
 {
     const char *name = arrival->route->target_name;
-    g_autoptr(GPtrArray) indexes =
-        rename_alone(sqlite, arrival->name, name, error) ? list_parts(sqlite, name, error) : NULL;
+    g_autoptr(GPtrArray) indexes = rename_with_statistics(sqlite, arrival->name, name, error)
+                                       ? sqlite_attachments(sqlite, name, error)
+                                       : NULL;
     for (unsigned i = 0; indexes && i < indexes->len; i++) {
         char **row = indexes->pdata[i];
         if (g_str_has_prefix(row[1], arrival->name) &&
@@ -164,8 +151,8 @@ static bool swap(Connection *target, const Swap *swap, GPtrArray *not_carried, G
     for (unsigned i = 0; i < triggers->len; i++) {
         char **row = triggers->pdata[i];
         g_autoptr(GError) cause = NULL;
-        if (!RUN(sqlite, &cause, "CREATE TRIGGER IF NOT EXISTS %s",
-                 row[2] + strlen("CREATE TRIGGER ")))
+        if (!sqlite_command(sqlite, &cause, "CREATE TRIGGER IF NOT EXISTS %s",
+                            row[2] + strlen("CREATE TRIGGER ")))
             strings_add(not_carried, "%s (%s)", row[2], cause->message);
     }
     return sqlite_ensure_transaction(sqlite, error);

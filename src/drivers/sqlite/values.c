@@ -8,9 +8,7 @@
 #include "model/moment.h"
 
 enum {
-    INTEGER_TEXT_SIZE = 24,
-    DIGITS_IN_AN_INTEGER = 18,
-    DIGITS_IN_A_DOUBLE = 15
+    INTEGER_TEXT_SIZE = 24
 };
 
 /* SQLite would store NaN as NULL. */
@@ -33,50 +31,17 @@ Affinity sqlite_affinity(const char *declared_type)
     return AFFINITY_NUMERIC;
 }
 
+const char *sqlite_affinity_name(Affinity affinity)
+{
+    static const char *const names[] = {"", "TEXT", "NUMERIC", "INTEGER", "REAL"};
+    return names[affinity];
+}
+
 const char *sqlite_type_name(ValueKind kind)
 {
     if (kind_is_text(kind))
         return "TEXT";
     return kind == KIND_BYTES ? "BLOB" : kind == KIND_FLOAT ? "REAL" : "INTEGER";
-}
-
-static bool converts_to_integers(Affinity affinity)
-{
-    return affinity == AFFINITY_INTEGER || affinity == AFFINITY_NUMERIC;
-}
-
-const char *sqlite_accepts(const Column *source, const Column *target)
-{
-    Affinity affinity = target->native.id;
-    if (target->default_kind == DEFAULT_SEQUENCE && !source->not_null)
-        return "an INTEGER PRIMARY KEY turns NULL into a new number";
-    if (source->may_misfit && affinity != AFFINITY_NONE) {
-        bool same = affinity == source->native.id ||
-                    (converts_to_integers(affinity) && converts_to_integers(source->native.id));
-        return same ? NULL : "SQLite would convert some values; declare it as on the source";
-    }
-    if (affinity == AFFINITY_NONE || (affinity == AFFINITY_TEXT && source->kind != KIND_FLOAT))
-        return NULL;
-    switch (source->kind) {
-    case KIND_INTEGER:
-        if (affinity == AFFINITY_REAL && (source->size == 0 || source->size > 4))
-            return "a REAL column rounds large integers; declare it INTEGER";
-        return NULL;
-    case KIND_FLOAT:
-        return affinity == AFFINITY_TEXT ? "a TEXT column rounds floats; declare it REAL" : NULL;
-    case KIND_DECIMAL:
-        if (source->scale == 0 && source->size > 0 &&
-            source->size <= (affinity == AFFINITY_REAL ? DIGITS_IN_A_DOUBLE : DIGITS_IN_AN_INTEGER))
-            return NULL;
-        return "SQLite rounds decimals and drops their trailing zeros there; declare it TEXT";
-    case KIND_TEXT:
-    case KIND_JSON:
-    case KIND_ENUM:
-    case KIND_NATIVE:
-        return "SQLite turns text such as '007' into a number there; declare it TEXT";
-    default: /* bytes, booleans, and text that never looks like a number */
-        return NULL;
-    }
 }
 
 static int bind_value(sqlite3_stmt *statement, int index, ValueKind kind, Value value)

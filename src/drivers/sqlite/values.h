@@ -12,7 +12,13 @@ typedef enum {
     AFFINITY_REAL,
 } Affinity;
 
+enum {
+    DIGITS_IN_AN_INTEGER = 18,
+    DIGITS_IN_A_DOUBLE = 15
+};
+
 Affinity sqlite_affinity(const char *declared_type);
+const char *sqlite_affinity_name(Affinity affinity);
 /* The declared type under which every value of the kind is kept. */
 const char *sqlite_type_name(ValueKind kind);
 ValueCheck sqlite_value_check(const Column *source, const Column *target);

@@ -53,6 +53,22 @@ TEST(parameters_bind_by_number)
     assert_ok(f->driver->sql->has_own_table(f->connection, "y", &has, &f->error) && !has);
 }
 
+TEST(a_text_may_have_any_number_of_statements)
+{
+    start_with(f, "CREATE TABLE t (a)");
+    assert_ok(run(f, "-- none") && run(f, "INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); "));
+    assert_query("SELECT a FROM t", "1;2");
+}
+
+TEST(a_path_that_is_too_long_is_named)
+{
+    g_autofree char *name = g_strnfill(250, 'n'),
+                    *url = g_strdup_printf("sqlite:%s/%s/%s", f->folder, name, name);
+    g_autoptr(Endpoint) endpoint = endpoint_parse(url, NULL);
+    assert_fails(connection_open(endpoint, OPEN_WRITE, f->stop, &f->error), ERROR_FAILED,
+                 "*a path of at most 504 bytes*");
+}
+
 static gpointer trigger_soon(gpointer stop)
 {
     g_usleep(50000);
@@ -139,8 +155,10 @@ TEST(a_full_disk_does_not_commit_half)
               run(f, "INSERT INTO t VALUES (1)"));
     assert_fails(run(f, "INSERT INTO t VALUES (zeroblob(100000))"), ERROR_NO_SPACE,
                  "*target.db*hint: free some space*");
-    assert_fails(f->driver->sql->commit(f->connection, COMMIT_DURABLE, &f->error), ERROR_FAILED,
-                 "*");
+    assert_fails(run(f, "INSERT INTO t VALUES (2)"), ERROR_NO_SPACE,
+                 "*rolled the transaction back*");
+    assert_fails(f->driver->sql->commit(f->connection, COMMIT_DURABLE, &f->error), ERROR_NO_SPACE,
+                 "*rolled the transaction back*");
     assert_ok(f->driver->sql->rollback(f->connection, &f->error));
     assert_query("SELECT count(*) FROM t", "0");
 }
@@ -163,6 +181,8 @@ int main(int argc, char **argv)
     ADD_TEST(inspecting_changes_nothing);
     ADD_TEST(another_kind_of_file_is_left_alone);
     ADD_TEST(parameters_bind_by_number);
+    ADD_TEST(a_text_may_have_any_number_of_statements);
+    ADD_TEST(a_path_that_is_too_long_is_named);
     ADD_TEST(a_stop_ends_a_wait_and_a_long_statement);
     ADD_TEST(a_reader_does_not_block_the_writer);
     ADD_TEST(a_durable_commit_syncs_all_before_it);

@@ -271,6 +271,15 @@ TEST(a_keyless_table_of_the_greatest_width)
                     " INSERT INTO k (rowid, c0) SELECT -i, 1 FROM n LIMIT 3000"));
     assert_ok(apply_set(f, deletes, 19));
     assert_query("SELECT count(*) FROM k WHERE c1999 = 1999", "1");
+
+    /* Near twins make the first search so dear that a scan would follow, had it room for rowids. */
+    g_free(query(f, "DELETE FROM k WHERE rowid < 0; CREATE TEMP TABLE one AS SELECT * FROM k;"
+                    "CREATE TEMP TABLE n AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n "
+                    "LIMIT 100) SELECT i FROM n;"
+                    "INSERT INTO k SELECT one.* FROM one, n; UPDATE k SET c1999 = 0;"
+                    "INSERT INTO k SELECT one.* FROM one, n WHERE i <= 20"));
+    assert_ok(apply_set(f, deletes, 19));
+    assert_query("SELECT count(*) FROM k WHERE c1999 = 1999", "1");
 }
 
 int main(int argc, char **argv)
