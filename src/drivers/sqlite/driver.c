@@ -1,5 +1,5 @@
 /* The SQLite driver's function tables. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 #include "drivers/sqlite/values.h"
 
 static const SourceOps source_ops = {

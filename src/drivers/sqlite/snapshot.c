@@ -1,5 +1,5 @@
 /* Reading whole tables within one read transaction. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 #include "drivers/sqlite/values.h"
 #include "model/sql_token.h"
 

@@ -1,6 +1,6 @@
 /* Brings a prepared pipeline's triggers up to date, table by table, in one transaction. Where a
  * table goes on without a load, a FACT_REMADE says how to read what its old triggers wrote. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 typedef struct {
     SqliteConnection *sqlite;

@@ -1,7 +1,7 @@
 /* A table's fingerprint is a letter for the state of the pipeline's triggers, then the text of its
  * definition, of its unique indexes, on which the triggers are built, and of its other indexes.
  * Last comes the triggers' tag, unless that is of its present name. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 enum {
     WATCHED = 'w',

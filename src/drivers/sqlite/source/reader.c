@@ -2,7 +2,7 @@
  * one read transaction finds, up to the first mark: it ends in a state that the source had. */
 #include <unistd.h>
 
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 #include "drivers/sqlite/values.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 /* Exists while the file is in WAL mode for the sake of pipelines alone. */
 #define JOURNAL_NOTE SQLITE_OWN_PREFIX "chose_wal"

@@ -2,7 +2,7 @@
  * sqlite_schema, so thousands would keep the application from writing for minutes. But a trigger is
  * only its row there, and many are written as rows, by the procedure that
  * https://sqlite.org/lang_altertable.html#otheralter gives for changes that touch no data. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 #include "model/sql_token.h"
 
 #define CREATE_TRIGGER "CREATE TRIGGER "

@@ -1,7 +1,7 @@
 /* Explains how a table has changed. SQLite has no identity for a table, but lockstep's triggers go
  * with it through a rename. While they last, ALTER TABLE can only rename, drop and append
- * columns. Whether the triggers missed anything meanwhile is for source_history.c to say. */
-#include "drivers/sqlite/source.h"
+ * columns. Whether the triggers missed anything meanwhile is for history.c to say. */
+#include "drivers/sqlite/source/source.h"
 #include "drivers/sqlite/values.h"
 #include "model/misfit.h"
 

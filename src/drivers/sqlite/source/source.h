@@ -72,11 +72,11 @@ typedef struct {
     GPtrArray *rules;          /* UniqueRule: through which REPLACE may delete another row */
 } Layout;
 
-/* source_layout.c: a Layout for each route that carries rows. */
+/* layout.c: a Layout for each route that carries rows. */
 GPtrArray *sqlite_layouts(SqliteConnection *sqlite, const GPtrArray *routes, GError **error);
 int64_t sqlite_layout_id(const Layout *layout);
 
-/* source_triggers.c */
+/* triggers.c */
 /* What the pipeline's own tables have so far; zeroed if there are none. */
 typedef struct {
     unsigned width, locator_width, last_slot;
@@ -95,7 +95,7 @@ enum {
     TRIGGERS_A_TABLE = 6
 };
 
-/* source_log.c */
+/* log.c */
 /* ERROR_GAP if the file has been replaced, or has no log for the pipeline. It also fails for a log
  * of a later format. */
 bool sqlite_log_require(SqliteConnection *sqlite, const char *pipeline, GError **error);
@@ -120,10 +120,10 @@ static inline LogPosition sqlite_log_position(Arena *arena, Csn csn, int64_t sta
     return (LogPosition){.csn = csn, .token = value_of_integer(arena, stamp)};
 }
 
-/* source_batch.c: within a write transaction, which must not be committed after a failure. */
+/* batch.c: within a write transaction, which must not be committed after a failure. */
 bool sqlite_execute_all(SqliteConnection *sqlite, const GPtrArray *statements, GError **error);
 
-/* source_setup.c */
+/* setup.c */
 bool sqlite_check_source(Connection *connection, const Intent *intent, Report *report,
                          GError **error);
 bool sqlite_prepare_source(Connection *connection, const char *pipeline, const GPtrArray *routes,
@@ -136,7 +136,7 @@ bool sqlite_teardown(Connection *connection, const char *pipeline, bool dry_run,
 bool sqlite_protect(Connection *connection, const char *pipeline, GError **error);
 bool sqlite_list(Connection *connection, GPtrArray *pipelines, GError **error);
 
-/* source_fingerprint.c */
+/* fingerprint.c */
 bool sqlite_fingerprints(Connection *connection, const char *pipeline, GPtrArray *fingerprints,
                          GError **error);
 const char *sqlite_compare_fingerprints(const char *before, const char *after);
@@ -147,14 +147,14 @@ uint64_t sqlite_fingerprint_tag(const char *text, const char *name);
 /* The texts of an array of Fingerprint, by their labels. */
 GHashTable *sqlite_fingerprint_texts(const GPtrArray *fingerprints);
 
-/* source_trace.c */
+/* trace.c */
 bool sqlite_trace(Connection *connection, const char *pipeline, const Present *present,
                   Trace *traces, size_t count, GError **error);
 /* What rows from before the column was added read as; absent if its default is no constant. */
 bool sqlite_read_fill(SqliteConnection *sqlite, const Table *table, const Column *column,
                       Arena *arena, Value *fill, GError **error);
 
-/* source_publish.c */
+/* publish.c */
 bool sqlite_publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
                     GError **error);
 /* The same on a writable connection. It gives the layouts and fingerprints that held at its end. */
@@ -164,7 +164,7 @@ bool sqlite_remake(SqliteConnection *sqlite, const char *pipeline, const GPtrArr
 bool sqlite_fail_changed(const Route *route, const char *reason, GError **error);
 bool sqlite_fail_stale(const Route *route, const char *reason, GError **error);
 
-/* source_history.c */
+/* history.c */
 typedef struct History History;
 /* A stretch of the log in which one set of triggers wrote a table's facts. */
 typedef struct Era {
@@ -186,11 +186,11 @@ const Era *sqlite_history_find(const History *history, int64_t layout, Csn fact)
 /* Within a read transaction: ERROR_SCHEMA if a table has changed since the fingerprints. */
 bool sqlite_history_check(History *history, GError **error);
 
-/* source_reader.c */
+/* reader.c */
 ChangeReader *sqlite_open_reader(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
 
-/* source_rows.c: what the facts of one transaction have said of each row so far. It spills to a
+/* rows.c: what the facts of one transaction have said of each row so far. It spills to a
  * temporary file. */
 typedef struct RowMemory RowMemory;
 RowMemory *sqlite_memory_new(GError **error);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/format.h"
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 enum {
     PRUNE_ROWS = 500,

@@ -10,7 +10,7 @@
  * No trigger reads the log: SQLite would then pass each later fact through a temporary table. */
 #include <inttypes.h>
 
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 /* No column of the application's should have such a name. */
 #define SLOT_VALUE SQLITE_OWN_PREFIX "v"

@@ -2,7 +2,7 @@
  * to read the facts that earlier triggers wrote, and whether those can have missed something. */
 #include <inttypes.h>
 
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 #include "drivers/sqlite/values.h"
 
 struct History {

@@ -1,6 +1,6 @@
 /* Works out how each table's rows are told apart, and which other rows a write to it may replace.
  */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 static UniqueRule *rule_new(void)
 {

@@ -1,6 +1,6 @@
 /* The rows that one transaction has touched, in a private database: SQLite keeps it in memory
  * while it is small. */
-#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/source/source.h"
 
 struct RowMemory {
     sqlite3 *db;
