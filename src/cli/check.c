@@ -25,9 +25,9 @@ static bool check_data(Job *job, Report *report, GError **error)
         const Finding *finding = findings->pdata[i];
         uint64_t count = finding->stopping ?: finding->coerced;
         g_autoptr(GString) text = g_string_new(NULL);
-        g_string_printf(text, "%s.%s (%s on the target): %s value%s would %s",
-                        finding->table->label, finding->column->name, finding->target_type,
-                        short_count(count).text, count == 1 ? "" : "s",
+        g_string_printf(text, "%s.%s (%s on the target): %s would %s", finding->table->label,
+                        finding->column->name, finding->target_type,
+                        short_counted(count, "value").text,
                         finding->stopping ? "stop the load" : "be coerced");
         for (unsigned j = 0; j < finding->samples->len; j++)
             g_string_append_printf(text, "\n      %s", (const char *)finding->samples->pdata[j]);
@@ -74,7 +74,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         output_styled(stdout, STYLE_PLAIN, "  - %s\n    fix: %s\n", problem->text, problem->fix);
     }
     fflush(stdout);
-    error_set(error, ERROR_FAILED, "found %u problem%s", count, count == 1 ? "" : "s");
+    error_set(error, ERROR_FAILED, "found %s", short_counted(count, "problem").text);
     return EXIT_FAILED;
 }
 

@@ -31,8 +31,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     fflush(stdout);
     if (!failed)
         return EXIT_DONE;
-    error_set(error, ERROR_FAILED, "%u of %u file%s cannot be used", failed, count,
-              count == 1 ? "" : "s");
+    error_set(error, ERROR_FAILED, "%u of %s cannot be used", failed,
+              short_counted(count, "file").text);
     return EXIT_FAILED;
 }
 

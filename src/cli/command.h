@@ -6,6 +6,12 @@
 #include "drivers/export/export.h"
 #include "service/instantiation.h"
 
+#define DEFAULT_DDL_FILE "APPLY.sql"
+
+enum {
+    JOBS_LIMIT = 256
+};
+
 typedef enum {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
@@ -28,14 +34,14 @@ typedef enum {
     FLAG_DIALECT = 1 << 11,
     FLAG_DATA = 1 << 12,
     FLAG_REPAIR = 1 << 13,
-    FLAG_FORMAT = 1 << 20,
-    FLAG_TRANSPORT = 1 << 21,
-    FLAG_CUTOVER = 1 << 22,
-    FLAG_SCN = 1 << 14,
-    FLAG_CSV = 1 << 28,
-    FLAG_INSTANTIATE = 1 << 17,
-    FLAG_TAIL = 1 << 27,
-    FLAG_LISTEN = 1 << 25,
+    FLAG_FORMAT = 1 << 14,
+    FLAG_TRANSPORT = 1 << 15,
+    FLAG_CUTOVER = 1 << 16,
+    FLAG_SCN = 1 << 17,
+    FLAG_CSV = 1 << 18,
+    FLAG_INSTANTIATE = 1 << 19,
+    FLAG_TAIL = 1 << 20,
+    FLAG_LISTEN = 1 << 21,
 } FlagGroup;
 
 typedef struct {
@@ -66,17 +72,21 @@ typedef struct {
     Stop *stop;                /* triggered by SIGINT and SIGTERM */
 } Invocation;
 
+/* What a flag means to one command. Without `help` it is not listed: the command refuses it. */
+typedef struct {
+    const char *flag, *help;
+} FlagHelp;
+
 typedef struct {
     const char *name;
     const char *arguments; /* for the usage line */
     unsigned endpoints;    /* a bit for each number of them that it takes */
     unsigned path_at;      /* which of them, from 1, is a file or a folder instead; 0: none */
     unsigned flags;        /* FlagGroup */
-    /* It reads its own options, from `words`, which begin with its name, and prints its own help.
-     */
-    bool own_options;
+    bool own_options; /* it reads them from `words`, which begin with its name, and has its help */
     const char *summary, *description, *example;
-    /* It sets the error if, and only if, it returns EXIT_FAILED. */
+    const FlagHelp *flag_help; /* NULL, or ends with a zeroed one */
+    /* It returns EXIT_FAILED with the error set, or once it has logged why. */
     ExitStatus (*run)(const Invocation *invocation, GError **error);
 } Command;
 
@@ -85,11 +95,9 @@ typedef struct {
 
 extern const Command check_command, sync_command, copy_command, wait_command, status_command,
     verify_command, add_table_command, reload_command, remove_table_command, skip_command,
-    cutover_command, teardown_command, ddl_command, export_command, import_command;
-extern const Command run_command, manager_command;
-extern const Command tail_command, setup_command, instantiate_command;
-extern const Command check_params_command, csv_exp_command, logdump_command, defgen_command,
-    console_command;
+    cutover_command, teardown_command, ddl_command, export_command, import_command, setup_command,
+    instantiate_command, tail_command, csv_exp_command, console_command, run_command,
+    manager_command, check_params_command, logdump_command, defgen_command;
 
 /* Reads the flags, wherever they stand, and returns the other words: the command and its
  * arguments. `used` gets the flags, for flags_check. */
@@ -98,3 +106,5 @@ GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray 
 /* Fails unless the command takes all the flags in `used`. */
 bool flags_check(const Command *command, const GPtrArray *used, GError **error);
 void flags_print(const Command *command);
+/* " --home DIR" if that was given, or else "": for the commands that a message offers. */
+char *flags_home(const Invocation *invocation);

@@ -32,8 +32,7 @@ bool copy_load(Job *job, const Report *report, const char *done, gint64 start, G
         return false;
     display_summary(job);
     fflush(stdout);
-    log_info("%s in %s.", done,
-             short_duration((double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC).text);
+    log_info("%s in %s.", done, short_since(start).text);
     return true;
 }
 

@@ -76,8 +76,7 @@ static void announce(const Home *home, const CutoverRecord *record, void *data)
 
 static void print_next(const Invocation *invocation, const CutoverRecord *record)
 {
-    g_autofree char *quoted = invocation->home ? g_shell_quote(invocation->home) : NULL;
-    g_autofree char *home = quoted ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
+    g_autofree char *home = flags_home(invocation);
     output_styled(stdout, STYLE_BOLD, "Next:\n");
     puts("  keep the application off the old database: what it writes there goes nowhere");
     if (record->reverse)
@@ -138,5 +137,9 @@ const Command cutover_command = {
         "and stops the pipeline. If writes go on for 30 seconds, or --timeout, it refuses and\n"
         "changes nothing. It is safe to run again.",
     .example = "lockstep cutover --reverse",
+    .flag_help =
+        (const FlagHelp[]){
+            {"yes", "go on despite unreadable sequences, unseen transactions or a late write"},
+            {0}},
     .run = run,
 };

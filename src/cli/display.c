@@ -122,9 +122,8 @@ static void refresh(Display *display)
         display->changes_before = display->changes_logged = totals.changes;
         display->changes_at = display->last_line = now;
         if (totals.bytes)
-            log_info("loaded %u table%s, %s rows, in %s", totals.tables,
-                     totals.tables == 1 ? "" : "s", short_count(totals.rows).text,
-                     short_duration(seconds).text);
+            log_info("loaded %s, %s, in %s", short_counted(totals.tables, "table").text,
+                     short_counted(totals.rows, "row").text, short_duration(seconds).text);
         log_info("streaming changes from the source");
     }
     g_autoptr(GString) text = g_string_new(NULL);
@@ -189,9 +188,8 @@ static void list_coerced(const Job *job)
         const TableProgress *table = job->progress->tables->pdata[i];
         uint64_t count = table->counts.coerced;
         if (count && table->state >= TABLE_INDEXING)
-            output_styled(stdout, STYLE_YELLOW, "Coerced %s value%s in %s: see %s\n",
-                          short_count(count).text, count == 1 ? "" : "s", table->name,
-                          job->discard_path);
+            output_styled(stdout, STYLE_YELLOW, "Coerced %s in %s: see %s\n",
+                          short_counted(count, "value").text, table->name, job->discard_path);
     }
 }
 

@@ -44,8 +44,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     if (cut)
         printf("\nSCN %" G_GUINT64_FORMAT "\n", cut);
     fflush(stdout);
-    log_info("Exported to %s in %s.", invocation->path,
-             short_duration((double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC).text);
+    log_info("Exported to %s in %s.", invocation->path, short_since(start).text);
     return EXIT_DONE;
 }
 
@@ -62,5 +61,11 @@ const Command export_command = {
         "engine.\nIt needs only the right to read. An export that the folder holds is "
         "overwritten\nonly with --if-exists replace.",
     .example = "lockstep export postgres://app@localhost/shop shop-export --format csv",
+    .flag_help =
+        (const FlagHelp[]){{"if-exists", "for an export that is there: fail (default) or replace"},
+                           {"max-rate", "read at most this much a second, as in 20M"},
+                           {"column-type", NULL},
+                           {"on-bad-value", NULL},
+                           {0}},
     .run = run,
 };

@@ -2,11 +2,12 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/strings.h"
 #include "cli/command.h"
+#include "plan/suggest.h"
 
 enum {
-    DEFAULT_JOBS_LIMIT = 4,
-    JOBS_LIMIT = 256
+    DEFAULT_JOBS_LIMIT = 4
 };
 
 typedef bool (*Parser)(const char *text, void *field);
@@ -200,8 +201,8 @@ static const Flag flags[] = {
     {"data", FLAG_DATA, AT(data), "also read the rows, for values that the target cannot hold",
      SWITCH},
     {"if-exists", FLAG_IF_EXISTS, AT(options.if_exists),
-     "for target tables with rows: fail (default), truncate, replace; CSV: append", "ACTION",
-     parse_if_exists, "fail, truncate or replace, or for a CSV file append"},
+     "for target tables with rows: fail (default), truncate, replace", "ACTION", parse_if_exists,
+     "fail, truncate or replace, or for a CSV file append"},
     {"jobs", FLAG_JOBS, AT(options.jobs), "parallel workers (default: the cores, at most 4)", "N",
      parse_jobs, "a number from 1 to 256"},
     {"max-rate", FLAG_LOAD, AT(options.max_rate), "load at most this much a second, as in 20M",
@@ -242,8 +243,8 @@ static const Flag flags[] = {
     {"instantiation", FLAG_INSTANTIATE, AT(approach.method),
      "ddl_file (default), ddl_run, load, none", "CHOICE", parse_method,
      "ddl_file, ddl_run, load or none"},
-    {"ddl-file", FLAG_INSTANTIATE, AT(ddl_file), "where ddl_file writes (default: APPLY.sql)",
-     "FILE", parse_text, "a file"},
+    {"ddl-file", FLAG_INSTANTIATE, AT(ddl_file),
+     "where ddl_file writes (default: " DEFAULT_DDL_FILE ")", "FILE", parse_text, "a file"},
     {"source-only", FLAG_INSTANTIATE, AT(source_only),
      "only prepare the source, as no-lock and resetlogs need first", SWITCH},
     {"until-caught-up", FLAG_FOLLOW, AT(until_caught_up),
@@ -301,6 +302,33 @@ static bool take_flag(const Flag *flag, const char *text, Invocation *invocation
     return true;
 }
 
+/* What follows "=" may be a password. */
+static void refuse_option(const char *word, bool lacks_value, GError **error)
+{
+    g_autofree char *typed = g_strndup(word, strcspn(word, "="));
+    if (lacks_value) {
+        error_set(error, ERROR_USAGE, "%s needs a value", typed);
+        return;
+    }
+    Nearest nearest = {.typed = typed + strspn(typed, "-")};
+    g_autoptr(GPtrArray) begun = strings_new();
+    for (const Flag *flag = flags; flag < flags + G_N_ELEMENTS(flags); flag++) {
+        if (g_str_has_prefix(typed, "--") && g_str_equal(flag->name, nearest.typed)) {
+            error_set(error, ERROR_USAGE, "%s takes no value", typed);
+            return;
+        }
+        if (g_str_has_prefix(flag->name, nearest.typed))
+            strings_add(begun, "--%s", flag->name);
+        nearest_offer(&nearest, flag->name, 0, flag->name);
+    }
+    if (!begun->len && nearest.best)
+        strings_add(begun, "--%s", (const char *)nearest.best);
+    g_autofree char *meant = strings_summary(begun, 4);
+    error_set(error, ERROR_USAGE, "unknown option %s", typed);
+    if (begun->len)
+        error_hint(error, "did you mean %s%s?", begun->len > 1 ? "one of " : "", meant);
+}
+
 GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray *used,
                        GError **error)
 {
@@ -323,10 +351,7 @@ GPtrArray *flags_parse(int argc, char **argv, Invocation *invocation, GPtrArray 
         } else if (found == 'h') {
             invocation->help = true;
         } else if (found < FIRST_FLAG) {
-            /* What follows "=" may be a password. */
-            error_set(error, ERROR_USAGE,
-                      found == ':' ? "%.*s needs a value" : "unknown option %.*s",
-                      (int)strcspn(argv[at], "="), argv[at]);
+            refuse_option(argv[at], found == ':', error);
             return NULL;
         } else if (take_flag(&flags[found - FIRST_FLAG], optarg, invocation, error)) {
             g_ptr_array_add(used, (Flag *)&flags[found - FIRST_FLAG]);
@@ -359,7 +384,17 @@ void flags_print(const Command *command)
 {
     for (const Flag *flag = flags; flag < flags + G_N_ELEMENTS(flags); flag++) {
         g_autofree char *left = g_strjoin(" ", flag->name, flag->placeholder, NULL);
-        if (flag->help && !(flag->group & ~command->flags))
-            printf("  --%-32s %s\n", left, flag->help);
+        const char *help = flag->help;
+        for (const FlagHelp *own = command->flag_help; own && own->flag; own++)
+            if (g_str_equal(own->flag, flag->name))
+                help = own->help;
+        if (help && !(flag->group & ~command->flags))
+            printf("  --%-32s %s\n", left, help);
     }
+}
+
+char *flags_home(const Invocation *invocation)
+{
+    g_autofree char *quoted = invocation->home ? g_shell_quote(invocation->home) : NULL;
+    return quoted ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
 }

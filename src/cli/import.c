@@ -56,5 +56,10 @@ const Command import_command = {
                    "file goes into a table that exists, all or nothing: the one that --table "
                    "names,\nor else the one that the file is named after.",
     .example = "lockstep import shop-export mysql://app@localhost/shop",
+    .flag_help =
+        (const FlagHelp[]){
+            {"if-exists",
+             "for target tables with rows: fail (default), truncate, replace; CSV: append"},
+            {0}},
     .run = run,
 };

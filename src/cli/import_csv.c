@@ -40,8 +40,7 @@ ExitStatus import_csv_run(const Invocation *invocation, GError **error)
     if (!check_flags(invocation, error) ||
         !import_csv(&import, invocation->target, invocation->stop, error))
         return EXIT_FAILED;
-    log_info("Imported %s row%s into %s in %s.", short_count(import.rows).text,
-             import.rows == 1 ? "" : "s", import.label,
-             short_duration((double)(g_get_monotonic_time() - start) / G_USEC_PER_SEC).text);
+    log_info("Imported %s into %s in %s.", short_counted(import.rows, "row").text, import.label,
+             short_since(start).text);
     return EXIT_DONE;
 }

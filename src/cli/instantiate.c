@@ -3,8 +3,6 @@
 #include "cli/display.h"
 #include "cli/output.h"
 
-#define DEFAULT_DDL_FILE "APPLY.sql"
-
 typedef struct {
     const Driver *source, *target;
     bool exists, prepared;

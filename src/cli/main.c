@@ -6,15 +6,16 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "plan/suggest.h"
 
 static const Command *const commands[] = {
-    &check_command,        &sync_command,        &copy_command,      &wait_command,
-    &status_command,       &verify_command,      &add_table_command, &reload_command,
-    &remove_table_command, &skip_command,        &cutover_command,   &teardown_command,
-    &ddl_command,          &export_command,      &import_command,    &setup_command,
-    &tail_command,         &instantiate_command, &csv_exp_command,   &logdump_command,
-    &defgen_command,       &console_command,     &run_command,       &manager_command,
-    &check_params_command,
+    &check_command,        &sync_command,    &copy_command,         &wait_command,
+    &status_command,       &verify_command,  &add_table_command,    &reload_command,
+    &remove_table_command, &skip_command,    &cutover_command,      &teardown_command,
+    &ddl_command,          &export_command,  &import_command,       &setup_command,
+    &instantiate_command,  &tail_command,    &csv_exp_command,      &console_command,
+    &run_command,          &manager_command, &check_params_command, &logdump_command,
+    &defgen_command,
 };
 
 /* The other names that the program runs under. packaging/install.cmake links each. */
@@ -86,14 +87,26 @@ static void print_help(const Command *command)
     printf("\nExample:\n  %s\n", command->example);
 }
 
-static const Command *find_command(const char *name, GError **error)
+static const Command *find_command(const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
+    return NULL;
+}
+
+static void refuse_command(const char *name, GError **error)
+{
     /* A URL in the command's place may hold a password. */
     error_set(error, ERROR_USAGE, "unknown command \"%.*s\"", (int)strcspn(name, ":="), name);
-    return NULL;
+    if (g_strv_contains((const char *const[]){"start", "stop", "pause", "resume", NULL}, name))
+        error_hint(error, "`lockstep sync` starts or resumes a pipeline, and Ctrl-C or "
+                          "SIGTERM stops it; for groups, use `lockstep console`");
+    Nearest nearest = {.typed = name};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        nearest_offer(&nearest, commands[i]->name, 0, commands[i]->name);
+    if (nearest.best)
+        error_hint(error, "did you mean %s?", (const char *)nearest.best);
 }
 
 static bool parse_endpoint(const char *text, const char *role, Endpoint **endpoint, GError **error)
@@ -145,22 +158,21 @@ static GPtrArray *spell_out(int argc, char **argv, Invocation *invocation)
     return line;
 }
 
-/* How many words there are up to a command with options of its own, or 0. */
-static int find_own_options(int argc, char **argv)
+/* The first word that names a command, found before the flags are read; or 0. */
+static int locate_command(int argc, char **argv)
 {
-    for (int i = 1; i < argc; i += g_str_equal(argv[i], "--home") ? 2 : 1) {
-        const Command *command = find_command(argv[i], NULL);
-        if (command)
-            return command->own_options ? i + 1 : 0;
-    }
+    for (int i = 1; i < argc; i += g_str_equal(argv[i], "--home") ? 2 : 1)
+        if (find_command(argv[i]))
+            return i;
     return 0;
 }
 
 static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError **error)
 {
-    int own = find_own_options(argc, argv);
+    int at = locate_command(argc, argv);
+    bool own = at && find_command(argv[at])->own_options;
     g_autoptr(GPtrArray) used = g_ptr_array_new();
-    g_autoptr(GPtrArray) words = flags_parse(own ?: argc, argv, invocation, used, error);
+    g_autoptr(GPtrArray) words = flags_parse(own ? at + 1 : argc, argv, invocation, used, error);
     output_set_log_format(invocation->log_format);
     if (!words)
         return EXIT_FAILED;
@@ -176,20 +188,19 @@ static ExitStatus dispatch(int argc, char **argv, Invocation *invocation, GError
         print_overview(invocation->help ? stdout : stderr);
         return invocation->help ? EXIT_DONE : EXIT_USAGE;
     }
-    const Command *command = find_command(words->pdata[0], error);
-    if (command && own) {
-        invocation->words = g_memdup2(argv + own - 1, (argc - own + 2) * sizeof *argv);
-        if (!flags_check(command, used, error))
-            return EXIT_FAILED;
-        invocation->stop = stop_on_signals();
-        return command->run(invocation, error);
+    const Command *command = find_command(words->pdata[0]);
+    if (!command) {
+        refuse_command(words->pdata[0], error);
+        return EXIT_FAILED;
     }
-    if (command && invocation->help) {
+    if (invocation->help && !own) {
         print_help(command);
         return EXIT_DONE;
     }
-    if (!command || !flags_check(command, used, error) ||
-        !take_arguments(command, words, invocation, error))
+    if (own)
+        invocation->words = g_memdup2(argv + at, (argc - at + 1) * sizeof *argv);
+    if (!flags_check(command, used, error) ||
+        (!own && !take_arguments(command, words, invocation, error)))
         return EXIT_FAILED;
     invocation->stop = stop_on_signals();
     return command->run(invocation, error);
@@ -200,17 +211,21 @@ int main(int argc, char **argv)
     Invocation invocation = {0};
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) line = spell_out(argc, argv, &invocation);
-    ExitStatus status = dispatch((int)line->len - 1, (char **)line->pdata, &invocation, &error);
+    argc = (int)line->len - 1;
+    argv = (char **)line->pdata;
+    ExitStatus status = dispatch(argc, argv, &invocation, &error);
     if (!error && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&error, "cannot write the output");
         status = EXIT_FAILED;
     }
     if (error_is(error, ERROR_USAGE)) {
         status = EXIT_USAGE;
+        int at = locate_command(argc, argv);
         if (!strstr(error->message, "\nhint: "))
             error_hint(&error,
-                       "`lockstep --help` lists the commands, and `lockstep COMMAND --help` "
-                       "their options");
+                       at ? "`lockstep %s --help` has its options and an example"
+                          : "`lockstep --help` lists the commands",
+                       argv[at]);
     }
     if (error)
         log_error("%s", error->message);

@@ -5,7 +5,9 @@
 static ExitStatus run(const Invocation *invocation, GError **error)
 {
     g_autoptr(Home) home = home_new(invocation->home);
-    return manager_run(home, invocation->stop, error) ? EXIT_DONE : EXIT_FAILED;
+    return home_require_owner(home, error) && manager_run(home, invocation->stop, error)
+               ? EXIT_DONE
+               : EXIT_FAILED;
 }
 
 const Command manager_command = {

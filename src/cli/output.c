@@ -110,6 +110,14 @@ Short short_count(uint64_t number)
     return out;
 }
 
+Short short_counted(uint64_t number, const char *noun)
+{
+    Short out;
+    g_snprintf(out.text, sizeof out.text, "%s %s%s", short_count(number).text, noun,
+               number == 1 ? "" : "s");
+    return out;
+}
+
 Short short_size(uint64_t bytes)
 {
     g_autofree char *formatted = g_format_size(bytes);
@@ -131,6 +139,11 @@ Short short_duration(double seconds)
     else
         g_snprintf(out.text, sizeof out.text, "%ld h %ld min", whole / 3600, whole / 60 % 60);
     return out;
+}
+
+Short short_since(gint64 monotonic_time)
+{
+    return short_duration((double)(g_get_monotonic_time() - monotonic_time) / G_USEC_PER_SEC);
 }
 
 GPtrArray *grid_new(void)

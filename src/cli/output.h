@@ -31,12 +31,14 @@ void output_set_log_format(LogFormat format);
 void output_live(const char *lines);
 
 typedef struct {
-    char text[32];
+    char text[48];
 } Short;
 
-Short short_count(uint64_t number);   /* 1,234,567 */
-Short short_size(uint64_t bytes);     /* 12.3 MB */
-Short short_duration(double seconds); /* 0.4 s, 3 min 20 s, 5 h 2 min */
+Short short_count(uint64_t number);                     /* 1,234,567 */
+Short short_counted(uint64_t number, const char *noun); /* 1 row, 1,234 rows */
+Short short_size(uint64_t bytes);                       /* 12.3 MB */
+Short short_duration(double seconds);                   /* 0.4 s, 3 min 20 s, 5 h 2 min */
+Short short_since(gint64 monotonic_time);
 
 /* Rows of cells, printed to standard output with columns lined up. The first row is the heading. */
 GPtrArray *grid_new(void);

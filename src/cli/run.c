@@ -24,7 +24,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     GroupState ended;
     g_autoptr(Home) home = home_new(invocation->home);
     if (!(words[0] || error_set(error, ERROR_USAGE, "run takes the name of a group")) ||
-        !parse_options(words + 1, &start, error) || !load_adopt(home, words[0], error) ||
+        !parse_options(words + 1, &start, error) || !home_require_owner(home, error) ||
+        !load_adopt(home, words[0], error) ||
         !group_run(home, words[0], &start, invocation->stop, &ended, error))
         return EXIT_FAILED;
     return ended == GROUP_STOPPED ? EXIT_DONE : EXIT_FAILED; /* it has said why */

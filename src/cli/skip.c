@@ -12,8 +12,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
     g_autofree char *discards = home_file(home, HOME_DISCARDS);
     output_styled(stdout, STYLE_PLAIN,
                   "Skipped the transaction with CSN %" G_GUINT64_FORMAT
-                  " (%s change%s), and wrote it to %s.\nRun `lockstep sync` to resume.\n",
-                  csn, short_count(changes).text, changes == 1 ? "" : "s", discards);
+                  " (%s), and wrote it to %s.\nRun `lockstep sync` to resume.\n",
+                  csn, short_counted(changes, "change").text, discards);
     return EXIT_DONE;
 }
 

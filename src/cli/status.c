@@ -41,7 +41,18 @@ static void print_groups(const json_t *groups)
     grid_print(grid, 3);
 }
 
-static void print_text(const Status *status)
+/* A failure has its own hint. */
+static void print_next_steps(const Invocation *invocation, const Status *status)
+{
+    const Driver *source = driver_for_endpoint(status->home->source, NULL);
+    g_autofree char *home = flags_home(invocation);
+    output_styled(stdout, STYLE_YELLOW, "Next:      lockstep sync%s, or lockstep teardown%s\n",
+                  home, home);
+    if (source && source->source && status->state->pipeline.prepared)
+        output_styled(stdout, STYLE_PLAIN, "           %s\n", source->source->while_stopped);
+}
+
+static void print_text(const Invocation *invocation, const Status *status)
 {
     static const Style styles[] = {STYLE_BOLD, STYLE_GREEN, STYLE_YELLOW, STYLE_RED};
     const PipelineRecord *record = status->state ? &status->state->pipeline : NULL;
@@ -66,6 +77,8 @@ static void print_text(const Status *status)
         output_styled(stdout, STYLE_RED, "Error:     %s\n", status->error);
     if (status->warnings)
         output_styled(stdout, STYLE_YELLOW, "Warning:   %s\n", status->warnings);
+    if (record && status->run_state == RUN_STOPPED && !status_is_cut_over(status))
+        print_next_steps(invocation, status);
     g_auto(GStrv) dropped = g_strsplit(record && record->dropped ? record->dropped : "", "\n", -1);
     for (char **name = dropped; *name; name++)
         output_styled(stdout, STYLE_YELLOW, "Dropped:   %s, which the target still has\n", *name);
@@ -105,7 +118,7 @@ static ExitStatus show(const Invocation *invocation, GError **error)
     if (invocation->json)
         output_json(status_json(status), invocation->watch);
     else
-        print_text(status);
+        print_text(invocation, status);
     return status->run_state < RUN_STOPPED ? EXIT_DONE : EXIT_FINDING;
 }
 

@@ -7,8 +7,7 @@
 
 static void say_goodbye(const Invocation *invocation, const Pipeline *pipeline)
 {
-    g_autofree char *quoted = g_shell_quote(pipeline->home->path);
-    g_autofree char *home = invocation->home ? g_strconcat(" --home ", quoted, NULL) : g_strdup("");
+    g_autofree char *home = flags_home(invocation);
     const JobOptions *options = &pipeline->job->options;
     static const char *const resumes[] = {[VIA_EXPORT] = "import", "import", "shared"};
     g_autofree char *folder = g_shell_quote(options->dump_dir ?: "");

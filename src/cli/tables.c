@@ -53,6 +53,7 @@ const Command add_table_command = {
     .description = "The tables are created, loaded and caught up while the others keep flowing.\n"
                    "The pipeline may be running or not.",
     .example = "lockstep add-table invoices 'audit_*'",
+    .flag_help = (const FlagHelp[]){{"table", NULL}, {0}},
     .run = run_add,
 };
 

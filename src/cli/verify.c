@@ -113,20 +113,19 @@ static void print_verdict(const Audit *audit, bool repair)
             ++*(table->behind && !repair ? &behind : &differing);
         mended += table->equal && table->mendings && !comparison_equal(table->found);
     }
-    const char *plural = count == 1 ? "" : "s";
+    Short tables = short_counted(count, "table");
     output_styled(stdout, STYLE_PLAIN, "\n");
     if (mended)
-        output_styled(stdout, STYLE_GREEN, "Mended %u of %u table%s.\n", mended, count, plural);
+        output_styled(stdout, STYLE_GREEN, "Mended %u of %s.\n", mended, tables.text);
     if (behind)
         output_styled(stdout, STYLE_YELLOW,
-                      "The target is behind in %u of %u table%s, which cannot be judged yet.\n",
-                      behind, count, plural);
+                      "The target is behind in %u of %s, which cannot be judged yet.\n", behind,
+                      tables.text);
     if (differing)
-        output_styled(stdout, STYLE_RED, "Differences in %u of %u table%s.\n", differing, count,
-                      plural);
+        output_styled(stdout, STYLE_RED, "Differences in %u of %s.\n", differing, tables.text);
     if (!differing && !behind)
-        output_styled(stdout, STYLE_GREEN, "Equal: %u table%s, %s rows.\n", count, plural,
-                      short_count(rows).text);
+        output_styled(stdout, STYLE_GREEN, "Equal: %s, %s.\n", tables.text,
+                      short_counted(rows, "row").text);
 }
 
 static void advise(const Audit *audit, bool repair)
@@ -167,6 +166,8 @@ static ExitStatus run(const Invocation *invocation, GError **error)
         return EXIT_FAILED;
     }
     g_autoptr(Home) home = home_new(invocation->home);
+    if (!invocation->source && !home_require_owner(home, error))
+        return EXIT_FAILED;
     Display *display = NULL;
     AuditRequest request = {
         .source = invocation->source,
@@ -207,5 +208,7 @@ const Command verify_command = {
                    "two\ndatabases at rest. Exits with 3 if they differ; with --repair, if they "
                    "still do.",
     .example = "lockstep verify postgres://app@localhost/shop sqlite:shop.db",
+    .flag_help =
+        (const FlagHelp[]){{"timeout", "wait this long for the pipeline to catch up"}, {0}},
     .run = run,
 };

@@ -32,10 +32,15 @@ def test_help_leaves_out_no_command_flag_or_example(lockstep):
     for command, flags in FLAGS.items():
         assert_mentions(lockstep(command, "--help").out, *flags.split(),
                         f"example.*lockstep {command}")
+    assert "do not ask" not in lockstep("cutover", "--help").out  # --yes overrides its checks
+    assert "--column-type" not in lockstep("export", "--help").out  # which it refuses
 
 
 @pytest.mark.parametrize("words, complaint", [
-    ("", "usage"), ("snyc", "snyc"), (f"sync {PAIR} --bogus", "--bogus"),
+    ("", "usage"), ("snyc", "snyc.*mean sync"), ("stop", "stop.*SIGTERM"),
+    (f"sync {PAIR} --bogus", "--bogus.*lockstep sync --help"), ("status --json=1", "no value"),
+    ("sync --untill-caught-up", "mean --until-caught-up"),
+    ("sync --exclude x", "--exclude-table, --exclude-column"),
     ("copy sqlite:b", "TARGET"), ("sync sqlite:b", "TARGET"), (f"check {PAIR} extra", "TARGET"),
     (f"sync {PAIR} --jobs 0", "--jobs"), (f"sync {PAIR} --jobs many", "--jobs"),
     (f"sync {PAIR} --max-rate 5x", "--max-rate"), (f"sync {PAIR} --if-exists maybe", "truncate"),
@@ -56,6 +61,15 @@ def test_a_missing_home_is_named_and_not_created(lockstep, words):
     assert refusal.process.returncode in (1, 2)
     assert_mentions(refusal.err, "lockstep-home", "--home|lockstep sync")
     assert os.listdir(lockstep.folder) == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_leaves_no_file_in_a_home_that_its_owner_cannot_open(lockstep, items, sqlite_target):
+    lockstep.catch_up(items, sqlite_target)
+    shutil.chown(lockstep.home / "dirchk", "nobody")
+    for words in "sync", "verify", "skip", "reload items", "console", "manager", "run ext":
+        assert "sudo -u nobody" in lockstep.fails(*words.split())
+    assert lockstep.status()["state"] == "stopped"
 
 
 def test_the_home_flag_beats_the_variable_and_paths_survive_a_move(lockstep, items):
@@ -104,7 +118,7 @@ def test_status_and_the_summary_do_not_miscount(lockstep, items, target, how):
     assert_mentions(sync.stop(how).text, row, "source.*(log|WAL)", "lockstep sync", "teardown")
     assert "\x1b" not in sync.text
     assert lockstep("status", "--json", status=3).json["state"] == "stopped"
-    assert_mentions(lockstep("status", status=3).out, "stopped")
+    assert_mentions(lockstep("status", status=3).out, "stopped.*Next: +lockstep sync.*its log")
 
 
 def test_a_killed_sync_is_not_reported_as_running(lockstep, items, sqlite_target):

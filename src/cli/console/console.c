@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/question.h"
+#include "cli/prompt/question.h"
 #include "plan/parameter.h"
 
 Clock clock_exact(uint64_t time)
@@ -140,7 +140,7 @@ static ExitStatus run(const Invocation *invocation, GError **error)
                                   .describe = parameter_help,
                                   .stop = invocation->stop},
                        .home = home};
-    bool ok = converse(&console, error);
+    bool ok = home_require_owner(home, error) && converse(&console, error);
     endpoint_free(console.database);
     g_free(console.login);
     g_free(console.editor);

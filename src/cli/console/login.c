@@ -2,7 +2,7 @@
 #include "service/login.h"
 
 #include "cli/console/console.h"
-#include "cli/question.h"
+#include "cli/prompt/question.h"
 #include "service/credentials.h"
 
 bool console_is_logged_in(const Console *console, GError **error)

@@ -12,7 +12,7 @@
 #include "base/strings.h"
 
 enum {
-    LINE_LIMIT = 64 * 1024,
+    LINE_LIMIT = 1 << 20,
     HISTORY_SIZE = 1000
 };
 
@@ -48,26 +48,30 @@ static bool read_byte(int fd, const Stop *stop, int *byte, GError **error)
             return true;
         }
         if (errno != EINTR && errno != EAGAIN)
-            return error_set_errno(error, "cannot read the commands");
+            return error_set_errno(error, "cannot read the input");
     }
 }
 
+/* A byte at a time, since a signal must end the wait, and no buffer may hide input from poll. */
 bool input_read_line(int fd, const Stop *stop, char **line, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     int byte = 0;
-    while (byte != '\n' && byte != EOF) {
+    for (;; g_string_append_c(text, (char)byte)) {
         if (!read_byte(fd, stop, &byte, error))
             return false;
-        if (byte != EOF && text->len <= LINE_LIMIT)
-            g_string_append_c(text, (char)byte);
+        if (byte == '\n' || byte == EOF)
+            break;
+        if (!byte || text->len == LINE_LIMIT) {
+            error_set(error, ERROR_FAILED, "a line %s",
+                      byte ? "is longer than 1 MB" : "holds a NUL byte");
+            return error_hint(error, "save the input as text, in UTF-8");
+        }
     }
-    if (text->len > LINE_LIMIT)
-        return error_set(error, ERROR_USAGE, "a line is longer than %d bytes", LINE_LIMIT);
-    if (strlen(text->str) < text->len)
-        return error_set(error, ERROR_USAGE, "a line holds a NUL byte; commands must be in UTF-8");
+    bool ended = byte == EOF && !text->len;
+    g_string_truncate(text, text->len - g_str_has_suffix(text->str, "\r"));
     const char *start = text->str + (g_str_has_prefix(text->str, "\xef\xbb\xbf") ? 3 : 0);
-    *line = text->len ? g_strchomp(g_strdup(start)) : NULL;
+    *line = ended ? NULL : g_strdup(start);
     return true;
 }
 

@@ -4,7 +4,7 @@
 #include "base/stop.h"
 
 /* Sets `line`, without its ending, or to NULL at the end of the input. It reads nothing past the
- * line. A line that is too long or holds a NUL is read to its end and gives ERROR_USAGE. */
+ * line. It fails at once on a NUL, or past 1 MB. */
 bool input_read_line(int fd, const Stop *stop, char **line, GError **error);
 
 typedef struct Editor Editor;

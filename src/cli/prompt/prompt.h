@@ -52,8 +52,6 @@ struct Prompt {
 bool prompt_run(Prompt *prompt, GError **error);
 /* Whether the line begins with a command. */
 bool prompt_knows(const Prompt *prompt, const char *line);
-/* Runs a line's commands, up to the first that fails. */
-bool prompt_execute(Prompt *prompt, const char *line, GError **error);
 
 /* Writes to standard output and the log, with control characters escaped. */
 void prompt_print(Prompt *prompt, const char *format, ...) G_GNUC_PRINTF(2, 3);

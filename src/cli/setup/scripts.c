@@ -3,12 +3,11 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "cli/output.h"
-#include "cli/setup.h"
+#include "cli/command.h"
+#include "cli/setup/setup.h"
 #include "model/convert.h"
 
 #define FIRST_SCRIPT "pre-all.sh"
-#define DDL_FILE "APPLY.sql"
 
 static const char *quote(const char *text)
 {
@@ -49,7 +48,7 @@ bool setup_check_folder(const Setup *setup, GError **error)
     const char *const files[][2] = {
         {main, main},
         {has_first_step(setup) ? first : NULL, first},
-        {setup->approach.method == METHOD_DDL_FILE ? path_of(setup, DDL_FILE) : NULL, main},
+        {setup->approach.method == METHOD_DDL_FILE ? path_of(setup, DEFAULT_DDL_FILE) : NULL, main},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         if (!files[i][0] || !g_file_test(files[i][0], G_FILE_TEST_EXISTS) ||
@@ -92,7 +91,7 @@ bool setup_write_scripts(const Setup *setup, GError **error)
 {
     Method method = setup->approach.method;
     const char *flags = method == METHOD_DDL_FILE
-                            ? spell("--ddl-file %s", quote(path_of(setup, DDL_FILE)))
+                            ? spell("--ddl-file %s", quote(path_of(setup, DEFAULT_DDL_FILE)))
                         : method == METHOD_LOAD ? spell("--jobs %u", setup->options.jobs)
                                                 : "";
     return (g_file_test(setup->folder, G_FILE_TEST_IS_DIR) ||

@@ -1,53 +1,30 @@
-#include "cli/question.h"
+#include "cli/prompt/question.h"
 
-#include <poll.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "base/endpoint.h"
 #include "cli/output.h"
-
-enum {
-    LINE_LIMIT = 1 << 20
-};
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include "cli/prompt/input.h"
 
 static bool is_interactive(void)
 {
     return isatty(STDIN_FILENO);
 }
 
-/* A byte at a time, since a signal must end the wait, and no buffer may hide input from poll. */
 static char *read_line(const char *question, Stop *stop, GError **error)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
+    char *line = NULL;
     fflush(stdout);
-    for (bool ready; stop_poll(stop, STDIN_FILENO, POLLIN, -1, &ready, error);) {
-        if (!ready)
-            continue;
-        char byte = 0;
-        ssize_t count = read(STDIN_FILENO, &byte, 1);
-        if (count < 0 || (!count && !line->len)) {
-            error_set(error, ERROR_FAILED, "the input ended with no answer to \"%s\"", question);
-            error_hint(error, "give a line for each question, an empty one for its default");
-            break;
-        }
-        if (!count || byte == '\n') {
-            g_string_truncate(line, line->len - g_str_has_suffix(line->str, "\r"));
-            bool marked = g_str_has_prefix(line->str, BYTE_ORDER_MARK);
-            return g_strdup(line->str + (marked ? strlen(BYTE_ORDER_MARK) : 0));
-        }
-        if (!byte || line->len == LINE_LIMIT) {
-            error_set(error, ERROR_FAILED, "the answer to \"%s\" is not a line of text", question);
-            error_hint(error, "save the answers as UTF-8, with at most 1 MB a line");
-            break;
-        }
-        g_string_append_c(line, byte);
+    if (input_read_line(STDIN_FILENO, stop, &line, error) && !line) {
+        error_set(error, ERROR_FAILED, "the input ended with no answer to \"%s\"", question);
+        error_hint(error, "give a line for each question, an empty one for its default");
     }
-    puts("");
-    fflush(stdout);
-    return NULL;
+    if (!line) {
+        puts("");
+        fflush(stdout);
+    }
+    return line;
 }
 
 char *question_ask(const char *question, const char *fallback, Stop *stop, GError **error)

@@ -13,7 +13,6 @@ typedef struct {
     Stop *stop;
 } Setup;
 
-/* setup_scripts.c */
 /* Fails if the scripts would overwrite files that are not this home's. */
 bool setup_check_folder(const Setup *setup, GError **error);
 bool setup_write_scripts(const Setup *setup, GError **error);

@@ -1,17 +1,16 @@
 /* The wizard. It reads both databases to check the answers, and writes nothing until the last. */
-#include "cli/setup.h"
+#include "cli/setup/setup.h"
 
 #include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/question.h"
+#include "cli/prompt/question.h"
 #include "engine/preflight.h"
 #include "model/convert.h"
 
 enum {
-    JOBS_LIMIT = 256,
-    NAME_LIMIT = 200,
+    NAME_LIMIT = 200
 };
 
 #define START_QUESTION "Lock and copy the data initially one-by-one or at a single SCN?"
@@ -135,7 +134,7 @@ static bool ask_pair(Setup *setup, GError **error)
                           check_start, setup, setup->stop, error))
         return false;
     puts("\n" METHOD_QUESTION "\n"
-         "ddl_file : Write the DDL to APPLY.sql; you run it and load the rows\n"
+         "ddl_file : Write the DDL to " DEFAULT_DDL_FILE "; you run it and load the rows\n"
          "ddl_run  : Run the DDL on the target; you load the rows\n"
          "load     : Create the tables and load them\n"
          "none     : Neither; the target's tables and rows are up to you");
@@ -189,8 +188,8 @@ static bool check_selection(const Setup *setup, bool whole, GError **error)
     unsigned count = 0;
     for (unsigned i = 0; i < job->routes->len; i++)
         count += ((const Route *)job->routes->pdata[i])->source != NULL;
-    output_styled(stdout, STYLE_GREEN, "%u table%s, and no problem found.\n", count,
-                  count == 1 ? "" : "s");
+    output_styled(stdout, STYLE_GREEN, "%s, and no problem found.\n",
+                  short_counted(count, "table").text);
     return true;
 }
 
