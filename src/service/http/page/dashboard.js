@@ -32,7 +32,9 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const pill = (state, text = state) => html("span", { class: `pill ${TONES[state] ?? "idle"}` }, text);
-const muted = text => html("p", { class: "muted" }, text);
+const muted = (...text) => html("p", { class: "muted" }, ...text);
+// It wraps between a URL's parts.
+const address = url => muted(...url.split(/(?<=@)|(?<![:/])(?=[/?])/).map(part => [part, html("wbr", {})]));
 
 // Leaves what has not changed, so that selected text and the focus survive.
 function show(parent, children) {
@@ -86,7 +88,8 @@ function statusNotices() {
     ...status.groups.filter(group => status.pipeline && (group.error || group.warning))
       .map(group => notice(group.error ? "bad" : "warn", group.name, group.error ?? group.warning)),
     status.pipeline && status.state === "stopped" && !ended && notice("warn", "Stopped",
-      "The source keeps its log meanwhile.\nhint: resume with `lockstep sync`, or finish with `lockstep teardown`"),
+      "Do not leave it so: the source's log grows meanwhile, or expires.\n" +
+      "hint: resume with `lockstep sync`, or finish with `lockstep teardown`"),
     verify?.result === "different" && notice("bad", "The last verify found differences",
       `In ${verify.names.join(", ")}${more ? ` and ${count(more)} more` : ""}.\n` +
       "hint: `lockstep verify` shows the rows, and `lockstep verify --repair` mends them"),
@@ -145,14 +148,14 @@ function drawStages() {
   const tables = status.tables.filter(table => !table.group);
   const loaded = tables.filter(table => ["loaded", "streaming"].includes(table.state)).length;
   show($("stages"), [
-    stage("Source", null, muted(status.source)),
+    stage("Source", null, address(status.source)),
     stage("Capture", states.capture, muted(`CSN ${status.captured_csn}`)),
     stage("Load", states.load,
       muted(`${count(loaded)} of ${counted(tables.length, "table")}`),
       muted(`${brief(sum(tables, "rows_loaded"))} rows` + (states.load === "done" ? "" : `, ${percent(status.load_progress)}`)),
       states.load !== "done" && html("progress", { value: status.load_progress, "aria-label": "Load" })),
     stage("Apply", states.apply, muted(`CSN ${status.applied_csn}`), muted(counted(changes(tables), "change"))),
-    stage("Target", null, muted(status.target)),
+    stage("Target", null, address(status.target)),
     ...groups,
   ]);
 }
@@ -216,9 +219,9 @@ function cell(table, key) {
   const value = table[key];
   if (key === "state") {
     const idle = !table.group && ["stopped", "failed"].includes(status.state);
-    return html("td", { class: "text" }, value === "loading"
+    return html("td", { class: "text" }, value === "loading" && !idle
       ? [pill(value, `loading ${percent(table.load_progress)}`), html("progress", { value: table.load_progress })]
-      : pill(idle && value === "streaming" ? "stopped" : value));
+      : pill(idle && ["loading", "indexing", "streaming"].includes(value) ? "stopped" : value));
   }
   if (TEXT_COLUMNS.includes(key)) return html("td", { class: "text" }, value);
   const style = !value ? "zero" : ALARMING_COLUMNS.includes(key) ? "warn" : undefined;
