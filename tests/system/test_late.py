@@ -207,6 +207,16 @@ def test_mysql_keeps_keys_and_cascades_right_around_a_reload(lockstep, mysql_sou
     assert definitions(mysql_target) == before and leftovers(mysql_target) == []
 
 
+def test_mysql_keeps_the_text_of_a_trigger_through_a_reload(lockstep, mysql_source, mysql_target):
+    mysql_source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    mysql_target.admin.sql("SET GLOBAL log_bin_trust_function_creators = 1")
+    lockstep.follow(mysql_source, mysql_target)
+    mysql_target.sql(r"""CREATE TRIGGER mine /*My own, it's*/ BEFORE UPDATE ON t
+                         FOR EACH ROW SET @said = 'it''s \\n 😀'""")
+    change(lockstep, "reload", "t")
+    assert mysql_target.value("UPDATE t SET id = 1; SELECT @said") == r"it's \n 😀"
+
+
 def test_a_converted_table_keeps_its_names_and_gets_its_new_type(lockstep, mysql_source, pg_target):
     family(mysql_source)
     mysql_source.each("CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, e enum('a', 'b'), n int,"

@@ -65,6 +65,19 @@ def test_tls(lockstep, secure, user, host, options, complaint):
                     complaint or "CREATE TABLE")
 
 
+def test_the_option_file_is_not_half_obeyed(lockstep, secure):
+    database, folder = secure
+    for lines, status, complaint in [
+            (f"host = 127.0.0.1\nloose_ssl_ca = {folder}/ca.pem\nssl-verify-server-cert # on", 1,
+             "certificate"),
+            ("host = 127.0.0.1\nssl-verify-server-cert = off", 0, "CREATE TABLE"),
+            (f"socket = {folder}/gone", 1, "socket.*gone"),
+            (f"port = {database.cluster.port}x", 2, "port")]:
+        (lockstep.folder / ".my.cnf").write_text(
+            f"[client]\nuser = tls\nport = {database.cluster.port}\n{lines}")
+        assert_mentions(connect(lockstep, "mysql:///shop", status=status), complaint)
+
+
 def test_required_tls_is_not_given_up(lockstep, mysql_source, secure):
     if not mysql_source.is_mariadb or mysql_source.cluster.version >= (11, 4):
         pytest.skip("this server makes itself a certificate")

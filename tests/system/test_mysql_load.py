@@ -248,3 +248,31 @@ def test_bytes_that_are_no_characters_stop_the_load(lockstep, mysql_source, sqli
                         ALTER TABLE t MODIFY s text CHARSET cp1250""")
     assert mysql_source.value("SELECT HEX(s) FROM t") == "6181"
     assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*cp1250.*id = 7")
+
+
+def test_text_too_large_to_convert_is_not_taken_for_null(lockstep, mysql_source, sqlite_target):
+    mysql_source.sql("""CREATE TABLE t (id int PRIMARY KEY, s longtext CHARSET cp1251);
+                        INSERT INTO t VALUES (1, NULL), (2, REPEAT('я', 700000))""")
+    mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 1048576")
+    assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*id = 2",
+                    "max_allowed_packet")
+    mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 2097152")
+    lockstep("copy", mysql_source, sqlite_target, "--if-exists", "replace")
+    assert sqlite_target.sql("SELECT * FROM t") == [(1, None), (2, "я" * 700000)]
+
+
+def test_what_only_mariadb_still_has(lockstep, mysql_source, sqlite_target):
+    """YEAR(2), and a file of its own for each table's definition."""
+    if not mysql_source.is_mariadb:
+        pytest.skip("MySQL has neither")
+    mysql_source.sql("""CREATE TABLE t (y year(2)); INSERT INTO t VALUES (1999), (2000), ('0000');
+                        CREATE TABLE torn (id int)""")
+    definition = mysql_source.cluster.data / "shop/torn.frm"
+    sound = definition.read_bytes()
+    definition.write_text("junk")
+    try:
+        mysql_source.admin.sql("FLUSH TABLES torn")
+        assert_mentions(lockstep("copy", mysql_source, sqlite_target).text, "not read.*table torn")
+    finally:
+        definition.write_bytes(sound)
+    assert sqlite_target.column("SELECT y FROM t") == [1999, 2000, 0]

@@ -160,11 +160,26 @@ def test_defaults_and_names_beyond_ascii(lockstep, mysql_source, mysql_target):
     name = "я" * 40
     mysql_source.sql(f"""CREATE TABLE {name} ({name} varchar(9) NOT NULL DEFAULT 'a😀?',
                          e enum('a', '😀') NOT NULL DEFAULT '😀', q char(1) DEFAULT '?')""")
+    if not mysql_source.is_mariadb:  # Labels are read through a temporary table there.
+        mysql_source.admin.sql("SET GLOBAL sql_require_primary_key = 1")
     lockstep("copy", mysql_source, mysql_target)
     assert mysql_target.sql(f"INSERT INTO {name} VALUES (); SELECT * FROM {name}") == [
         ("a😀?", "😀", "?")]
     assert_mentions(lockstep.fails("check", mysql_source, mysql_target, "--rename",
                                    f"{name}={'я' * 65}"), "limited to 64 characters")
+
+
+def test_a_table_that_innodb_takes_only_unchecked(lockstep, mysql_source, mysql_target):
+    columns = ", ".join(f"c{i} varchar(250)" for i in range(50))
+    mysql_source.admin.sql(f"""SET innodb_strict_mode = 0;
+                               CREATE TABLE t ({columns}) CHARSET latin1;
+                               INSERT INTO t (c49) VALUES ('a')""")
+    if not mysql_target.is_mariadb:
+        grant = "GRANT SESSION_VARIABLES_ADMIN ON *.* TO `app`@`%`"
+        assert grant in lockstep.fails("copy", mysql_source, mysql_target)
+        mysql_target.admin.sql(grant)
+    lockstep("copy", mysql_source, mysql_target)
+    assert_same(mysql_source, mysql_target)
 
 
 def test_the_default_collation_is_carried_and_grants_listed(lockstep, mysql_source, mysql_target):

@@ -172,7 +172,8 @@ def test_server_makes_up_no_value(source, mysql_target, lockstep, rows):
 
 
 def test_rounding_counts_only_in_written_columns(source, mysql_target, lockstep):
-    mysql_target.admin.sql("SET GLOBAL local_infile = 1")
+    """Whatever the server's language."""
+    mysql_target.admin.sql("SET GLOBAL local_infile = 1, GLOBAL lc_messages = de_DE")
     source.sql("""CREATE TABLE t (id int PRIMARY KEY, s text);
                   INSERT INTO t SELECT n, repeat('x', 500) FROM generate_series(1, 4000) n""")
     mysql_target.sql("""CREATE TABLE t (id int PRIMARY KEY, s text,
@@ -205,6 +206,8 @@ def test_values_as_large_as_a_packet(source, mysql_target, lockstep, key):
 
 @pytest.mark.parametrize("rows", [5, 11000])
 def test_tables_are_emptied(source, mysql_target, lockstep, rows):
+    """On a server that takes no prepared statements."""
+    mysql_target.admin.sql("SET GLOBAL max_prepared_stmt_count = 0")
     for database in source, mysql_target:
         database.sql("CREATE TABLE t (id int PRIMARY KEY)")
     source.sql("INSERT INTO t VALUES (1)")
@@ -257,10 +260,13 @@ def test_preflight_refuses_what_would_change_rows(source, mysql_target, lockstep
         database.sql(f"""CREATE TABLE unfit ({listed}); CREATE TABLE fired (id int);
             CREATE TABLE plain (id int) {'ENGINE = MyISAM' * side};
             CREATE TABLE coarse (k varchar(9) {'COLLATE utf8mb4_bin' * side} PRIMARY KEY)""")
-    mysql_target.admin.sql("""CREATE TRIGGER again BEFORE INSERT ON fired FOR EACH ROW SET @n = 1;
-                              REVOKE DELETE ON mirror.* FROM app; SET GLOBAL read_only = 1""")
+    source.sql("CREATE TABLE keyless (id int)")
+    keys = "innodb_force_primary_key" if mysql_target.is_mariadb else "sql_require_primary_key"
+    mysql_target.admin.sql(f"""CREATE TRIGGER again BEFORE INSERT ON fired FOR EACH ROW SET @n = 1;
+        REVOKE DELETE ON mirror.* FROM app; SET GLOBAL read_only = 1, GLOBAL {keys} = 1""")
     assert_mentions(lockstep.fails("sync", source, mysql_target),
                     *(rf"column public.unfit.{name} " for name in unfit), "trigger again",
                     "plain .* MyISAM", "coarse.k .* utf8mb4_bin", "read-only",
+                    f"primary key: public.keyless.*{keys}",
                     "GRANT DELETE ON `mirror`.* TO `app`@`%`")
     assert mysql_target.own_tables() == []

@@ -13,8 +13,10 @@ const char *my_token_end(const char *text)
 {
     if (*text == '#' || (text[0] == '-' && text[1] == '-' && g_ascii_isspace(text[2])))
         return strchrnul(text, '\n');
-    if (*text == '/' && text[1] == '*' && text[2] != '!' && text[2] != 'M' && strstr(text, "*/"))
-        return strstr(text, "*/") + 2;
+    bool comment =
+        text[0] == '/' && text[1] == '*' && text[2] != '!' && strncmp(text + 2, "M!", 2) != 0;
+    if (comment && strstr(text + 2, "*/"))
+        return strstr(text + 2, "*/") + 2;
     char first = *text++;
     if (first == '\'' || first == '"' || first == '`') {
         for (; *text; text++) {

@@ -33,16 +33,12 @@ static bool leave(Connection *target, const char *pipeline, GError **error)
 
 static bool run(Connection *target, const char *statement, bool again, GError **error)
 {
-    static const unsigned gone[] = {ER_CANT_DROP_FIELD_OR_KEY, MYSQL_NO_SUCH_CONSTRAINT};
-    static const unsigned done[] = {ER_BAD_FIELD_ERROR, ER_DUP_FIELDNAME, ER_NO_SUCH_TABLE,
-                                    ER_TABLE_EXISTS_ERROR, ER_KEY_DOES_NOT_EXISTS};
     g_autoptr(GError) cause = NULL;
-    bool ok = my_run(my_of(target), &cause, "%s", statement);
-    for (size_t i = 0; i < G_N_ELEMENTS(gone); i++)
-        ok |= my_error_is(cause, gone[i]);
-    for (size_t i = 0; again && i < G_N_ELEMENTS(done); i++)
-        ok |= my_error_is(cause, done[i]);
-    return ok || error_pass(error, &cause);
+    return my_run_ddl(my_of(target), statement, &cause) ||
+           MY_ERROR_IN(cause, ER_CANT_DROP_FIELD_OR_KEY, MYSQL_NO_SUCH_CONSTRAINT) ||
+           (again && MY_ERROR_IN(cause, ER_BAD_FIELD_ERROR, ER_DUP_FIELDNAME, ER_NO_SUCH_TABLE,
+                                 ER_TABLE_EXISTS_ERROR, ER_KEY_DOES_NOT_EXISTS)) ||
+           error_pass(error, &cause);
 }
 
 static void append_place(GString *sql, const Alteration *alteration)

@@ -87,6 +87,8 @@ Catalog *my_catalog_read(Connection *connection, GError **error)
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);
         bool staged = connection->sees_staged && g_str_has_prefix(row[0], STAGE_PREFIX);
+        if (!table && !row[5]) /* the server cannot open it, and its comment says why */
+            strings_add(catalog->unlogged_data, "table %s (%s)", row[0], row[3]);
         if (table && (staged || !g_str_has_prefix(table->name, MY_OWN_PREFIX))) {
             describe_table(table, row);
             if (!my_catalog_make_exact(my, table, error))

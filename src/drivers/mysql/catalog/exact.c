@@ -1,6 +1,8 @@
 /* information_schema is in utf8mb3. It shows other characters as question marks, garbles binary
  * defaults, and on MySQL all but ASCII in expressions. What may have suffered is read again here.
  */
+#include <mysqld_error.h>
+
 #include "drivers/mysql/catalog/catalog.h"
 #include "drivers/mysql/sql_text.h"
 
@@ -42,9 +44,10 @@ static MYSQL_RES *select_labels(MyConnection *my, const Table *table, const Colu
                                set ? (uint64_t)1 << i : i + 1);
     g_autoptr(MyConnection) beside = my_connect_beside(my, error);
     return beside ? my_select(beside, error,
-                              "CREATE TEMPORARY TABLE " LABELS " SELECT %s AS v FROM %s LIMIT 0;"
-                              " INSERT INTO " LABELS " VALUES %s; SELECT v FROM " LABELS
-                              " ORDER BY v + 0",
+                              "CREATE TEMPORARY TABLE " LABELS " (n int AUTO_INCREMENT PRIMARY KEY)"
+                              " SELECT %s AS v FROM %s LIMIT 0;"
+                              " INSERT INTO " LABELS " (v) VALUES %s; SELECT v FROM " LABELS
+                              " ORDER BY n",
                               name, from, numbers->str)
                   : NULL;
 }
@@ -56,7 +59,10 @@ static bool read_labels(MyConnection *my, const Table *table, Column *column, GE
     g_autoptr(GError) cause = NULL;
     g_autoptr(MYSQL_RES) result = select_labels(my, table, column, count, &cause);
     if (!result)
-        return error_is(cause, ERROR_FAILED) || error_pass(error, &cause);
+        return MY_ERROR_IN(cause, ER_DBACCESS_DENIED_ERROR, ER_TABLEACCESS_DENIED_ERROR,
+                           ER_COLUMNACCESS_DENIED_ERROR) ||
+               error_pass(error, &cause) ||
+               error_context(error, "cannot read the labels of %s.%s", table->name, column->name);
     g_autoptr(GPtrArray) labels = g_ptr_array_new();
     g_autoptr(GString) type = g_string_new(column->native.base);
     for (MYSQL_ROW row; (row = mysql_fetch_row(result)) && row[0];) {

@@ -33,7 +33,7 @@ static bool find_writer(Connection *source, const GPtrArray *tables, char **writ
     for (unsigned i = 0; i < tables->len; i++) {
         const Table *table = tables->pdata[i];
         g_autoptr(GError) cause = NULL;
-        if (my_run(my, &cause, "LOCK TABLES %s READ%s", my_quote_name(table->name),
+        if (my_run(my, &cause, "LOCK TABLES %s READ%s" MY_LOCK_LEASE, my_quote_name(table->name),
                    my->mariadb ? " NOWAIT" : ""))
             continue;
         if (error_is(cause, ERROR_FAILED))

@@ -208,15 +208,14 @@ static unsigned append_index(Conversion *conversion, GString *sql, const Draft *
     return 2;
 }
 
-/* InnoDB refuses a table whose widest possible row would not fit a page, however short the real
- * ones are. */
+/* A script for the client must do for itself what my_run_ddl does. */
 static void add_statement(Conversion *conversion, Phase phase, const Draft *draft, const char *what,
                           const char *sql)
 {
     size_t width = 0;
     for (const DraftColumn *column = draft->columns; column->source; column++)
         width += column->carried ? my_page_width(&column->target) : 0;
-    if (width > MY_PAGE_BYTES)
+    if (width > MY_PAGE_BYTES && !conversion->target)
         sql = spell("SET SESSION innodb_strict_mode = OFF;\n%s", sql);
     convert_add_step(conversion, phase, draft, what, draft->route->target_name, sql);
 }

@@ -123,19 +123,43 @@ bool my_extract_views(const Extraction *extraction, GError **error)
 }
 
 /* The server keeps a trigger's text as it was typed: its table is the name after the first ON. */
-static char *trigger_on_target(const char *sql, const Route *route)
+static char *trigger_on_table(const char *sql, const char *table)
 {
     const char *at = sql;
     while (*at && (my_token_end(at) != at + 2 || g_ascii_strncasecmp(at, "on", 2) != 0))
         at = my_token_end(at);
     at += *at ? 2 + strspn(at + 2, " \t\r\n") : 0;
     const char *end = my_token_end(at);
+    g_autofree char *written = my_token_name(at);
     if (*end == '.')
         end = my_token_end(end + 1);
-    else if (!route_renames(route))
+    else if (g_strcmp0(written, table) == 0)
         return g_strdup(sql);
-    return g_strdup_printf("%.*s%s%s", (int)(at - sql), sql, my_quote_name(route->target_name),
-                           end);
+    return g_strdup_printf("%.*s%s%s", (int)(at - sql), sql, my_quote_name(table), end);
+}
+
+/* The program, under the settings that the row of SHOW CREATE gives. */
+static char *program_step(MYSQL_RES *result, MYSQL_ROW row, const char *program)
+{
+    g_autofree char *mode = my_quote_literal(field_named(result, row, "sql_mode"));
+    g_autofree char *collation = my_quote_literal(field_named(result, row, "collation_connection"));
+    g_autofree char *zone = my_quote_literal(field_named(result, row, "time_zone") ?: "+00:00");
+    return g_strdup_printf(MY_PROGRAM_SETTINGS
+                           "%s, collation_connection = %s, time_zone = %s;" MY_PROGRAM_START
+                           "%s" MY_PROGRAM_END MY_SCHEMA_SETTINGS,
+                           mode, collation, zone, program);
+}
+
+/* information_schema has the body too, but without its escapes. */
+char *my_trigger_step(MyConnection *my, const char *name, const char *table, GError **error)
+{
+    g_autoptr(MYSQL_RES) result =
+        my_select(my, error, "SHOW CREATE TRIGGER %s", my_quote_name(name));
+    if (!result)
+        return NULL;
+    MYSQL_ROW row = mysql_fetch_row(result);
+    g_autofree char *program = trigger_on_table(row[2], table);
+    return program_step(result, row, program);
 }
 
 static void add_program(const Extraction *extraction, const char *kind, const char *name,
@@ -149,17 +173,12 @@ static void add_program(const Extraction *extraction, const char *kind, const ch
         return;
     }
     g_autofree char *local = my_localize(extraction, text);
-    g_autofree char *program = route ? trigger_on_target(local, route) : g_strdup(local);
+    g_autofree char *program =
+        route ? trigger_on_table(local, route->target_name) : g_strdup(local);
     bool fires = route || strcmp(kind, "event") == 0;
     if (fires && !can_carry(extraction, label, program, route))
         return;
-    g_autofree char *mode = my_quote_literal(field_named(result, row, "sql_mode"));
-    g_autofree char *collation = my_quote_literal(field_named(result, row, "collation_connection"));
-    g_autofree char *zone = my_quote_literal(field_named(result, row, "time_zone") ?: "+00:00");
-    g_autofree char *sql = g_strdup_printf(
-        MY_PROGRAM_SETTINGS "%s, collation_connection = %s, time_zone = %s;" MY_PROGRAM_START
-                            "%s" MY_PROGRAM_END MY_SCHEMA_SETTINGS,
-        mode, collation, zone, program);
+    g_autofree char *sql = program_step(result, row, program);
     script_add(extraction->script, fires ? PHASE_CUTOVER : PHASE_TABLES, route, label, sql);
 }
 

@@ -6,20 +6,11 @@
 #include "drivers/mysql/schema/schema.h"
 #include "drivers/mysql/sql_text.h"
 
-static bool is_one_of(const GError *error, const unsigned *numbers)
-{
-    for (; *numbers; numbers++)
-        if (my_error_is(error, *numbers))
-            return true;
-    return false;
-}
-#define IS_ONE_OF(error, ...) is_one_of(error, (const unsigned[]){__VA_ARGS__, 0})
-
 static bool execute(MyConnection *my, const char *sql, GError **error)
 {
     const char *start = strstr(sql, MY_PROGRAM_START), *end = g_strrstr(sql, MY_PROGRAM_END);
     if (!g_str_has_prefix(sql, MY_PROGRAM_SETTINGS) || !start || !end)
-        return !*sql || my_run(my, error, "%s", sql);
+        return !*sql || my_run_ddl(my, sql, error);
     const char *program = start + strlen(MY_PROGRAM_START);
     return my_run(my, error, "%.*s", (int)(start - sql), sql) &&
            my_run(my, error, "%.*s", (int)(end - program), program) &&
@@ -36,8 +27,8 @@ static bool was_ours(MyConnection *my, const Step *step, const GError *cause)
         return rows && !mysql_num_rows(rows);
     }
     const char *name = my_find_words(step->sql, "CONSTRAINT `");
-    if (!name || !IS_ONE_OF(cause, ER_DUP_CONSTRAINT_NAME, ER_CANT_CREATE_TABLE, ER_DUP_KEY))
-        return IS_ONE_OF(cause, ER_DUP_KEYNAME, ER_MULTIPLE_PRI_KEY, ER_TRG_ALREADY_EXISTS);
+    if (!name || !MY_ERROR_IN(cause, ER_DUP_CONSTRAINT_NAME, ER_CANT_CREATE_TABLE, ER_DUP_KEY))
+        return MY_ERROR_IN(cause, ER_DUP_KEYNAME, ER_MULTIPLE_PRI_KEY, ER_TRG_ALREADY_EXISTS);
     g_autofree char *words = g_strndup(name, my_token_end(strchr(name, '`')) - name);
     g_autoptr(MYSQL_RES) definition = my_select(my, NULL, "SHOW CREATE TABLE %s", table);
     return definition && strstr(mysql_fetch_row(definition)[1], words);
@@ -47,7 +38,7 @@ static bool is_done(MyConnection *my, const Step *step, const GError *cause)
 {
     if (step->route)
         return was_ours(my, step, cause);
-    return IS_ONE_OF(cause, ER_TABLE_EXISTS_ERROR, ER_SP_ALREADY_EXISTS, ER_EVENT_ALREADY_EXISTS);
+    return MY_ERROR_IN(cause, ER_TABLE_EXISTS_ERROR, ER_SP_ALREADY_EXISTS, ER_EVENT_ALREADY_EXISTS);
 }
 
 /* A view may read another database, or be broken on the source already. A target that lockstep did
@@ -57,9 +48,9 @@ static bool may_be_left_out(const Step *step, const GError *cause)
     if (step->phase == PHASE_SEQUENCES)
         return error_is(cause, ERROR_FAILED);
     return !step->route && step->phase == PHASE_FINISH &&
-           IS_ONE_OF(cause, ER_NO_SUCH_TABLE, ER_BAD_DB_ERROR, ER_SP_DOES_NOT_EXIST,
-                     ER_BAD_FIELD_ERROR, ER_VIEW_INVALID, ER_TABLEACCESS_DENIED_ERROR,
-                     ER_COLUMNACCESS_DENIED_ERROR, ER_PROCACCESS_DENIED_ERROR, ER_NO_SUCH_USER);
+           MY_ERROR_IN(cause, ER_NO_SUCH_TABLE, ER_BAD_DB_ERROR, ER_SP_DOES_NOT_EXIST,
+                       ER_BAD_FIELD_ERROR, ER_VIEW_INVALID, ER_TABLEACCESS_DENIED_ERROR,
+                       ER_COLUMNACCESS_DENIED_ERROR, ER_PROCACCESS_DENIED_ERROR, ER_NO_SUCH_USER);
 }
 
 static void list_failure(const Step *step, const GError *cause, GPtrArray *not_carried)

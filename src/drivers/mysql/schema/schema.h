@@ -25,6 +25,8 @@ bool my_extract_table(const Extraction *extraction, const Route *route, GError *
 bool my_extract_views(const Extraction *extraction, GError **error);
 bool my_extract_programs(const Extraction *extraction, GError **error);
 
+/* The SQL of a step that makes this trigger again, on that table. */
+char *my_trigger_step(MyConnection *my, const char *name, const char *table, GError **error);
 /* Without the source database's name before its own objects, so that on the target it means the
  * target's. */
 char *my_localize(const Extraction *extraction, const char *sql);

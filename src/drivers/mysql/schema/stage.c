@@ -149,25 +149,19 @@ static bool note_triggers(MyConnection *my, const Swap *swap, Script *after, GEr
 {
     g_autoptr(MYSQL_RES) result =
         my_select(my, error,
-                  "SELECT event_object_table, trigger_name, action_timing, event_manipulation,"
-                  " action_statement, sql_mode, definer FROM information_schema.triggers"
+                  "SELECT event_object_table, trigger_name FROM information_schema.triggers"
                   " WHERE event_object_schema = DATABASE() ORDER BY action_order");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         const Departure *old = find_departure(swap, row[0]);
         if (!old || old->aside)
             continue;
-        const char *at = strrchr(row[6], '@') ?: strchr(row[6], '\0');
-        g_autofree char *user = g_strndup(row[6], at - row[6]), *mode = my_quote_literal(row[5]);
+        g_autofree char *sql = my_trigger_step(my, row[1], old->heir->target_name, error);
+        if (!sql)
+            return false;
         g_autofree char *label = g_strconcat("trigger ", row[1], NULL);
         if (old->kept)
             note(after, label, "DROP TRIGGER IF EXISTS %s", my_quote_name(row[1]));
-        note(after, label,
-             MY_PROGRAM_SETTINGS "%s;" MY_PROGRAM_START
-                                 "CREATE DEFINER = %s%s%s TRIGGER %s %s %s ON %s"
-                                 " FOR EACH ROW %s" MY_PROGRAM_END,
-             mode, my_quote_name(user), *at && at[1] ? "@" : "",
-             *at && at[1] ? my_quote_name(at + 1) : "", my_quote_name(row[1]), row[2], row[3],
-             my_quote_name(old->heir->target_name), row[4]);
+        note(after, label, "%s", sql);
     }
     return result != NULL;
 }
@@ -228,7 +222,6 @@ static bool swap(Connection *target, const Swap *swap, GPtrArray *not_carried G_
 /* An entry may come twice, and one without a label may well fail. */
 static bool replay(MyConnection *my, MYSQL_ROW row, GPtrArray *not_carried, GError **error)
 {
-    static const unsigned repeats[] = {ER_DUP_CONSTRAINT_NAME, ER_DUP_KEY, ER_TRG_ALREADY_EXISTS};
     g_autoptr(Script) script = script_new();
     const Step *step = script_add(script, (Phase)my_number(row[1]), NULL, row[2], row[3]);
     g_autoptr(GError) cause = NULL;
@@ -236,10 +229,9 @@ static bool replay(MyConnection *my, MYSQL_ROW row, GPtrArray *not_carried, GErr
         return my_run(my, error, "COMMIT");
     if (error_is(cause, ERROR_RETRY) || error_is(cause, ERROR_STOPPED))
         return error_pass(error, &cause);
-    bool quiet = !*row[2] || strstr(cause->message, "errno: 121");
-    for (size_t i = 0; i < G_N_ELEMENTS(repeats); i++)
-        quiet |= my_error_is(cause, repeats[i]);
-    if (!quiet)
+    bool repeated = MY_ERROR_IN(cause, ER_DUP_CONSTRAINT_NAME, ER_DUP_KEY, ER_TRG_ALREADY_EXISTS) ||
+                    strstr(cause->message, "errno: 121");
+    if (*row[2] && !repeated)
         strings_add(not_carried, "%.*s: %s", (int)strcspn(cause->message, "\n"), cause->message,
                     row[3]);
     return true;

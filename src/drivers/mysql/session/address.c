@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #define URL_FORM "mysql://USER@HOST:PORT/DATABASE"
+#define OUR_GROUPS "^\\[\\s*(client|lockstep)\\s*\\]"
+#define VERIFY_SWITCH "ssl-verify-server-cert" /* MariaDB's clients have this for ssl-mode */
 
 static const char *const url_options[] = {"socket",  "ssl-mode",          "ssl-ca", "ssl-cert",
                                           "ssl-key", "server-public-key", NULL};
@@ -16,6 +18,8 @@ static const char *const tls_modes[] = {"DISABLED", "PREFERRED", "REQUIRED", "VE
 static char *option_name(const char *text)
 {
     char *name = g_strdelimit(g_strstrip(g_ascii_strdown(text, -1)), "_", '-');
+    if (g_str_has_prefix(name, "loose-"))
+        memmove(name, name + strlen("loose-"), strlen(name) - strlen("loose-") + 1);
     if (strcmp(name, "server-public-key-path") == 0)
         name[strlen("server-public-key")] = '\0';
     return name;
@@ -48,13 +52,17 @@ static void read_option_file(GHashTable *options)
         g_strsplit(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), "\n", -1);
     bool ours = false;
     for (char **line = lines; *line; line++) {
-        char *equals = strchr(g_strstrip(*line), '=');
+        g_strstrip(*line);
+        char *value = *line + strcspn(*line, "=#");
         if (**line == '[') {
-            ours = g_regex_match_simple("^\\[\\s*(client|lockstep)\\s*\\]", *line, G_REGEX_CASELESS,
-                                        0);
-        } else if (ours && equals) {
-            *equals = '\0';
-            g_hash_table_insert(options, option_name(*line), option_value(equals + 1));
+            ours = g_regex_match_simple(OUR_GROUPS, *line, G_REGEX_CASELESS, 0);
+        } else if (ours) {
+            bool given = *value == '=';
+            *value = '\0';
+            g_autofree char *name = option_name(*line);
+            if (given || strcmp(name, VERIFY_SWITCH) == 0)
+                g_hash_table_insert(options, g_strdup(name),
+                                    given ? option_value(value + 1) : g_strdup("on"));
         }
     }
 }
@@ -101,19 +109,27 @@ static bool read_url(const char *url, GHashTable *options, char **database, GErr
     if (port > 0)
         g_hash_table_insert(options, g_strdup("port"), g_strdup_printf("%d", port));
 
-    /* As for the mysql client, plain "localhost" means the server's socket, if there is one. */
-    const char *socket = g_hash_table_lookup(options, "socket") ?: MARIADB_UNIX_ADDR;
+    /* As for the mysql client, plain "localhost" means the server's socket. One that the option
+     * file names holds even while its server is down, or another server might answer on the port.
+     */
+    const char *socket = g_hash_table_lookup(options, "socket")
+                             ?: g_file_test(MARIADB_UNIX_ADDR, G_FILE_TEST_EXISTS)
+                                ? MARIADB_UNIX_ADDR
+                                : NULL;
     bool local = strcmp(g_hash_table_lookup(options, "host") ?: "localhost", "localhost") == 0;
-    if (local && port <= 0 && g_file_test(socket, G_FILE_TEST_EXISTS))
+    if (local && port <= 0)
         set_option(options, "socket", socket);
     else
         g_hash_table_remove(options, "socket");
     return read_query(query, options, error);
 }
 
-static bool choose_tls(const char *name, MyAddress *address, GError **error)
+static bool choose_tls(GHashTable *options, MyAddress *address, GError **error)
 {
-    address->tls = address->ssl_ca ? TLS_VERIFY_CA : TLS_PREFERRED;
+    const char *name = g_hash_table_lookup(options, "ssl-mode");
+    bool verifies = !g_regex_match_simple(
+        "^(0|off|false)$", g_hash_table_lookup(options, VERIFY_SWITCH) ?: "0", G_REGEX_CASELESS, 0);
+    address->tls = verifies ? TLS_VERIFY_IDENTITY : address->ssl_ca ? TLS_VERIFY_CA : TLS_PREFERRED;
     if (!name)
         return true;
     g_autofree char *mode = g_strdelimit(g_ascii_strup(name, -1), "-", '_');
@@ -142,7 +158,13 @@ bool my_address_parse(const Endpoint *endpoint, MyAddress *address, GError **err
     address->socket = g_strdup(g_hash_table_lookup(options, "socket"));
     if (!address->socket)
         address->host = g_strdup(g_hash_table_lookup(options, "host") ?: "localhost");
-    address->port = g_ascii_strtoull(g_hash_table_lookup(options, "port") ?: "3306", NULL, 10);
+    const char *port = g_hash_table_lookup(options, "port") ?: "3306";
+    guint64 number = 0;
+    if (!g_ascii_string_to_unsigned(port, 10, 0, G_MAXUINT16, &number, NULL))
+        return error_set(error, ERROR_USAGE,
+                         "~/.my.cnf gives the port as \"%s\", which is no number up to 65535",
+                         port);
+    address->port = number;
     address->ssl_ca = g_strdup(g_hash_table_lookup(options, "ssl-ca"));
     address->ssl_cert = g_strdup(g_hash_table_lookup(options, "ssl-cert"));
     address->ssl_key = g_strdup(g_hash_table_lookup(options, "ssl-key"));
@@ -152,7 +174,7 @@ bool my_address_parse(const Endpoint *endpoint, MyAddress *address, GError **err
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         if (files[i] && access(files[i], R_OK) != 0)
             return error_set_errno(error, "cannot read %s", files[i]);
-    return choose_tls(g_hash_table_lookup(options, "ssl-mode"), address, error);
+    return choose_tls(options, address, error);
 }
 
 void my_address_clear(MyAddress *address)

@@ -19,7 +19,8 @@ enum {
  */
 static const char SETTINGS[] =
     "SET NAMES utf8mb4 COLLATE utf8mb4_bin, SESSION sql_mode = '" MY_SQL_MODE "',"
-    " time_zone = '+00:00', autocommit = 1, completion_type = 0, sql_auto_is_null = 0,"
+    " time_zone = '+00:00', lc_messages = 'en_US',"
+    " autocommit = 1, completion_type = 0, sql_auto_is_null = 0,"
     " sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,"
     " sql_quote_show_create = 1, sql_buffer_result = 0, wait_timeout = " LONGEST_TIMEOUT ","
     " net_read_timeout = " LONGEST_TIMEOUT ", net_write_timeout = " LONGEST_TIMEOUT
@@ -36,7 +37,7 @@ static const char FACTS[] =
     "SELECT @@version, @@max_allowed_packet, DATABASE(),"
     " @@innodb_flush_log_at_trx_commit IN (1, 3) AND (NOT @@log_bin OR @@sync_binlog = 1),"
     " @@log_bin AND @@binlog_format = 'STATEMENT', CONCAT_WS(':', @@hostname, @@port, @@datadir),"
-    " /*!80000 @@server_uuid, '' */"
+    " @@max_prepared_stmt_count, CURRENT_USER(), /*!80000 @@server_uuid, '' */"
     " /*M! CONCAT(@@server_id, '-', CRC32(@@datadir)), (SELECT UNIX_TIMESTAMP() - variable_value"
     "  FROM information_schema.global_status WHERE variable_name = 'UPTIME') */";
 
@@ -62,15 +63,17 @@ static bool identify(MyConnection *my, bool *logs_statements, GError **error)
     if (!result)
         return false;
     MYSQL_ROW row = mysql_fetch_row(result);
-    if (!row || mysql_num_fields(result) != 8 || !row[2])
+    if (!row || mysql_num_fields(result) != 10 || !row[2])
         return error_set(error, ERROR_FAILED, "the server does not say what it is");
     my->base.session = mysql_thread_id(my->handle);
     my->max_packet = my_number(row[1]);
     my->base.database = my->database = intern(row[2]);
     my->syncs_commits = my_number(row[3]);
     *logs_statements = my_number(row[4]);
-    my->base.identity = g_strdup_printf("%s/%s", row[6], my->database);
-    my->base.instance = g_strdup_printf("%s:%s:%s", row[5], row[7], my->base.identity);
+    my->may_prepare = my_number(row[6]);
+    my->account = intern(row[7]);
+    my->base.identity = g_strdup_printf("%s/%s", row[8], my->database);
+    my->base.instance = g_strdup_printf("%s:%s:%s", row[5], row[9], my->base.identity);
     return true;
 }
 
@@ -202,6 +205,24 @@ bool my_run(MyConnection *my, GError **error, const char *format, ...)
     bool ok = run(my, format, arguments, &last, error);
     va_end(arguments);
     return ok;
+}
+
+bool my_run_ddl(MyConnection *my, const char *sql, GError **error)
+{
+    g_autoptr(GError) cause = NULL, refusal = NULL;
+    if (my_run(my, &cause, "%s", sql))
+        return true;
+    if (!my_error_is(cause, ER_TOO_BIG_ROWSIZE))
+        return error_pass(error, &cause);
+    if (my_run(my, &refusal, "SET innodb_strict_mode = OFF"))
+        return my_run(my, error, "%s", sql);
+    if (!my_error_is(refusal, ER_SPECIFIC_ACCESS_DENIED_ERROR))
+        return error_pass(error, &refusal);
+    error_pass(error, &cause);
+    return error_hint(error,
+                      "to let lockstep turn innodb_strict_mode off for such a table: "
+                      "GRANT SESSION_VARIABLES_ADMIN ON *.* TO %s;",
+                      my_quote_account(my->account));
 }
 
 bool my_in_transaction(const MyConnection *my)

@@ -10,14 +10,15 @@
 #define WRITABLE_HINT "connect to a server that takes writes"
 #define LOCK_HINT                                                                                  \
     "a transaction holds a lock; information_schema.innodb_trx and XA RECOVER show which"
-#define PACKET_HINT "raise max_allowed_packet on the server"
 
 /* MySQL's own numbers, which the library's headers lack. */
 enum {
     MYSQL_QUERY_TIMEOUT = 3024,
+    MYSQL_OFFLINE = 3032,
     MYSQL_INVALID_JSON = 3140,
     MYSQL_JSON_TOO_DEEP = 3157,
     MYSQL_INSECURE_TRANSPORT = 3159,
+    MYSQL_SESSION_KILLED = 3169,
     MYSQL_WRONG_SRID = 3643,
     MYSQL_CHECK_VIOLATED = 3819,
     MYSQL_IDLE_TIMEOUT = 4031,
@@ -38,7 +39,8 @@ static const struct {
     {CR_ERR_NET_WRITE, ERROR_RETRY, NULL},
     {CR_SSL_CONNECTION_ERROR, ERROR_FAILED, "check ssl-mode, ssl-ca and the server's certificate"},
     {CR_PLUGIN_NOT_ALLOWED, ERROR_FAILED,
-     "this account's password would travel as it is: add ssl-mode=REQUIRED, or a stricter one"},
+     "a plugin that sends the password as it is (PAM, LDAP) needs ssl-mode=REQUIRED, or a stricter "
+     "one; for any other, use an account with a password"},
     {MYSQL_INSECURE_TRANSPORT, ERROR_FAILED, "leave out ssl-mode=DISABLED"},
     {ER_ACCESS_DENIED_ERROR, ERROR_FAILED,
      "check the user, and give the password in the URL, ~/.my.cnf or MYSQL_PWD"},
@@ -50,20 +52,29 @@ static const struct {
     {ER_CON_COUNT_ERROR, ERROR_RETRY, "lower --jobs, or raise max_connections"},
     {ER_TOO_MANY_USER_CONNECTIONS, ERROR_RETRY, "lower --jobs, or raise max_user_connections"},
     {ER_USER_LIMIT_REACHED, ERROR_RETRY, "lower --jobs, or raise the account's limits"},
+    {ER_CANT_CREATE_THREAD, ERROR_RETRY, "lower --jobs, or give the server more memory"},
+    {ER_MAX_PREPARED_STMT_COUNT_REACHED, ERROR_RETRY, "raise max_prepared_stmt_count"},
+    {ER_NEED_REPREPARE, ERROR_RETRY, "raise table_definition_cache"},
+    {ER_LOCK_ABORTED, ERROR_RETRY, NULL},
     {ER_LOCK_WAIT_TIMEOUT, ERROR_RETRY, LOCK_HINT},
     {ER_LOCK_DEADLOCK, ERROR_RETRY, NULL},
     {ER_CHECKREAD, ERROR_RETRY, NULL},
     {ER_TABLE_DEF_CHANGED, ERROR_RETRY, NULL},
     {ER_QUERY_INTERRUPTED, ERROR_RETRY, NULL},
     {ER_CONNECTION_KILLED, ERROR_RETRY, NULL},
+    {MYSQL_SESSION_KILLED, ERROR_RETRY, NULL},
+    {MYSQL_OFFLINE, ERROR_RETRY, "turn the server's offline_mode off"},
     {ER_SERVER_SHUTDOWN, ERROR_RETRY, NULL},
     {MYSQL_QUERY_TIMEOUT, ERROR_RETRY, NULL},
     {ER_STATEMENT_TIMEOUT, ERROR_RETRY, LOCK_HINT},
     {ER_OPTION_PREVENTS_STATEMENT, ERROR_RETRY, WRITABLE_HINT},
     {ER_READ_ONLY_MODE, ERROR_RETRY, WRITABLE_HINT},
+    {ER_INNODB_READ_ONLY, ERROR_RETRY, WRITABLE_HINT},
     {ER_DISK_FULL, ERROR_FAILED, SPACE_HINT},
     {ER_RECORD_FILE_FULL, ERROR_FAILED, SPACE_HINT},
-    {ER_NET_PACKET_TOO_LARGE, ERROR_FAILED, PACKET_HINT},
+    {ER_NET_PACKET_TOO_LARGE, ERROR_FAILED, "on the server, run " MY_RAISE_PACKET},
+    {CR_NET_PACKET_TOO_LARGE, ERROR_FAILED,
+     "a row must be below 1 GB: leave its largest column out with --exclude-column"},
     {ER_CANT_AGGREGATE_2COLLATIONS, ERROR_REJECTED, NULL},
     {WARN_DATA_TRUNCATED, ERROR_REJECTED, NULL},
     {ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, ERROR_REJECTED, NULL},
@@ -112,16 +123,28 @@ bool my_fail(const MyConnection *my, GError **error)
     return hint && error_hint(error, "%s", hint);
 }
 
-bool my_error_is(const GError *error, unsigned number)
+/* 0 if the error did not come from the server or the library. */
+static unsigned number_of(const GError *error)
 {
     const char *mark = error ? g_strrstr(error->message, NUMBER_MARK) : NULL;
-    return mark && my_number(mark + strlen(NUMBER_MARK)) == number;
+    return mark ? my_number(mark + strlen(NUMBER_MARK)) : 0;
+}
+
+bool my_error_is(const GError *error, unsigned number)
+{
+    return number_of(error) == number;
+}
+
+bool my_error_is_among(const GError *error, const unsigned *list)
+{
+    while (*list && !my_error_is(error, *list))
+        list++;
+    return *list;
 }
 
 Diagnosis my_diagnose(const Connection *connection G_GNUC_UNUSED, const GError *error)
 {
-    const char *mark = g_strrstr(error->message, NUMBER_MARK);
-    unsigned number = mark ? my_number(mark + strlen(NUMBER_MARK)) : 0;
+    unsigned number = number_of(error);
     Diagnosis diagnosis = {.duplicate = number == ER_DUP_ENTRY || number == ER_DUP_KEY ||
                                         number == ER_DUP_ENTRY_WITH_KEY_NAME};
     if (number)

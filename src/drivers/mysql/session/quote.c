@@ -9,6 +9,15 @@ const char *my_quote_name(const char *name)
     return intern(g_string_append_c(text, '`')->str);
 }
 
+const char *my_quote_account(const char *account)
+{
+    const char *at = strrchr(account, '@');
+    g_autofree char *user = at ? g_strndup(account, at - account) : g_strdup(account);
+    g_autofree char *quoted =
+        g_strconcat(my_quote_name(user), "@", my_quote_name(at ? at + 1 : "%"), NULL);
+    return intern(quoted);
+}
+
 void my_append_literal(GString *sql, const char *data, size_t size)
 {
     static const char escapes[256] = {

@@ -145,7 +145,8 @@ MyLocks *my_locks_request(MyConnection *my, const GPtrArray *tables, bool logged
         (watches && !start_watching(locks, tables, error)))
         return NULL;
     for (Locker *locker = locks->lockers; locker < locks->lockers + locks->count; locker++) {
-        g_autofree char *sql = g_strdup_printf("LOCK TABLES %s READ", my_quote_name(locker->table));
+        g_autofree char *sql =
+            g_strdup_printf("LOCK TABLES %s READ" MY_LOCK_LEASE, my_quote_name(locker->table));
         if (mysql_send_query(locker->session->handle, sql, strlen(sql)) != 0) {
             my_fail(locker->session, error);
             return NULL;
@@ -159,7 +160,8 @@ static bool try_rest(MyLocks *locks, GError **error)
     g_autoptr(GString) list = g_string_new(NULL);
     my_append_tables(list, locks->rest, " READ");
     g_autoptr(GError) cause = NULL;
-    locks->rest_granted = my_run(locks->rest_session, &cause, "LOCK TABLES %s NOWAIT", list->str);
+    locks->rest_granted =
+        my_run(locks->rest_session, &cause, "LOCK TABLES %s NOWAIT" MY_LOCK_LEASE, list->str);
     return locks->rest_granted || my_error_is(cause, ER_LOCK_WAIT_TIMEOUT) ||
            error_pass(error, &cause);
 }
@@ -174,6 +176,8 @@ bool my_locks_poll(MyLocks *locks, bool *all, GError **error)
             return false;
         if (answered && mysql_read_query_result(handle) != 0)
             return my_fail(locker->session, error);
+        if (answered && !my_drain(locker->session, error))
+            return false;
         locker->granted |= answered;
         locks->granted += answered;
     }

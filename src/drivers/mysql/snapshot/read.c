@@ -8,7 +8,9 @@
 enum {
     BATCH_BYTES = 256 * 1024,
     BATCH_VALUES = 16 * 1024,
-    UNREADABLE = 0xff, /* begins no UTF-8 */
+    /* These begin no UTF-8. */
+    UNREADABLE = 0xff,
+    TOO_LARGE = 0xfe,
 };
 
 /* Every byte of latin1 is a character, and UTF-8 comes as it is stored. */
@@ -19,16 +21,25 @@ static bool may_be_unreadable(const Column *column)
 }
 
 /* The server turns bytes that are no character into question marks without a word, so those are
- * counted. A float is printed in full only as the result of arithmetic. */
+ * counted. And a function whose result outgrows max_allowed_packet gives NULL. */
+static void append_checked_text(GString *sql, const char *name)
+{
+    g_string_append_printf(sql,
+                           "IFNULL(CASE CHAR_LENGTH(REPLACE(CONVERT(%s USING utf8mb4), '?', ''))"
+                           " = CHAR_LENGTH(REPLACE(%s, '?', '')) WHEN 0 THEN x'%x'"
+                           " WHEN 1 THEN CAST(CONVERT(%s USING utf8mb4) AS BINARY) END,"
+                           " IF(%s IS NULL, NULL, x'%x'))",
+                           name, name, UNREADABLE, name, name, TOO_LARGE);
+}
+
+/* A float is printed in full only as the result of arithmetic, and MariaDB's YEAR(2) by YEAR(). */
 void my_append_reading(GString *sql, const Column *column)
 {
     const char *name = my_quote_name(column->name);
     if (may_be_unreadable(column))
-        g_string_append_printf(sql,
-                               "IF(CHAR_LENGTH(REPLACE(CONVERT(%s USING utf8mb4), '?', ''))"
-                               " <> CHAR_LENGTH(REPLACE(%s, '?', '')), x'%x',"
-                               " CAST(CONVERT(%s USING utf8mb4) AS BINARY))",
-                               name, name, UNREADABLE, name);
+        append_checked_text(sql, name);
+    else if (g_strcmp0(column->type, "year(2)") == 0)
+        g_string_append_printf(sql, "IF(YEAR(%s) = 1900, 0, YEAR(%s))", name, name);
     else if (my_type_is(column, "float") || my_type_is(column, "double"))
         g_string_append_printf(sql, "%s * 1e0", name);
     else if (my_type_is(column, "bit") && column->kind != KIND_BYTES)
@@ -51,22 +62,32 @@ static GString *select_statement(const Table *table, const char *condition)
     return sql;
 }
 
+static bool fail_unreadable(const Table *table, const Value *row, unsigned position, GError **error)
+{
+    const Column *column = &table->columns[position];
+    g_autoptr(GString) key = g_string_new(NULL);
+    table_append_key(key, table, row);
+    if ((uint8_t)*row[position].data == TOO_LARGE) {
+        error_set(
+            error, ERROR_FAILED,
+            "column %s.%s holds more text than the server will convert from %s, in the row with %s",
+            table->label, column->name, column->charset, key->str);
+        return error_hint(error, "on that server, run " MY_RAISE_PACKET);
+    }
+    error_set(error, ERROR_FAILED,
+              "column %s.%s holds bytes that are no characters of %s, in the row with %s",
+              table->label, column->name, column->charset, key->str);
+    return error_hint(error, "mend the value, give the column its true character set, or "
+                             "leave it out with --exclude-column");
+}
+
 static bool check_readable(const Table *table, const GArray *doubtful, const Value *row,
                            GError **error)
 {
     for (unsigned i = 0; i < doubtful->len; i++) {
         unsigned position = g_array_index(doubtful, unsigned, i);
-        Value value = row[position];
-        if (value.size != 1 || (uint8_t)*value.data != UNREADABLE)
-            continue;
-        g_autoptr(GString) key = g_string_new(NULL);
-        table_append_key(key, table, row);
-        error_set(error, ERROR_FAILED,
-                  "column %s.%s holds bytes that are no characters of %s, in the row with %s",
-                  table->label, table->columns[position].name, table->columns[position].charset,
-                  key->str);
-        return error_hint(error, "mend the value, give the column its true character set, or "
-                                 "leave it out with --exclude-column");
+        if (row[position].size == 1 && (uint8_t)*row[position].data >= TOO_LARGE)
+            return fail_unreadable(table, row, position, error);
     }
     return true;
 }

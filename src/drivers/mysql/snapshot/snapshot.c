@@ -211,11 +211,12 @@ static bool start_with_commits_held(MyConnection *my, Csn *cut)
         locker ? my_select(locker, NULL,
                            "SELECT 1 FROM information_schema.processlist"
                            " WHERE info IS NOT NULL AND time >= 1 AND id <> CONNECTION_ID()"
-                           " AND info NOT LIKE 'LOCK TABLES `%%` READ'")
+                           " AND info NOT LIKE 'LOCK TABLES `%%` READ%%'")
                : NULL;
     /* UNLOCK TABLES proves that the lock's session has lasted. */
     return slow && !mysql_num_rows(slow) &&
-           my_run(locker, NULL, "SET lock_wait_timeout = 1; FLUSH TABLES WITH READ LOCK") &&
+           my_run(locker, NULL,
+                  "SET lock_wait_timeout = 1; FLUSH TABLES WITH READ LOCK" MY_LOCK_LEASE) &&
            start_snapshots(my, NULL) && log_end(my, cut, NULL) &&
            my_run(locker, NULL, "UNLOCK TABLES");
 }

@@ -41,21 +41,19 @@ static bool check_replica(MyConnection *my, Report *report, GError **error)
     if (!logged || my_number(logged))
         return logged != NULL;
     /* Unlike SHOW REPLICA STATUS, these need no further right on MariaDB. */
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(MYSQL_RES) result = my_select(
-        my, &cause, "%s",
-        my->mariadb ? "SELECT 1 FROM information_schema.global_status WHERE variable_name ="
-                      " 'SLAVES_RUNNING' AND variable_value > 0 UNION SELECT 1 FROM DUAL WHERE "
-                      "@@gtid_slave_pos <> ''"
-        : my->version < 80022 ? "SHOW SLAVE STATUS"
-                              : "SHOW REPLICA STATUS");
+    g_autoptr(MYSQL_RES) result =
+        my->mariadb ? my_select(my, error,
+                                "SELECT 1 FROM information_schema.global_status"
+                                " WHERE variable_name = 'SLAVES_RUNNING' AND variable_value > 0"
+                                " UNION SELECT 1 FROM DUAL WHERE @@gtid_slave_pos <> ''")
+                    : source_replica_status(my, error);
     if (result && mysql_num_rows(result))
         problem_fix(report_problem(report,
                                    "the source is a replica, and with %s off its binlog "
                                    "lacks what it replicates",
                                    setting),
                     "set %s = ON" IN_SETTINGS "; or connect to its primary", setting);
-    return result || error_pass(error, &cause);
+    return result != NULL;
 }
 
 static const Table *find_filtered(const GPtrArray *routes)

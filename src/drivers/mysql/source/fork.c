@@ -11,17 +11,17 @@ enum {
 
 static bool check_stopped(MyConnection *copy, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = my_select(
-        copy, error,
-        copy->mariadb ? "SHOW GLOBAL STATUS LIKE 'Slaves_running'" : "SHOW REPLICA STATUS");
+    g_autoptr(MYSQL_RES) result =
+        copy->mariadb ? my_select(copy, error, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+                      : source_replica_status(copy, error);
     if (!result)
         return error_context(error, "asking whether the target still replicates");
     bool running = false;
     for (MYSQL_ROW row; (row = mysql_fetch_row(result));)
         for (unsigned i = 0; i < mysql_num_fields(result); i++)
             running |= copy->mariadb ? i == 1 && my_number(row[i])
-                                     : g_str_equal(mysql_fetch_field_direct(result, i)->name,
-                                                   "Replica_SQL_Running") &&
+                                     : g_str_has_suffix(mysql_fetch_field_direct(result, i)->name,
+                                                        "_SQL_Running") &&
                                            g_strcmp0(row[i], "No") != 0;
     if (!running)
         return true;

@@ -24,6 +24,11 @@ MYSQL_RES *source_binlog_status(MyConnection *my, GError **error)
     return my_select(my, error, "SHOW %s STATUS", renamed ? "BINARY LOG" : "MASTER");
 }
 
+MYSQL_RES *source_replica_status(MyConnection *my, GError **error)
+{
+    return my_select(my, error, "SHOW %s STATUS", my->version < 80022 ? "SLAVE" : "REPLICA");
+}
+
 bool my_binlog_end(MyConnection *my, char **file, uint64_t *offset, GError **error)
 {
     g_autoptr(MYSQL_RES) result = source_binlog_status(my, error);

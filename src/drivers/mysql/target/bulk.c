@@ -6,7 +6,8 @@ bool my_can_bind(const MyConnection *my)
 {
     unsigned long capabilities = 0;
     mariadb_get_infov(my->handle, MARIADB_CONNECTION_EXTENDED_SERVER_CAPABILITIES, &capabilities);
-    return my->mariadb && capabilities & MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32;
+    return my->mariadb && my->may_prepare &&
+           capabilities & MARIADB_CLIENT_STMT_BULK_OPERATIONS >> 32;
 }
 
 static enum enum_field_types parameter_type(const Field *field)

@@ -1,8 +1,10 @@
 /* Preflight on a target. Nothing here changes anything. */
 #include "drivers/mysql/target/target.h"
+#include "model/convert.h"
 
 enum {
     LARGEST_PACKET = 1 << 30,
+    NAMES_SHOWN = 10,
     MICROSECOND_DIGITS = 6,
 };
 
@@ -168,6 +170,30 @@ static void check_key(const MyConnection *my, const Route *route, Report *report
     }
 }
 
+static bool check_keyless(MyConnection *my, const Intent *intent, Report *report, GError **error)
+{
+    g_autoptr(GPtrArray) keyless = strings_new();
+    for (unsigned i = 0; intent->with_schema && i < intent->routes->len; i++) {
+        const Route *route = intent->routes->pdata[i];
+        g_autoptr(GPtrArray) key = convert_primary_key(route->selected, NULL);
+        if (route->create && !key->len && !route->whole->key_count)
+            strings_add(keyless, "%s", route->whole->label);
+    }
+    if (!keyless->len)
+        return true;
+    g_autoptr(MYSQL_RES) result = my_select(
+        my, error,
+        "SELECT (0 /*M! OR @@innodb_force_primary_key */ /*!80013 OR @@sql_require_primary_key */)"
+        " /*!80030 AND NOT @@sql_generate_invisible_primary_key */");
+    g_autofree char *names = strings_summary(keyless, NAMES_SHOWN);
+    if (result && my_number(mysql_fetch_row(result)[0]))
+        problem_fix(
+            report_problem(report, "the target makes no table without a primary key: %s", names),
+            "SET GLOBAL %s = OFF; or give each one a key on the source",
+            my->mariadb ? "innodb_force_primary_key" : "sql_require_primary_key");
+    return result != NULL;
+}
+
 static void note_packet_limit(const MyConnection *my, const Intent *intent, Report *report)
 {
     bool unbounded = false;
@@ -199,7 +225,7 @@ bool my_check_target(Connection *connection, const Intent *intent, Report *repor
     }
     if (intent->with_data)
         note_packet_limit(my, intent, report);
-    return check_server(my, intent, report, error) &&
+    return check_server(my, intent, report, error) && check_keyless(my, intent, report, error) &&
            (!g_hash_table_size(kept) || check_hazards(my, intent, kept, report, error)) &&
            (!intent->pipeline || my_check_durability(my, report, error)) &&
            my_check_schema_rights(my, intent, report, error);

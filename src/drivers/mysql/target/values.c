@@ -306,7 +306,7 @@ static bool send_row(MyTarget *target, const Layout *layout, const Value *row, u
                       "the value has %u bytes, and the target's max_allowed_packet is %zu",
                       row[i].size, limit);
             name_value(layout, row, i, error);
-            error_hint(error, "on the target, run SET GLOBAL max_allowed_packet = 1073741824;");
+            error_hint(error, "on the target, run " MY_RAISE_PACKET);
             return my_abandon(target);
         }
         if (goes_ahead(field, row[i]) &&
