@@ -38,5 +38,11 @@ bool late_open_stage(Late *late, Position start, GError **error);
 /* Makes and fills the staged tables, and sets the scripts. */
 bool late_fill_stage(Late *late, GError **error);
 
+/* late_losses.c */
+/* The first column of `old` whose values the route's load does not bring back, or NULL. */
+const char *late_own_column(const Late *late, const Table *old, const Route *route);
+/* Logs where the table's rows have gone, and which of its parts. */
+void late_tell_losses(const Late *late, const Departure *old);
+
 /* late_swap.c */
 bool late_swap(Late *late, Csn position, GError **error);

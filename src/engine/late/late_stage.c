@@ -1,7 +1,6 @@
 /* The staged tables. They are a pipeline of their own in the ledger, where each has the number and
- * the edition of its route. An entry is written before its
- * table is made and loses its cut before that is dropped, so only a swap can leave a cut without a
- * table. */
+ * the edition of its route. An entry is written before its table is made and loses its cut before
+ * that is dropped, so only a swap can leave a cut without a table. */
 #include "base/log.h"
 #include "engine/alter/alter.h"
 #include "engine/late/late_parts.h"

@@ -48,38 +48,10 @@ static const Route *route_numbered(const Job *job, unsigned number)
     return NULL;
 }
 
-static const Table *staged_table(const Late *late, const Route *route)
-{
-    Arrival place = late->target->driver->stage->place(late->area, route);
-    return late_find_table(late->job, place.schema, place.name);
-}
-
-/* Whether the source has dropped or renamed a column of that name. */
-static bool left_the_source(const Job *job, const Route *route, const char *name)
-{
-    for (unsigned i = 0; i < route->voided->len; i++)
-        if (job_find_column(job, ((Revision *)route->voided->pdata[i])->before, name) >= 0)
-            return job_find_column(job, route->whole, name) < 0;
-    return false;
-}
-
-/* The first column whose values a load does not bring back, or NULL. */
-static const char *own_column(const Late *late, const Table *old, const Route *route)
-{
-    const Table *new = staged_table(late, route) ?: route->selected;
-    for (unsigned i = 0; !old->partitioned && i < old->column_count; i++) {
-        const Column *column = &old->columns[i];
-        if (!column->generated && job_find_column(late->job, new, column->name) < 0 &&
-            !left_the_source(late->job, route, column->name))
-            return column->name;
-    }
-    return NULL;
-}
-
 /* For a table that lockstep made. */
 static const char *name_kept(const Late *late, const Table *old, const Route *route)
 {
-    return own_column(late, old, route) ? name_aside(late->job, old, "replaced") : NULL;
+    return late_own_column(late, old, route) ? name_aside(late->job, old, "replaced") : NULL;
 }
 
 /* `decided` is what had the route's name when preflight passed. */
@@ -141,11 +113,14 @@ static GHashTable *list_ancestors(const GPtrArray *routes)
     GHashTable *labels = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < routes->len; i++)
         for (const Table *table = ((const Route *)routes->pdata[i])->whole;
-             table->partition && table->parents->len;) {
-            table = table->parents->pdata[0];
+             (table = table_partitioned_parent(table));)
             g_hash_table_add(labels, (char *)table->label);
-        }
     return labels;
+}
+
+static Phase last_phase(const Job *job)
+{
+    return job->bypasses_triggers ? PHASE_TRIGGERS : PHASE_FINISH;
 }
 
 /* Steps of no table run again, since they may need a late one, or have gone with the old. */
@@ -153,9 +128,8 @@ static void list_steps(const Late *late, Work *work)
 {
     const Job *job = late->job;
     const StageOps *ops = job->target_driver->stage;
-    Phase last = job->bypasses_triggers ? PHASE_TRIGGERS : PHASE_FINISH;
     g_autoptr(GHashTable) ancestors = list_ancestors(work->routes);
-    for (Phase phase = PHASE_TABLES; phase <= last; phase++) {
+    for (Phase phase = PHASE_TABLES; phase <= last_phase(job); phase++) {
         for (unsigned i = 0; i < late->script->steps->len; i++) {
             Step *step = late->script->steps->pdata[i];
             const Route *route = step->route;
@@ -222,98 +196,13 @@ static bool record_tables(const Late *late, const Work *work, Csn position, GErr
 static bool record_steps(const Late *late, GError **error)
 {
     g_autoptr(GPtrArray) steps = g_ptr_array_new();
-    Phase last = late->job->bypasses_triggers ? PHASE_TRIGGERS : PHASE_FINISH;
     for (unsigned i = 0; i < late->script->steps->len; i++) {
         Step *step = late->script->steps->pdata[i];
-        if (step->route && step->route->late && step->phase <= last)
+        if (step->route && step->route->late && step->phase <= last_phase(late->job))
             g_ptr_array_add(steps, step);
     }
     return !steps->len || ledger_record_steps(late->target, late->job->pipeline,
                                               (const Step *const *)steps->pdata, steps->len, error);
-}
-
-static bool has_foreign_key(const Table *table, const void *columns)
-{
-    for (unsigned i = 0; i < table->foreign_keys->len; i++)
-        if (interned_lists_equal(((const ForeignKey *)table->foreign_keys->pdata[i])->columns,
-                                 columns))
-            return true;
-    return false;
-}
-
-/* A foreign key may bring an index of its own. */
-static bool has_index(const Table *table, const void *columns)
-{
-    for (unsigned i = 0; i < table->indexes->len; i++)
-        if (interned_lists_equal(((const Index *)table->indexes->pdata[i])->columns, columns))
-            return true;
-    return has_foreign_key(table, columns);
-}
-
-/* Some engines name a check after its table. */
-static bool has_check(const Table *table, const void *wanted)
-{
-    for (unsigned i = 0; i < table->checks->len; i++) {
-        const Check *check = table->checks->pdata[i], *other = wanted;
-        if ((check->name && check->name == other->name) || !g_strcmp0(check->text, other->text))
-            return true;
-    }
-    return false;
-}
-
-static bool has_column(const Table *table, const void *name)
-{
-    return table_find_column(table, name) >= 0;
-}
-
-/* `known` has the tables whose parts are no loss, or no news. */
-static void tell_if_lost(const Table *table, const GPtrArray *known, const char *kind,
-                         const char *name, bool (*has)(const Table *, const void *),
-                         const void *part)
-{
-    for (unsigned i = 0; i < known->len; i++)
-        if (has(known->pdata[i], part))
-            return;
-    log_warning("%s %s went with the target's old table %s: the source has none like it", kind,
-                name ?: "without a name", table->label);
-}
-
-static void tell(const Late *late, const Departure *old)
-{
-    const Route *heir = old->heir;
-    if (old->aside) {
-        log_warning("the source has a new table %s; the rows of the earlier one are now in %s on "
-                    "the target",
-                    heir->whole->label, old->aside);
-        return;
-    }
-    const Table *table = old->table, *staged = staged_table(late, heir);
-    if (old->kept)
-        log_warning("the target's old table %s had columns of its own, such as %s; its rows are "
-                    "kept in %s, which you can drop when you no longer need them",
-                    table->label, own_column(late, table, heir), old->kept);
-    g_autoptr(GPtrArray) known = g_ptr_array_new();
-    g_ptr_array_add(known, heir->whole);
-    if (staged)
-        g_ptr_array_add(known, (Table *)staged);
-    for (unsigned i = 0; i < heir->voided->len; i++)
-        g_ptr_array_add(known, ((Revision *)heir->voided->pdata[i])->before);
-    for (const Column *column = table->columns; column < table->columns + table->column_count;
-         column++)
-        if (!old->kept || column->generated)
-            tell_if_lost(table, known, "column", column->name, has_column, column->name);
-    for (unsigned i = 0; i < table->indexes->len; i++) {
-        const Index *index = table->indexes->pdata[i];
-        tell_if_lost(table, known, "index", index->name, has_index, index->columns);
-    }
-    for (unsigned i = 0; i < table->checks->len; i++) {
-        const Check *check = table->checks->pdata[i];
-        tell_if_lost(table, known, "check", check->name, has_check, check);
-    }
-    for (unsigned i = 0; i < table->foreign_keys->len; i++) {
-        const ForeignKey *key = table->foreign_keys->pdata[i];
-        tell_if_lost(table, known, "foreign key", key->name, has_foreign_key, key->columns);
-    }
 }
 
 bool late_swap(Late *late, Csn position, GError **error)
@@ -342,7 +231,7 @@ bool late_swap(Late *late, Csn position, GError **error)
     }
     job_note_not_carried(late->job, late->script->not_carried);
     for (unsigned i = 0; i < work.swap.departures->len; i++)
-        tell(late, &g_array_index(work.swap.departures, Departure, i));
+        late_tell_losses(late, &g_array_index(work.swap.departures, Departure, i));
     for (unsigned i = 0; i < not_carried->len; i++)
         log_warning("not carried: %s", (const char *)not_carried->pdata[i]);
     return true;

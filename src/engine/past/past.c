@@ -76,8 +76,10 @@ static bool fail_as_of(Csn scn, GError **cause, GError **error)
     return error_pass(error, cause);
 }
 
-bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
-                 Stop *stop, GError **error)
+/* Takes the changes to some of the job's routes, under a snapshot with that cut. `historian` is a
+ * pipeline with its `options.trail`, or NULL. Other routes may follow, with another SCN. */
+static bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
+                        Stop *stop, GError **error)
 {
     if (!job->past) {
         job->past = g_new(Past, 1);

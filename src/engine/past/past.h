@@ -11,10 +11,6 @@
  * `source` may be any projection of its table. With no `options.scn`, each route that has an
  * `as_of` is read as of that. */
 Connection *past_open(Job *job, Stop *stop, GError **error);
-/* The same for some of the job's routes, under a snapshot with that cut. `historian` is a pipeline
- * with its `options.trail`, or NULL. Other routes may follow, with another SCN. */
-bool past_gather(Job *job, const Job *historian, const GPtrArray *routes, Csn scn, Csn cut,
-                 Stop *stop, GError **error);
 /* The SCN of a pipeline's route's SQLPREDICATE, which concerns its first load alone; or 0. */
 static inline Csn past_asked(const Route *route)
 {

@@ -1,6 +1,5 @@
 #include "engine/past/past_undo.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -38,7 +37,6 @@ struct Undo {
     GMutex lock; /* guards the rest, and the tables' `buffer` and `blocks` */
     size_t buffered;
     int fd;
-    char *path;
     uint64_t file_size;
 };
 
@@ -86,7 +84,6 @@ void undo_free(Undo *undo)
     g_mutex_clear(&undo->lock);
     if (undo->fd >= 0)
         close(undo->fd);
-    g_free(undo->path);
     g_free(undo);
 }
 
@@ -115,8 +112,8 @@ static bool spill(UndoTable *table, GError **error)
     if (!table->buffer || table->finishing)
         return true;
     Block block = {undo->file_size, table->buffer->len};
-    if ((undo->fd < 0 && !scratch_file_create(&undo->fd, &undo->path, error)) ||
-        !file_write_all(undo->fd, table->buffer->str, block.size, undo->path, error))
+    if ((undo->fd < 0 && (undo->fd = file_open_scratch(scratch_folder(), error)) < 0) ||
+        !file_write_all(undo->fd, table->buffer->str, block.size, scratch_folder(), error))
         return error_hint(error, "set TMPDIR to a folder with room for the changes to undo");
     g_array_append_val(table->blocks, block);
     undo->file_size += block.size;
@@ -235,14 +232,9 @@ static bool read_block(Finisher *finisher, GError **error)
     Block block = g_array_index(table->blocks, Block, index);
     g_string_set_size(finisher->block, block.size);
     finisher->rest = cursor_over(finisher->block->str, block.size);
-    for (ssize_t done = 0, got; done < (ssize_t)block.size; done += got) {
-        errno = EIO; /* for the end of the file */
-        got = pread(table->undo->fd, finisher->block->str + done, block.size - done,
-                    (off_t)block.offset + done);
-        if (got <= 0)
-            return error_set_errno(error, "cannot read %s", table->undo->path);
-    }
-    return stop_check(finisher->stop, error);
+    return file_read_at(table->undo->fd, finisher->block->str, block.size, block.offset,
+                        scratch_folder(), error) &&
+           stop_check(finisher->stop, error);
 }
 
 static bool next_record(Finisher *finisher, GError **error)

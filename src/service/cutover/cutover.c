@@ -1,12 +1,36 @@
+/* A cutover from start to end, and what follows the move. */
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "service/cutover/cutover_parts.h"
 #include "service/cutover/reverse.h"
 #include "service/state.h"
 #include "service/teardown.h"
+
+Job *cutover_job(const Cutover *cutover, GError **error)
+{
+    Home *home = cutover->home;
+    g_autoptr(State) state = state_open(home, error);
+    if (!state || (!home->plan && !home_read_plan(home, error)))
+        return NULL;
+    g_autoptr(Job) job = state_job(state, home, cutover->stop);
+    job->target_driver = driver_for_endpoint(home->target, error);
+    if (job->target_driver && job->target_driver->broker) {
+        connection_open(home->target, OPEN_WRITE, NULL, error); /* which says why not */
+        return NULL;
+    }
+    if (job->target_driver && !job->target_driver->cutover) {
+        error_set(
+            error, ERROR_FAILED,
+            "lockstep cannot cut over to a target that it reaches by %s:", home->target->scheme);
+        error_hint(error,
+                   "stop the application, run `lockstep wait` and `lockstep verify`, add what "
+                   "`sync` listed as not carried, and run `lockstep teardown`");
+        return NULL;
+    }
+    return job->target_driver ? g_steal_pointer(&job) : NULL;
+}
 
 static bool save_state(const Cutover *cutover, CutoverState state, GError **error)
 {

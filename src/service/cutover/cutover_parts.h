@@ -20,5 +20,6 @@ bool cutover_resume(const Cutover *cutover, GError **error);
 /* Undoes what an attempt has done to the target, or sets `switched` if it is too late for that. */
 bool cutover_retract(const Cutover *cutover, Stop *stop, bool *switched, GError **error);
 bool cutover_rehearse(const Cutover *cutover, GError **error);
-/* A job for the home's pipeline that is not resolved. */
+
+/* cutover.c: a job for the home's pipeline that is not resolved. */
 Job *cutover_job(const Cutover *cutover, GError **error);

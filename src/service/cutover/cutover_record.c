@@ -2,23 +2,18 @@
 
 #include "base/file.h"
 #include "base/format.h"
+#include "model/text_json.h"
 #include "service/channel.h"
 
 enum {
     RECORD_FORMAT = 1
 };
 
-static json_t *text_json(const char *text)
-{
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-    return valid ? json_string(valid) : json_null();
-}
-
 static json_t *texts_json(char *const *texts, unsigned count)
 {
     json_t *array = json_array();
     for (unsigned i = 0; i < count; i++)
-        json_array_append_new(array, text_json(texts[i]));
+        json_array_append_new(array, text_shown_in_json(texts[i]));
     return array;
 }
 
@@ -36,10 +31,11 @@ static json_t *chores_json(const Handover *handover)
             const Chore *chore = &g_array_index(handover->chores[when], Chore, i);
             if (when != WHEN_SWITCH || chore->action)
                 json_array_append_new(
-                    array, json_pack("[ii ooooo]", when, chore->phase, text_json(chore->label),
-                                     text_json(when == WHEN_SWITCH ? "" : chore->sql),
-                                     text_json(chore->action), text_json(chore->manual),
-                                     text_json(chore->table)));
+                    array,
+                    json_pack("[ii ooooo]", when, chore->phase, text_shown_in_json(chore->label),
+                              text_shown_in_json(when == WHEN_SWITCH ? "" : chore->sql),
+                              text_shown_in_json(chore->action), text_shown_in_json(chore->manual),
+                              text_shown_in_json(chore->table)));
         }
     }
     return array;
@@ -54,10 +50,10 @@ bool cutover_record_save(const Home *home, const CutoverRecord *record, GError *
     const Selection *back = &record->way_back;
     g_autoptr(json_t) document = json_pack(
         FIELDS, "format", RECORD_FORMAT, "state", record->state, "returns", record->returns,
-        "reverse", record->reverse, "final", handover->final, "time", text_json(record->time),
-        "trail", text_json(record->trail), "position", (json_int_t)position->csn, position->file,
-        (json_int_t)position->rba, "counters", (json_int_t)record->since.counters, "chores",
-        chores_json(handover), "not_carried",
+        "reverse", record->reverse, "final", handover->final, "time",
+        text_shown_in_json(record->time), "trail", text_shown_in_json(record->trail), "position",
+        (json_int_t)position->csn, position->file, (json_int_t)position->rba, "counters",
+        (json_int_t)record->since.counters, "chores", chores_json(handover), "not_carried",
         texts_json((char **)handover->not_carried->pdata, handover->not_carried->len), "statements",
         texts_json((char **)handover->statements->pdata, handover->statements->len), "way_back",
         flag_json(back->excluded_tables), flag_json(back->excluded_columns),

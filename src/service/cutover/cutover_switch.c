@@ -13,30 +13,6 @@ enum {
     PAUSE_MS = 200,
 };
 
-Job *cutover_job(const Cutover *cutover, GError **error)
-{
-    Home *home = cutover->home;
-    g_autoptr(State) state = state_open(home, error);
-    if (!state || (!home->plan && !home_read_plan(home, error)))
-        return NULL;
-    g_autoptr(Job) job = state_job(state, home, cutover->stop);
-    job->target_driver = driver_for_endpoint(home->target, error);
-    if (job->target_driver && job->target_driver->broker) {
-        connection_open(home->target, OPEN_WRITE, NULL, error); /* which says why not */
-        return NULL;
-    }
-    if (job->target_driver && !job->target_driver->cutover) {
-        error_set(
-            error, ERROR_FAILED,
-            "lockstep cannot cut over to a target that it reaches by %s:", home->target->scheme);
-        error_hint(error,
-                   "stop the application, run `lockstep wait` and `lockstep verify`, add what "
-                   "`sync` listed as not carried, and run `lockstep teardown`");
-        return NULL;
-    }
-    return job->target_driver ? g_steal_pointer(&job) : NULL;
-}
-
 bool cutover_retract(const Cutover *cutover, Stop *stop, bool *switched, GError **error)
 {
     Handover *handover = cutover->record->handover;
@@ -211,9 +187,21 @@ typedef struct {
     char *noise;     /* the last */
 } Patience;
 
+static void patience_clear(Patience *patience)
+{
+    g_clear_pointer(&patience->timer, stop_timer_cancel);
+    g_free(patience->noise);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Patience, patience_clear)
+
 static double seconds_left(const Patience *patience)
 {
     return (double)(patience->deadline - g_get_monotonic_time()) / G_USEC_PER_SEC;
+}
+
+static bool is_spent(const Patience *patience)
+{
+    return (patience->deadline && seconds_left(patience) <= 0) || stop_triggered(patience->stop);
 }
 
 static void allow(Patience *patience, double seconds)
@@ -288,28 +276,23 @@ bool cutover_switch(const Cutover *cutover, GError **error)
 {
     const CutoverRequest *request = cutover->request;
     g_autoptr(Stop) stop = stop_new(cutover->stop);
-    Patience patience = {.stop = stop};
+    g_auto(Patience) patience = {.stop = stop};
     if (request->timeout >= 0)
         allow(&patience, request->timeout);
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
-    for (;;) {
+    do {
         double left = MAX(seconds_left(&patience), 0) + request->quiet + GRACE_SECONDS;
         patience.timer = stop_timer_start(stop, request->timeout >= 0 ? left : -1);
-        bool done = try_switch(cutover, &patience, &cause);
+        if (try_switch(cutover, &patience, &cause))
+            return true;
         g_clear_pointer(&patience.timer, stop_timer_cancel);
         if (error_is(cause, ERROR_SCHEMA)) /* which the pipeline follows before the next hold */
             cause->code = ERROR_RETRY;
-        bool late = patience.deadline && seconds_left(&patience) <= 0;
-        if (done || late || stop_triggered(stop) ||
-            (cause && !backoff_retry(&backoff, stop, &cause))) {
-            bool waited = !done && (!cause || error_is(cause, ERROR_STOPPED));
-            if (waited && stop_check(cutover->stop, error))
-                fail_waiting(&patience, error);
-            g_free(patience.noise);
-            return done || (!waited && error_pass(error, &cause));
-        }
-    }
+    } while (!is_spent(&patience) && (!cause || backoff_retry(&backoff, stop, &cause)));
+    if (cause && !error_is(cause, ERROR_STOPPED))
+        return error_pass(error, &cause);
+    return stop_check(cutover->stop, error) && fail_waiting(&patience, error);
 }
 
 typedef struct {

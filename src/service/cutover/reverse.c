@@ -33,8 +33,8 @@ static bool is_routed(const Job *job, const Table *table)
 static void map_back(const Job *job, const Route *route, GPtrArray *renames, GPtrArray *columns,
                      GPtrArray *not_carried)
 {
-    const Table *old = route->whole, *new = route->existing;
-    const char *name = new ? new->name : route->target_name;
+    const Table *old = route->whole, *moved = route->existing;
+    const char *name = moved ? moved->name : route->target_name;
     g_autofree char *from = name_spell(route->target_schema, name);
     g_autofree char *to = name_spell(old->schema, old->name);
     const char *old_default = job->source_driver->default_schema;
@@ -45,13 +45,13 @@ static void map_back(const Job *job, const Route *route, GPtrArray *renames, GPt
             : !g_strcmp0(old->schema, old_default) && !g_strcmp0(route->target_schema, new_default);
     if (!same_schema || name != old->name)
         strings_add(renames, "%s=%s", from, to);
-    for (unsigned i = 0; new &&i < new->column_count; i++) {
-        const Column *column = &new->columns[i];
+    for (unsigned i = 0; moved && i < moved->column_count; i++) {
+        const Column *column = &moved->columns[i];
         if (column->generated || job_find_column(job, route->selected, column->name) >= 0)
             continue;
         g_autofree char *spelt = name_spell(NULL, column->name);
         strings_add(columns, "%s.%s", from, spelt);
-        strings_add(not_carried, "on the way back, column %s.%s", new->label, column->name);
+        strings_add(not_carried, "on the way back, column %s.%s", moved->label, column->name);
     }
 }
 
