@@ -1,7 +1,6 @@
 /* The input is a byte that chooses what the rest is: frames as a peer sends them after the
  * handshake, the payload of one message, or a message that must come back from its frames
- * unchanged. JSON also serves as a load's manifest and as a schema change, and a load's rows are a
- * parcel. */
+ * unchanged. JSON also serves as a load's manifest and as a schema change. */
 #include "fuzz.h"
 #include "model/ddl.h"
 #include "service/groups/load/parts.h"

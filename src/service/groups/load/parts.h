@@ -11,6 +11,7 @@
 
 #include "engine/replicat/landing.h"
 #include "service/groups/load/load.h"
+#include "service/net/parcel.h"
 #include "service/net/wire.h"
 
 #define LOAD_FORMAT 1 /* the version of a load's manifest */
@@ -88,4 +89,7 @@ void receiver_report(Receiver *receiver);
 void load_report_cuts(const GArray *cargo);
 
 bool receive_streams(Receiver *receiver, GError **error);
+/* Takes one of a stream's messages of rows, or its commit. */
+bool receive_message(Dock *dock, Unpacker *unpacker, Arena *arena, const Message *message,
+                     GError **error);
 bool receive_file(Receiver *receiver, const char *path, GError **error);

@@ -1,7 +1,6 @@
 /* The Replicat's end of a direct load. The role's thread listens to the control stream, another
  * accepts streams, and each of those has a thread and a connection to the target. */
 #include "service/groups/load/parts.h"
-#include "service/net/parcel.h"
 #include "service/net/task.h"
 
 enum {
@@ -35,23 +34,31 @@ static void fail(Crew *crew, GError **error)
     stop_trigger(job->stop);
 }
 
-static bool take_rows(Stream *stream, Unpacker *unpacker, Arena *arena, Cursor rest, GError **error)
+static bool take_rows(Dock *dock, Unpacker *unpacker, Arena *arena, Cursor rest, GError **error)
 {
     uint64_t index = cursor_be(&rest, 4);
     arena_reset(arena);
     for (Event event; unpacker_next(unpacker, &rest, arena, &event, error);) {
         if (event.kind == EVENT_NONE)
-            return dock_flush(stream->dock, error);
-        if (!dock_add(stream->dock, index, &event, error))
+            return dock_flush(dock, error);
+        if (!dock_add(dock, index, &event, error))
             break;
     }
     return false;
 }
 
-static bool take_native(Stream *stream, Cursor rest, GError **error)
+bool receive_message(Dock *dock, Unpacker *unpacker, Arena *arena, const Message *message,
+                     GError **error)
 {
+    Cursor rest = cursor_over(message->data, message->size);
+    if (message->type == MESSAGE_ROWS && message->size >= 4)
+        return take_rows(dock, unpacker, arena, rest, error);
+    if (message->type == MESSAGE_COMMIT)
+        return dock_commit(dock, error);
+    if (message->type != MESSAGE_NATIVE || message->size < 8)
+        return error_set(error, ERROR_FAILED, "a message from the Extract is malformed");
     uint64_t index = cursor_be(&rest, 4), count = cursor_be(&rest, 4);
-    return dock_add_native(stream->dock, index, rest.next, count, rest.end - rest.next, error);
+    return dock_add_native(dock, index, rest.next, count, rest.end - rest.next, error);
 }
 
 static bool take_stream(Stream *stream, GError **error)
@@ -62,19 +69,11 @@ static bool take_stream(Stream *stream, GError **error)
     bool ok = (stream->dock = dock_open(receiver->landing, error));
     gint64 next_report = 0;
     for (Message message; ok && wire_receive(stream->wire, -1, &message, error);) {
-        Cursor rest = cursor_over(message.data, message.size);
         if (message.type == MESSAGE_END) {
             stream->crew->unfinished--;
             return wire_send(stream->wire, MESSAGE_END, "", 0, error);
         }
-        if (message.type == MESSAGE_ROWS && message.size >= 4)
-            ok = take_rows(stream, unpacker, &arena, rest, error);
-        else if (message.type == MESSAGE_NATIVE && message.size >= 8)
-            ok = take_native(stream, rest, error);
-        else if (message.type == MESSAGE_COMMIT)
-            ok = dock_commit(stream->dock, error);
-        else
-            ok = error_set(error, ERROR_FAILED, "a message from the Extract is malformed");
+        ok = receive_message(stream->dock, unpacker, &arena, &message, error);
         if (g_get_monotonic_time() > next_report) {
             receiver_report(receiver);
             next_report = g_get_monotonic_time() + G_USEC_PER_SEC / 4;
