@@ -64,9 +64,11 @@ def test_changes_are_replayed_through_kills(any_source, any_target, new_home):
 
     # Rows from before and after these are all captured later, and two are twins for a while.
     home("stop ext")
-    source.each("INSERT INTO old_name VALUES (1, 'twin'), (2, 'twin')",
-                "DELETE FROM old_name WHERE id = 2",
-                f"CREATE {'UNIQUE' * (source.engine != 'sqlite')} INDEX by_v ON old_name (v)",
+    source.sql("INSERT INTO old_name VALUES (1, 'twin'), (2, 'twin')")
+    home("dblogin", "add trandata clock")  # So the Extract has looked at the catalog since then.
+    source.each("DELETE FROM old_name WHERE id = 2",
+                "ALTER TABLE old_name RENAME COLUMN v TO x",
+                f"CREATE {'UNIQUE' * (source.engine != 'sqlite')} INDEX by_v ON old_name (x)",
                 "ALTER TABLE old_name RENAME TO new_name",
                 "INSERT INTO new_name VALUES (3, 'renamed')",
                 "UPDATE t SET n = 8 WHERE id = 1",

@@ -68,12 +68,15 @@ static const char *judge(const Present *present, const Trace *trace, const char 
     if (before->key_count != after->key_count ||
         memcmp(before->key, after->key, after->key_count * sizeof *after->key) != 0)
         return "its key changed";
+    if (!renamed || !present->captured)
+        return NULL;
     /* The reader gives every change under the newest names, which only the last revision has. */
     const GPtrArray *earlier = trace->revisions;
-    if (renamed && earlier && earlier->len && present->captured &&
-        ((Revision *)earlier->pdata[earlier->len - 1])->until > present->captured->csn)
-        return "it changed again before its last change was captured";
-    return NULL;
+    revision->from = MIN(revision->from, present->captured->csn);
+    return earlier && earlier->len &&
+                   ((Revision *)earlier->pdata[earlier->len - 1])->until > present->captured->csn
+               ? "it changed again before its last change was captured"
+               : NULL;
 }
 
 static bool trace_table(SqliteConnection *sqlite, const Present *present, Trace *trace,
