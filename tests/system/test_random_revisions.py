@@ -39,6 +39,11 @@ class Application:
         self.database.sql(f"CREATE TABLE {table} (id int {key}, a int, b int)")
         self.tables[table] = ["a", "b"]
 
+    def drop(self, table):
+        if self.tables.pop(table, None) is not None:
+            self.database.sql(f"DROP TABLE {table}")
+            self.create()
+
     def write(self):
         for _ in range(self.random.randint(1, 4)):
             table, column, _ = self.pick()

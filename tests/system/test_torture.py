@@ -27,12 +27,13 @@ SOAK_SECONDS = 60 * float(os.environ.get("LOCKSTEP_TEST_SOAK_MINUTES", 0))
 
 
 class Sync:
-    def __init__(self, request, source, target, folder, power, dice):
+    def __init__(self, request, application, target, folder, power, dice):
         self.lockstep, self.power = request.getfixturevalue("lockstep"), power
         self.home, self.loaded = folder / "home", dice.random() < 0.5
         self.env = {**power.env, "LOCKSTEP_HOME": str(self.home)}
-        self.arguments = (source, target, "--trail-file-size", dice.choice(["8k", "256k"]),
-                          "--chunk-size", "256k", *["--ordered"] * (dice.random() < 0.2))
+        self.arguments = (application.database, target, "--chunk-size", "256k",
+                          "--trail-file-size", dice.choice(["8k", "256k"]),
+                          *["--ordered"] * (dice.random() < 0.2))
         self.run = (self.lockstep.follow(*self.arguments, env=self.env) if self.loaded else
                     self.lockstep.start("sync", *self.arguments, env=self.env))
 
@@ -66,7 +67,8 @@ class Groups:
     """An Extract with DDL and a pump in one home, and a Replicat in another. Both purge."""
     loaded = True
 
-    def __init__(self, request, source, target, folder, power, dice):
+    def __init__(self, request, application, target, folder, power, dice):
+        self.application, source = application, application.database
         self.source, self.target, self.power = source, target, power
         new_home = request.getfixturevalue("new_home")
         a = new_home(folder / "a", source)
@@ -100,7 +102,8 @@ class Groups:
             self.power.cut(home.path, dice)
 
     def revive(self, fault=None):
-        """A group may abend if its disk is full, or a server is away before it has begun."""
+        """A group may abend if its disk is full, or a server is away before it has begun. A table
+        whose changes SQLite's triggers may have missed is given up."""
         for home, groups in self.groups.items():
             rows = home.rows()
             for group in groups:
@@ -108,8 +111,11 @@ class Groups:
                     continue
                 info = home(f"info {group}")
                 begun = re.findall(rf"{group.upper()} start(ed|ing)", home.events)[-1] == "ed"
-                assert (fault in ("kill", "power", "full") if "was killed" in info else
-                        re.search("space|full" if begun else "space|full|connect", info)), info
+                missed = re.findall(r"(t\d+): it (?:was written to before|changed again)", info)
+                for table in missed:
+                    self.application.drop(table)
+                assert missed or (fault in ("kill", "power", "full") if "was killed" in info else
+                                  re.search("space|full" + "|connect" * (not begun), info)), info
                 home(f"start {group}")
             if fault in ("kill", "power"):
                 home("start mgr")
@@ -144,7 +150,7 @@ def test_any_faults_end_equal(request, small_disk, tmp_path, way, seed, faults):
     application = Application(source, seed, rewrites=way is Sync)
     servers, totals = [side for side in (source, target) if side.engine != "sqlite"], set()
     print(source.engine, "to", target.engine)
-    product = way(request, source, target, small_disk.folder,
+    product = way(request, application, target, small_disk.folder,
                   PowerSupply(small_disk.folder, tmp_path), dice)
     with shop.writing(survives=False), repeating(
             lambda: totals.update(target.sql(TOTALS)), DATABASE_ERRORS, 0.1
