@@ -1,5 +1,6 @@
 """Reading MySQL and MariaDB: snapshots, chunks and values."""
 
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from databases import assert_same
-from product import assert_mentions
+from product import assert_mentions, wait_until
 
 PARALLEL = "--jobs", 3, "--chunk-size", "16k"
 DIGITS = """CREATE TABLE digit (d int PRIMARY KEY);
@@ -137,6 +138,23 @@ def test_the_lock_is_brief_and_gives_up(lockstep, numbers, mysql_target):
     assert_same(numbers, mysql_target)
 
 
+def test_a_frozen_process_loses_its_lock(lockstep, numbers, mysql_target):
+    numbers.admin.sql("REVOKE REPLICATION CLIENT ON *.* FROM app")  # Now it needs the lock.
+    waiting = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'LOCK TABLES%'"
+    with numbers.connect(autocommit=False) as writer:
+        writer.execute("DELETE FROM n WHERE n = 0")
+        copy = lockstep.start("copy", numbers, mysql_target, *PARALLEL)
+        wait_until(lambda: writer.execute(waiting) or not copy.running)
+        copy.process.send_signal(signal.SIGSTOP)
+        try:
+            writer.commit()
+            writer.execute("SET lock_wait_timeout = 50; DELETE FROM n WHERE n = 1; COMMIT")
+        finally:
+            copy.process.send_signal(signal.SIGCONT)
+    copy.finish()
+    assert mysql_target.count("n") >= numbers.count("n") == 2998
+
+
 def test_with_reload_the_writers_need_not_pause(lockstep, numbers, mysql_target):
     if numbers.is_mariadb:
         pytest.skip("MariaDB needs no lock")
@@ -252,13 +270,13 @@ def test_bytes_that_are_no_characters_stop_the_load(lockstep, mysql_source, sqli
 
 def test_text_too_large_to_convert_is_not_taken_for_null(lockstep, mysql_source, sqlite_target):
     mysql_source.sql("""CREATE TABLE t (id int PRIMARY KEY, s longtext CHARSET cp1251);
-                        INSERT INTO t VALUES (1, NULL), (2, REPEAT('я', 700000))""")
+                        INSERT INTO t VALUES (1, NULL), (2, REPEAT('я?', 400000))""")
     mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 1048576")
     assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*id = 2",
                     "max_allowed_packet")
     mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 2097152")
     lockstep("copy", mysql_source, sqlite_target, "--if-exists", "replace")
-    assert sqlite_target.sql("SELECT * FROM t") == [(1, None), (2, "я" * 700000)]
+    assert sqlite_target.sql("SELECT * FROM t") == [(1, None), (2, "я?" * 400000)]
 
 
 def test_what_only_mariadb_still_has(lockstep, mysql_source, sqlite_target):

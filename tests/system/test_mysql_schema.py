@@ -170,7 +170,7 @@ def test_defaults_and_names_beyond_ascii(lockstep, mysql_source, mysql_target):
 
 
 def test_a_table_that_innodb_takes_only_unchecked(lockstep, mysql_source, mysql_target):
-    columns = ", ".join(f"c{i} varchar(250)" for i in range(50))
+    columns = ", ".join(f"c{i} char(250)" for i in range(50))
     mysql_source.admin.sql(f"""SET innodb_strict_mode = 0;
                                CREATE TABLE t ({columns}) CHARSET latin1;
                                INSERT INTO t (c49) VALUES ('a')""")

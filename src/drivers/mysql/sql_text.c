@@ -4,11 +4,6 @@
 
 #include "base/intern.h"
 
-static bool in_word(char character)
-{
-    return g_ascii_isalnum(character) || character == '_' || character == '$' || character & 0x80;
-}
-
 const char *my_token_end(const char *text)
 {
     if (*text == '#' || (text[0] == '-' && text[1] == '-' && g_ascii_isspace(text[2])))
@@ -25,7 +20,7 @@ const char *my_token_end(const char *text)
             text += *text == first || (*text == '\\' && first != '`' && text[1]);
         }
     }
-    while (in_word(first) && in_word(*text))
+    while (my_in_word(first) && my_in_word(*text))
         text++;
     return first ? text : text - 1;
 }
@@ -75,7 +70,7 @@ char *my_token_name(const char *text)
 {
     if (*text == '`')
         return g_string_free(my_unquote(&text), FALSE);
-    return in_word(*text) ? g_strndup(text, my_token_end(text) - text) : NULL;
+    return my_in_word(*text) ? g_strndup(text, my_token_end(text) - text) : NULL;
 }
 
 bool my_mentions(const char *text, const char *name)

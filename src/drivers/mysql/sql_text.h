@@ -4,6 +4,11 @@
 #include <glib.h>
 #include <stdbool.h>
 
+static inline bool my_in_word(char character)
+{
+    return g_ascii_isalnum(character) || character == '_' || character == '$' || character & 0x80;
+}
+
 /* The end of what starts at `text`: a quoted string or name, a comment, a word, or else one
  * character. */
 const char *my_token_end(const char *text);

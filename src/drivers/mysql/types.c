@@ -41,6 +41,34 @@ bool my_type_is_geometry(const Column *column)
     return column->native.base && g_strv_contains(names, column->native.base);
 }
 
+const char *my_type_base(const char *word)
+{
+    static const char *const synonyms[][2] = {{"integer", "int"},     {"bool", "tinyint"},
+                                              {"boolean", "tinyint"}, {"numeric", "decimal"},
+                                              {"dec", "decimal"},     {"character", "char"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++)
+        if (strcmp(word, synonyms[i][0]) == 0)
+            return intern(synonyms[i][1]);
+    return intern(word);
+}
+
+uint32_t my_type_capacity(const Column *column)
+{
+    const char *base = column->native.base ?: "";
+    if (!g_str_has_suffix(base, "text") && !g_str_has_suffix(base, "blob"))
+        return 0;
+    return *base == 'l'                     ? UINT32_MAX
+           : *base == 'm'                   ? 0xffffff
+           : g_str_has_prefix(base, "tiny") ? UINT8_MAX
+                                            : UINT16_MAX;
+}
+
+bool my_collation_is_loose(const char *collation)
+{
+    return collation && !g_str_has_suffix(collation, "_nopad_bin") &&
+           !g_str_has_suffix(collation, "_0900_bin") && strcmp(collation, "binary") != 0;
+}
+
 /* A label that information_schema cannot show as text comes as x'...'. */
 static const char *const *parse_labels(const char *type)
 {
@@ -93,7 +121,8 @@ void my_type_describe(Column *column, uint64_t length, unsigned precision, int s
     }
 }
 
-size_t my_trim_fraction(const char *text, size_t size)
+/* The size of a time or timestamp without the zeros that end its fraction. */
+static size_t trim_fraction(const char *text, size_t size)
 {
     size_t end = size;
     while (end && text[end - 1] == '0')
@@ -153,7 +182,7 @@ Value my_value_parse(const Column *column, const char *text, size_t size, Arena 
     case KIND_TIMESTAMP:
     case KIND_INSTANT:
     case KIND_INTERVAL:
-        size = my_trim_fraction(text, size);
+        size = trim_fraction(text, size);
         break;
     default:
         break;

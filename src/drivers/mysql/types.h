@@ -9,8 +9,14 @@ void my_type_describe(Column *column, uint64_t length, unsigned precision, int s
 bool my_type_is(const Column *column, const char *base);
 bool my_type_is_geometry(const Column *column);
 
-/* The size of a time or timestamp without the zeros that end its fraction. */
-size_t my_trim_fraction(const char *text, size_t size);
+/* The catalog's name for a type that is written so in lower case, interned. REAL is not resolved,
+ * since it depends on sql_mode. */
+const char *my_type_base(const char *word);
+/* The bytes that a TEXT or a BLOB holds; 0 for another type. */
+uint32_t my_type_capacity(const Column *column);
+/* Whether it equates different texts. Nearly all at least ignore trailing spaces. */
+bool my_collation_is_loose(const char *collation);
+
 /* A value of the column's kind from the server's text, which must be followed by a NUL. It is
  * copied into the arena. Text that is no value of that kind gives a misfit. */
 Value my_value_parse(const Column *column, const char *text, size_t size, Arena *arena);

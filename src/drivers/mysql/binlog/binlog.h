@@ -10,7 +10,6 @@ enum {
     BINLOG_TYPE_AT = 4,
     BINLOG_SIZE_AT = 9,
     BINLOG_FIRST_OFFSET = 4,
-    BINLOG_SIZE_LIMIT = 1 << 30, /* no server accepts a larger packet */
 };
 
 typedef enum {

@@ -2,6 +2,7 @@
  * decoder gives the first level; the engine finds the deeper ones on the target, which must
  * therefore have every table and column on the way. */
 #include "drivers/mysql/binlog/schema.h"
+#include "drivers/mysql/types.h"
 
 void link_free(Link *link)
 {
@@ -94,7 +95,7 @@ static Spelt what_matters(const Column *column)
     if (column->kind != KIND_TEXT || !collation || column->labels)
         return 0;
     if (g_str_has_suffix(collation, "_bin"))
-        return strstr(collation, "nopad") || strstr(collation, "0900") ? 0 : SPELT_PADDED;
+        return my_collation_is_loose(collation) ? SPELT_PADDED : 0;
     for (size_t i = 0; i < G_N_ELEMENTS(regular); i++)
         if (g_str_has_prefix(collation + strcspn(collation, "_"), regular[i]))
             return SPELT_EVERY_WAY & ~SPELT_AT_ALL;

@@ -37,7 +37,7 @@ static inline Csn binlog_place_csn(const BinlogPlace *place)
 bool binlog_file_number(const char *name, uint32_t *file, GError **error);
 bool binlog_check_offset(uint64_t offset, GError **error);
 
-/* A restart token is the pipeline's spellings (binlog_schema.h), then the place to read from:
+/* A restart token is the pipeline's spellings (schema.h), then the place to read from:
  *
  *   count:2 spellings  file:4 offset:5 created:4 server:8  { uuid:16 tag NUL first:8 last:8 }... */
 void binlog_place_save(const BinlogPlace *place, GString *out);

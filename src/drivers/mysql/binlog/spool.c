@@ -1,8 +1,6 @@
 /* A record is: type 1, size 4, body. */
 #include "drivers/mysql/binlog/spool.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -47,11 +45,8 @@ void spool_free(Spool *spool)
 
 static bool flush(Spool *spool, GError **error)
 {
-    if (spool->fd < 0) {
-        g_autofree char *path = g_build_filename(spool->folder, "spool-XXXXXX", NULL);
-        if ((spool->fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600)) < 0 || unlink(path) != 0)
-            return error_set_errno(error, "cannot create %s", path);
-    }
+    if (spool->fd < 0 && (spool->fd = file_open_scratch(spool->folder, error)) < 0)
+        return false;
     if (lseek(spool->fd, (off_t)spool->filed, SEEK_SET) < 0)
         return error_set_errno(error, "cannot write a spool file in %s", spool->folder);
     if (!file_write_all(spool->fd, spool->tail->str, spool->tail->len, spool->folder, error))
@@ -93,16 +88,15 @@ static const char *take(Spool *spool, size_t size, GError **error)
     if (start >= spool->filed && spool->read <= spool->filed + spool->tail->len)
         return spool->tail->str + (start - spool->filed);
     if (spool->read > spool->window_start + spool->window->len) {
-        errno = EIO;
-        bool whole = spool->read <= spool->filed;
-        g_string_set_size(spool->window,
-                          whole ? MIN(MAX(size, BUFFER_SIZE), spool->filed - start) : 0);
-        spool->window_start = start;
-        if (!whole || pread(spool->fd, spool->window->str, spool->window->len, (off_t)start) !=
-                          (ssize_t)spool->window->len) {
-            error_set_errno(error, "cannot read a spool file in %s", spool->folder);
+        if (spool->read > spool->filed) {
+            error_set(error, ERROR_FAILED, "a spool file in %s is damaged", spool->folder);
             return NULL;
         }
+        g_string_set_size(spool->window, MIN(MAX(size, BUFFER_SIZE), spool->filed - start));
+        spool->window_start = start;
+        if (!file_read_at(spool->fd, spool->window->str, spool->window->len, start, spool->folder,
+                          error))
+            return NULL;
     }
     return spool->window->str + (start - spool->window_start);
 }

@@ -99,13 +99,6 @@ static void describe_default(const MyConnection *my, Column *column, const char 
         set_constant(column, text, size);
 }
 
-/* Nearly all collations at least ignore trailing spaces. */
-static bool compares_loosely(const char *collation)
-{
-    return collation && !g_str_has_suffix(collation, "_nopad_bin") &&
-           !g_str_has_suffix(collation, "_0900_bin") && strcmp(collation, "binary") != 0;
-}
-
 static Column describe_column(const MyConnection *my, MYSQL_ROW row, const unsigned long *sizes)
 {
     const char *extra = row[EXTRA] ?: "";
@@ -116,7 +109,7 @@ static Column describe_column(const MyConnection *my, MYSQL_ROW row, const unsig
         .not_null = my_number(row[NOT_NULL]),
         .charset = intern(row[CHARSET]),
         .collation = intern(row[COLLATION]),
-        .compares_loosely = compares_loosely(row[COLLATION]),
+        .compares_loosely = my_collation_is_loose(row[COLLATION]),
         .generated = sizes[GENERATION] != 0,
         .generated_text = sizes[GENERATION] ? my_catalog_expression(my, row[GENERATION]) : NULL,
         .updates_to_now = strstr(extra, "on update ") != NULL,

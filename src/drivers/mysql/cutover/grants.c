@@ -141,7 +141,7 @@ bool my_read_grants(Connection *source, Handover *handover, GArray *grants, GErr
 typedef struct {
     MyConnection *my;
     Handover *handover;
-    const char *self;     /* user@host */
+
     const char *database; /* as GRANT names it */
     MYSQL_RES *accounts;  /* NULL if they cannot be seen */
 } Granter;
@@ -183,7 +183,7 @@ static void grant_to(const Granter *granter, const Grant *grants, unsigned count
         spell("CREATE USER IF NOT EXISTS %s IDENTIFIED BY '...';\n%s", account, sql);
     if (!may_exist)
         strings_add(granter->handover->statements, "%s", manual);
-    else if (!g_str_equal(name, granter->self))
+    else if (!g_str_equal(name, granter->my->account))
         handover_add_grant(
             granter->handover, name,
             spell("%s%s\n" MY_SCHEMA_SETTINGS,
@@ -196,8 +196,8 @@ static void grant_to_namesakes(const Granter *granter, const Grant *grants, unsi
 {
     const char *prefix = spell("%s@", grants->account);
     const char *usual = grants->host
-                            ?: g_str_has_prefix(granter->self, prefix)
-                               ? granter->self + strlen(prefix)
+                            ?: g_str_has_prefix(granter->my->account, prefix)
+                               ? granter->my->account + strlen(prefix)
                                : "%";
     bool found = false;
     if (granter->accounts)
@@ -215,19 +215,18 @@ static void grant_to_namesakes(const Granter *granter, const Grant *grants, unsi
 bool my_grant(Connection *target, Handover *handover, const GArray *grants, GError **error)
 {
     MyConnection *my = my_of(target);
-    g_autoptr(MYSQL_RES) session =
-        my_select(my, error, "SELECT CURRENT_USER(), 0 /*!80016 + @@partial_revokes */");
+    g_autoptr(MYSQL_RES) session = my_select(my, error, "SELECT 0 /*!80016 + @@partial_revokes */");
     if (!session)
         return false;
     MYSQL_ROW row = mysql_fetch_row(session);
     g_autoptr(GString) pattern = g_string_new(my->database);
     for (const char *const *mark = (const char *const[]){"\\", "_", "%", NULL};
-         !my_number(row[1]) && *mark; mark++)
+         !my_number(row[0]) && *mark; mark++)
         g_string_replace(pattern, *mark, spell("\\%s", *mark), 0);
     g_autoptr(GError) cause = NULL;
     g_autoptr(MYSQL_RES) accounts =
         select_if_allowed(my, "SELECT user, host FROM mysql.user WHERE host <> ''", &cause);
-    Granter granter = {my, handover, row[0], spell("%s.*", my_quote_name(pattern->str)), accounts};
+    Granter granter = {my, handover, spell("%s.*", my_quote_name(pattern->str)), accounts};
     const Grant *all = (const Grant *)grants->data;
     for (unsigned first = 0, end = 0; first < grants->len; first = end) {
         while (end < grants->len && all[end].account == all[first].account &&

@@ -1,7 +1,7 @@
 /* What convert.c and convert_types.c offer each other. */
 #pragma once
 
-#include "drivers/mysql/parts.h"
+#include "drivers/mysql/schema/schema.h"
 #include "model/convert.h"
 
 enum {

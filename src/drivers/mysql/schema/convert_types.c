@@ -37,17 +37,6 @@ static bool take_labels(Lexeme *at)
     return false;
 }
 
-static const char *base_of(const char *word)
-{
-    static const char *const aliases[][2] = {
-        {"integer", "int"},     {"bool", "tinyint"}, {"boolean", "tinyint"}, {"real", "double"},
-        {"numeric", "decimal"}, {"dec", "decimal"},  {"character", "char"}};
-    for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++)
-        if (g_str_equal(word, aliases[i][0]))
-            return intern(aliases[i][1]);
-    return intern(word);
-}
-
 static bool numbers_suit(const Column *column, const TypeName *type)
 {
     if (column->kind == KIND_DECIMAL)
@@ -69,8 +58,7 @@ static bool take_attributes(Column *column, const char *words)
     if (column->kind == KIND_TEXT || column->kind == KIND_ENUM) {
         column->charset = intern(*words && *parts[1] ? parts[1] : "utf8mb4");
         column->collation = *words && *parts[2] ? intern(parts[2]) : NULL;
-        column->compares_loosely = column->collation && !strstr(column->collation, "nopad_bin") &&
-                                   !strstr(column->collation, "0900_bin");
+        column->compares_loosely = my_collation_is_loose(column->collation);
     }
     return true;
 }
@@ -81,7 +69,8 @@ bool my_describe_type(Column *column)
     TypeName type = type_name_parse(text, SYNTAX_MYSQL);
     int size = (int)strcspn(type.words, " ");
     const char *attributes = type.words + size;
-    column->native.base = base_of(spell("%.*s", size, type.words));
+    const char *word = spell("%.*s", size, type.words);
+    column->native.base = my_type_base(g_str_equal(word, "real") ? "double" : word);
     bool labelled = my_type_is(column, "enum") || my_type_is(column, "set");
     if (labelled) {
         if (*attributes || !take_labels(&type.rest))

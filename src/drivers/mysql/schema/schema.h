@@ -33,6 +33,10 @@ char *my_localize(const Extraction *extraction, const char *sql);
 /* A column of the route that `sql` names although it is excluded, or NULL. */
 const char *my_excluded_column_in(const Route *route, const char *sql);
 
+Script *my_convert(const Catalog *catalog, const GPtrArray *routes, const Connection *target,
+                   GError **error);
+bool my_map_column(const Driver *driver, const Route *route, unsigned column, Column *target,
+                   GError **error);
 bool my_schema_run(Connection *target, const Step *const *steps, size_t count,
                    GPtrArray *not_carried, GError **error);
 bool my_schema_drop(Connection *target, const GPtrArray *tables, GError **error);

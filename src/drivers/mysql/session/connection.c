@@ -4,6 +4,7 @@
 
 #include "drivers/mysql/parts.h"
 #include "drivers/mysql/session/login.h"
+#include "drivers/mysql/session/rights.h"
 
 #define OWN_OPTIONS "ENGINE = InnoDB ROW_FORMAT = DYNAMIC COLLATE = "
 
@@ -219,10 +220,8 @@ bool my_run_ddl(MyConnection *my, const char *sql, GError **error)
     if (!my_error_is(refusal, ER_SPECIFIC_ACCESS_DENIED_ERROR))
         return error_pass(error, &refusal);
     error_pass(error, &cause);
-    return error_hint(error,
-                      "to let lockstep turn innodb_strict_mode off for such a table: "
-                      "GRANT SESSION_VARIABLES_ADMIN ON *.* TO %s;",
-                      my_quote_account(my->account));
+    return error_hint(error, "to let lockstep turn innodb_strict_mode off for such a table: %s;",
+                      my_rights_grant(my, "SESSION_VARIABLES_ADMIN", true));
 }
 
 bool my_in_transaction(const MyConnection *my)

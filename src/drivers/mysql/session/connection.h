@@ -19,6 +19,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(MYSQL_RES, mysql_free_result)
 #define MY_SQL_MODE                                                                                \
     "STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 
+enum {
+    MY_LARGEST_PACKET = 1 << 30,
+    MY_NAMES_SHOWN = 10, /* in a message */
+};
+
 typedef struct {
     Connection base;
     MYSQL *handle;
@@ -81,8 +86,6 @@ Diagnosis my_diagnose(const Connection *connection, const GError *error);
 
 /* The driver's only quoting. Names are interned. */
 const char *my_quote_name(const char *name);
-/* "user@host" as GRANT takes it. */
-const char *my_quote_account(const char *account);
 char *my_quote_literal(const char *text);
 void my_append_literal(GString *sql, const char *data, size_t size);
 /* Appends the names of an array of Table, each followed by `suffix`, with commas. */

@@ -23,7 +23,6 @@ enum {
     KEEPALIVE_IDLE_SECONDS = 30,
     KEEPALIVE_INTERVAL_SECONDS = 10,
     KEEPALIVE_PROBES = 3,
-    LARGEST_PACKET = 1 << 30,
     AUTHENTICATION_PLUGIN = 2,
     AUTHENTICATION_INTERFACE = 0x0101,
 };
@@ -149,7 +148,7 @@ static bool attempt(Login *login)
     mysql_optionsv(handle, MYSQL_OPT_PROTOCOL,
                    &(unsigned){address->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP});
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){CONNECT_SECONDS});
-    mysql_optionsv(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &(size_t){LARGEST_PACKET});
+    mysql_optionsv(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &(size_t){MY_LARGEST_PACKET});
     mysql_optionsv(handle, MYSQL_OPT_LOCAL_INFILE, &(unsigned){my->mode >= OPEN_WRITE});
     my_refuse_local_files(handle);
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "lockstep");

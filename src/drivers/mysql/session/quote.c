@@ -3,18 +3,7 @@
 
 const char *my_quote_name(const char *name)
 {
-    g_autoptr(GString) text = g_string_new(name);
-    g_string_replace(text, "`", "``", 0);
-    g_string_prepend_c(text, '`');
-    return intern(g_string_append_c(text, '`')->str);
-}
-
-const char *my_quote_account(const char *account)
-{
-    const char *at = strrchr(account, '@');
-    g_autofree char *user = at ? g_strndup(account, at - account) : g_strdup(account);
-    g_autofree char *quoted =
-        g_strconcat(my_quote_name(user), "@", my_quote_name(at ? at + 1 : "%"), NULL);
+    g_autofree char *quoted = text_enclosed(name, '`');
     return intern(quoted);
 }
 

@@ -1,5 +1,5 @@
-/* What an account may do, from SHOW GRANTS: information_schema leaves out what roles give. */
-#include "drivers/mysql/parts.h"
+/* They come from SHOW GRANTS: information_schema leaves out what roles give. */
+#include "drivers/mysql/session/rights.h"
 
 #define ALL_HERE "ALL PRIVILEGES"
 #define ALL_EVERYWHERE "ALL PRIVILEGES ON *.*"
@@ -88,15 +88,15 @@ bool my_rights_have_on(GHashTable *rights, const char *right, const char *table)
            g_hash_table_contains(rights, all);
 }
 
-bool my_check_durability(MyConnection *target, Report *report, GError **error)
+const char *my_quote_account(const MyConnection *my)
 {
-    if (target->syncs_commits)
-        return true;
-    g_autoptr(GHashTable) rights = my_rights_read(target, error);
-    if (rights && !(my_rights_have(rights, "CREATE") && my_rights_have(rights, "DROP")))
-        strings_add(report->notes,
-                    "a crash of the target may lose commits that lockstep took for safe: grant "
-                    "CREATE and DROP on its database, or set innodb_flush_log_at_trx_commit and "
-                    "sync_binlog to 1");
-    return rights != NULL;
+    const char *at = strrchr(my->account, '@') ?: strchr(my->account, '\0');
+    return spell("%s@%s", my_quote_name(spell("%.*s", (int)(at - my->account), my->account)),
+                 my_quote_name(*at ? at + 1 : "%"));
+}
+
+const char *my_rights_grant(const MyConnection *my, const char *rights, bool everywhere)
+{
+    return spell("GRANT %s ON %s.* TO %s", rights, everywhere ? "*" : my_quote_name(my->database),
+                 my_quote_account(my));
 }

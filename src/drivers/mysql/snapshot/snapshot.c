@@ -2,6 +2,7 @@
  * moment when the tables do not change: one that the binlog proves quiet, or else one made quiet by
  * a brief lock. `join` later hands such a session over. */
 #include "drivers/mysql/snapshot/snapshot.h"
+#include "drivers/mysql/session/rights.h"
 
 #define START_SNAPSHOT "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 
@@ -47,13 +48,6 @@ static bool start_snapshots(MyConnection *my, GError **error)
             return false;
     }
     return true;
-}
-
-static bool log_end(MyConnection *my, Csn *csn, GError **error)
-{
-    g_autofree char *file = NULL;
-    uint64_t offset;
-    return my_binlog_end(my, &file, &offset, error) && my_binlog_csn(file, offset, csn, error);
 }
 
 /* MariaDB tells each session where in the binlog its snapshot lies. */
@@ -107,7 +101,7 @@ static bool try_mariadb(MyConnection *my, Csn *cut, bool *agreed, GError **error
  * visible, and if the binlog then stays as it is, nothing else is. */
 static bool try_mysql(MyConnection *my, Csn *cut, bool *agreed, GError **error)
 {
-    if (!log_end(my, cut, error))
+    if (!my_binlog_end_csn(my, cut, error))
         return false;
     g_autoptr(MYSQL_RES) owned = my_select(my, error, "SELECT @@global.gtid_owned, @@gtid_mode");
     if (!owned)
@@ -120,7 +114,7 @@ static bool try_mysql(MyConnection *my, Csn *cut, bool *agreed, GError **error)
     if (*row[0] || anonymous)
         return true;
     Csn after;
-    if (!start_snapshots(my, error) || !log_end(my, &after, error))
+    if (!start_snapshots(my, error) || !my_binlog_end_csn(my, &after, error))
         return false;
     *agreed = after == *cut;
     return true;
@@ -139,14 +133,11 @@ static bool try_without_lock(MyConnection *my, Csn *cut, bool *agreed, GError **
 static bool log_shows_all(MyConnection *my)
 {
     g_autoptr(MYSQL_RES) result =
-        my_select(my, NULL, "SELECT @@log_bin AND %s",
-                  my->mariadb           ? "(@@log_slave_updates OR @@gtid_slave_pos = '')"
-                  : my->version < 80026 ? "@@log_slave_updates"
-                                        : "@@log_replica_updates");
+        my_select(my, NULL, "SELECT @@log_bin AND (@@%s /*M! OR @@gtid_slave_pos = '' */)",
+                  my_replica_updates(my));
     if (!result || !my_number(mysql_fetch_row(result)[0]))
         return false;
-    g_autoptr(MYSQL_RES) status = my_select(
-        my, NULL, "SHOW %s STATUS", !my->mariadb && my->version >= 80200 ? "BINARY LOG" : "MASTER");
+    g_autoptr(MYSQL_RES) status = my_binlog_status(my, NULL);
     MYSQL_ROW row = status ? mysql_fetch_row(status) : NULL;
     return row && !*row[2] && !*row[3];
 }
@@ -158,7 +149,7 @@ static bool try_partly_locked(MyConnection *my, MyLocks *locks, Csn *cut, bool *
     if (my->mariadb)
         return try_mariadb(my, cut, agreed, error);
     return try_mysql(my, cut, agreed, error) &&
-           (*agreed || (start_snapshots(my, error) && log_end(my, cut, error) &&
+           (*agreed || (start_snapshots(my, error) && my_binlog_end_csn(my, cut, error) &&
                         my_locks_cover(locks, *cut, agreed, error)));
 }
 
@@ -179,7 +170,7 @@ static bool try_under_lock(MyConnection *my, const GPtrArray *tables, int millis
              my_locks_poll(locks, &agreed, error);
         if (ok && agreed)
             ok = start_snapshots(my, error) &&
-                 (!cut || (my->mariadb ? snapshot_place : log_end)(my, cut, error));
+                 (!cut || (my->mariadb ? snapshot_place : my_binlog_end_csn)(my, cut, error));
         else if (ok && cut)
             ok = try_partly_locked(my, locks, cut, &agreed, error);
     }
@@ -217,7 +208,7 @@ static bool start_with_commits_held(MyConnection *my, Csn *cut)
     return slow && !mysql_num_rows(slow) &&
            my_run(locker, NULL,
                   "SET lock_wait_timeout = 1; FLUSH TABLES WITH READ LOCK" MY_LOCK_LEASE) &&
-           start_snapshots(my, NULL) && log_end(my, cut, NULL) &&
+           start_snapshots(my, NULL) && my_binlog_end_csn(my, cut, NULL) &&
            my_run(locker, NULL, "UNLOCK TABLES");
 }
 

@@ -1,5 +1,6 @@
 /* Preflight on a source. Nothing here changes anything. */
 #include "drivers/mysql/binlog/values/value.h"
+#include "drivers/mysql/session/rights.h"
 #include "drivers/mysql/source/source.h"
 
 #define IN_SETTINGS " in the server's settings, and restart it"
@@ -16,7 +17,7 @@ static bool lists(const char *list, const char *name)
 
 static bool check_filters(MyConnection *my, Report *report, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = source_binlog_status(my, error);
+    g_autoptr(MYSQL_RES) result = my_binlog_status(my, error);
     MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
     if (!row || mysql_num_fields(result) < 4)
         return result != NULL;
@@ -35,8 +36,7 @@ static bool check_filters(MyConnection *my, Report *report, GError **error)
 
 static bool check_replica(MyConnection *my, Report *report, GError **error)
 {
-    const char *setting =
-        my->mariadb || my->version < 80026 ? "log_slave_updates" : "log_replica_updates";
+    const char *setting = my_replica_updates(my);
     const char *logged = source_variable(my, setting, error);
     if (!logged || my_number(logged))
         return logged != NULL;
@@ -112,17 +112,14 @@ static bool check_settings(MyConnection *my, const GPtrArray *routes, Report *re
 static bool check_rights(MyConnection *my, bool *may_monitor, Report *report, GError **error)
 {
     g_autoptr(GHashTable) rights = my_rights_read(my, error);
-    g_autoptr(MYSQL_RES) result = rights ? my_select(my, error, "SELECT CURRENT_USER()") : NULL;
-    if (!result)
+    if (!rights)
         return false;
-    char *user = mysql_fetch_row(result)[0], *at = strrchr(user, '@');
-    *at = '\0';
-    g_autofree char *account = g_strconcat(my_quote_name(user), "@", my_quote_name(at + 1), NULL);
     *may_monitor = my_rights_have(rights, my->mariadb ? "BINLOG MONITOR" : "REPLICATION CLIENT") ||
                    (!my->mariadb && my_rights_have(rights, "SUPER"));
     if (!*may_monitor || !my_rights_have(rights, "REPLICATION SLAVE"))
-        problem_fix(report_problem(report, "%s may not read the source's binlog", account),
-                    "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s;", account);
+        problem_fix(
+            report_problem(report, "%s may not read the source's binlog", my_quote_account(my)),
+            "%s;", my_rights_grant(my, "REPLICATION SLAVE, REPLICATION CLIENT", true));
     if (!my->mariadb && !my_rights_have(rights, "XA_RECOVER_ADMIN"))
         strings_add(report->notes, "without XA_RECOVER_ADMIN, an XA transaction that is prepared "
                                    "as the pipeline begins stops it instead of being waited for");

@@ -20,20 +20,16 @@ typedef enum {
 } Part;
 
 static const char *const queries[PART_COUNT] = {
-    "SELECT table_name, table_name, column_name, ordinal_position, column_type, collation_name, "
-    "is_nullable,"
-    " generation_expression, column_default, extra FROM information_schema.columns WHERE "
-    "table_schema = DATABASE()",
-    "SELECT table_name, index_name, seq_in_index, column_name, non_unique, collation, sub_part, "
-    "index_type"
-    " FROM information_schema.statistics WHERE table_schema = DATABASE()",
-    "SELECT table_name, referenced_table_name, referenced_column_name, constraint_name, "
-    "column_name, ordinal_position"
-    " FROM information_schema.key_column_usage WHERE table_schema = DATABASE() AND "
-    "referenced_table_name IS NOT NULL",
-    "SELECT table_name, constraint_name, update_rule, delete_rule FROM "
-    "information_schema.referential_constraints"
-    " WHERE constraint_schema = DATABASE()",
+    "SELECT table_name, table_name, column_name, ordinal_position, column_type, collation_name,"
+    " is_nullable, generation_expression, column_default, extra"
+    " FROM information_schema.columns WHERE table_schema = DATABASE()",
+    "SELECT table_name, index_name, seq_in_index, column_name, non_unique, collation, sub_part,"
+    " index_type FROM information_schema.statistics WHERE table_schema = DATABASE()",
+    "SELECT table_name, referenced_table_name, referenced_column_name, constraint_name,"
+    " column_name, ordinal_position FROM information_schema.key_column_usage"
+    " WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL",
+    "SELECT table_name, constraint_name, update_rule, delete_rule"
+    " FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()",
 };
 
 /* The server leaves out a table that it cannot open just now, and only warns. */

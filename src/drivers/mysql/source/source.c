@@ -18,7 +18,12 @@ static bool fail_switched_off(GError **error)
     return error_set(error, ERROR_GAP, "the source's binlog is switched off");
 }
 
-MYSQL_RES *source_binlog_status(MyConnection *my, GError **error)
+const char *my_replica_updates(const MyConnection *my)
+{
+    return my->mariadb || my->version < 80026 ? "log_slave_updates" : "log_replica_updates";
+}
+
+MYSQL_RES *my_binlog_status(MyConnection *my, GError **error)
 {
     bool renamed = !my->mariadb && my->version >= 80200;
     return my_select(my, error, "SHOW %s STATUS", renamed ? "BINARY LOG" : "MASTER");
@@ -31,13 +36,20 @@ MYSQL_RES *source_replica_status(MyConnection *my, GError **error)
 
 bool my_binlog_end(MyConnection *my, char **file, uint64_t *offset, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = source_binlog_status(my, error);
+    g_autoptr(MYSQL_RES) result = my_binlog_status(my, error);
     MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
     if (!row)
         return result && fail_switched_off(error);
     *file = g_strdup(row[0]);
     *offset = my_number(row[1]);
     return true;
+}
+
+bool my_binlog_end_csn(MyConnection *my, Csn *csn, GError **error)
+{
+    g_autofree char *file = NULL;
+    uint64_t offset;
+    return my_binlog_end(my, &file, &offset, error) && my_binlog_csn(file, offset, csn, error);
 }
 
 static void binlog_file_clear(gpointer file)
@@ -95,10 +107,7 @@ bool source_describe(MyConnection *my, BinlogPlace *place, GError **error)
 
 static bool barrier(Connection *connection, Csn *csn, GError **error)
 {
-    g_autofree char *file = NULL;
-    uint64_t offset;
-    if (!my_binlog_end(my_of(connection), &file, &offset, error) ||
-        !my_binlog_csn(file, offset, csn, error))
+    if (!my_binlog_end_csn(my_of(connection), csn, error))
         return false;
     *csn += connection->epoch;
     return true;

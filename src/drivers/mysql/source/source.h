@@ -13,8 +13,6 @@ typedef struct {
     uint64_t size;
 } BinlogFile;
 
-/* The file, the offset, and the databases that are logged and ignored; no row with the log off. */
-MYSQL_RES *source_binlog_status(MyConnection *my, GError **error);
 /* MySQL: a row for each source that it replicates. */
 MYSQL_RES *source_replica_status(MyConnection *my, GError **error);
 /* The files that the server has, oldest first; at least one. */

@@ -2,15 +2,10 @@
 #include <float.h>
 #include <math.h>
 
-#include "drivers/mysql/parts.h"
+#include "drivers/mysql/target/target.h"
 #include "model/decimal.h"
 
 static const char too_long[] = "it is too long for the column";
-
-static bool is_type(const Column *column, const char *base)
-{
-    return g_strcmp0(column->native.base, base) == 0;
-}
 
 static const char *check_year(const Column *column G_GNUC_UNUSED, Arena *arena, Value *value)
 {
@@ -68,11 +63,8 @@ static const char *check_unsigned_64(const Column *column G_GNUC_UNUSED, Arena *
 /* TEXT and BLOB types are limited in bytes; 0 for all others, and for those that hold any value. */
 static uint32_t byte_limit(const Column *column)
 {
-    const char *base = column->native.base ?: "";
-    return base[0] == 't' && base[1] == 'i'                         ? 0xff
-           : strcmp(base, "text") == 0 || strcmp(base, "blob") == 0 ? 0xffff
-           : base[0] == 'm' && base[1] == 'e'                       ? 0xffffff
-                                                                    : 0;
+    uint32_t capacity = my_type_capacity(column);
+    return capacity == UINT32_MAX ? 0 : capacity;
 }
 
 static const char *check_bytes(const Column *column, Arena *arena, Value *value)
@@ -82,7 +74,7 @@ static const char *check_bytes(const Column *column, Arena *arena, Value *value)
         value->size = limit;
         return too_long;
     }
-    if (value->size == limit || !is_type(column, "binary"))
+    if (value->size == limit || !my_type_is(column, "binary"))
         return NULL;
     char *padded = memset(arena_alloc(arena, limit), 0, limit);
     if (value->size)
@@ -224,21 +216,21 @@ static const char *check_time(const Column *column, Arena *arena, Value *value)
 /* MariaDB's JSON is text. */
 static const char *check_json(const Column *column, Arena *arena, Value *value)
 {
-    return fit_json(is_type(column, "json") ? JSON_DOUBLES : JSON_AS_WRITTEN, arena, value);
+    return fit_json(my_type_is(column, "json") ? JSON_DOUBLES : JSON_AS_WRITTEN, arena, value);
 }
 
 static ValueCheck check_for_text(const Column *source, const Column *target)
 {
-    return target->labels             ? check_set
-           : !is_type(target, "char") ? check_text
-           : source->padded           ? check_padded
-                                      : check_char;
+    return target->labels                ? check_set
+           : !my_type_is(target, "char") ? check_text
+           : source->padded              ? check_padded
+                                         : check_char;
 }
 
 ValueCheck my_value_check(const Column *source, const Column *target)
 {
     bool own = source->native.base != NULL, certain = fit_is_certain(source, target);
-    if (own && certain && is_type(target, source->native.base) &&
+    if (own && certain && my_type_is(target, source->native.base) &&
         source->charset == target->charset &&
         (target->kind != KIND_FLOAT || g_str_equal(source->type, target->type)) &&
         (target->kind == KIND_TEXT ? g_str_equal(source->type, target->type) || !target->labels
@@ -246,15 +238,15 @@ ValueCheck my_value_check(const Column *source, const Column *target)
         return NULL;
     switch (target->kind) {
     case KIND_INTEGER:
-        return is_type(target, "year")  ? check_year
-               : is_type(target, "bit") ? check_bits
-               : certain                ? NULL
-                                        : fit_integer;
+        return my_type_is(target, "year")  ? check_year
+               : my_type_is(target, "bit") ? check_bits
+               : certain                   ? NULL
+                                           : fit_integer;
     case KIND_FLOAT:
         return check_float;
     case KIND_DECIMAL:
-        return is_type(target, "bigint") || is_type(target, "bit") ? check_unsigned_64
-                                                                   : fit_decimal;
+        return my_type_is(target, "bigint") || my_type_is(target, "bit") ? check_unsigned_64
+                                                                         : fit_decimal;
     case KIND_BYTES:
         return target->size || byte_limit(target) ? check_bytes : NULL;
     case KIND_TEXT:

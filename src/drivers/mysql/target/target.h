@@ -148,4 +148,9 @@ bool my_delete_keyless(MyTarget *target, const Layout *layout, ChangeSet set, GE
 
 /* check.c */
 bool my_check_target(Connection *connection, const Intent *intent, Report *report, GError **error);
+
+/* accepts.c */
 const char *my_accepts(const Column *source, const Column *target);
+
+/* fit.c */
+ValueCheck my_value_check(const Column *source, const Column *target);

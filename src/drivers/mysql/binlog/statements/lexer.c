@@ -1,5 +1,7 @@
 #include "drivers/mysql/binlog/statements/lexer.h"
 
+#include "drivers/mysql/sql_text.h"
+
 void sql_lexer_start(SqlLexer *lexer, Cursor sql, uint64_t sql_mode)
 {
     *lexer = (SqlLexer){.rest = sql, .sql_mode = sql_mode, .text = g_string_new(NULL)};
@@ -71,11 +73,6 @@ static void read_quoted(SqlLexer *lexer)
     }
 }
 
-static bool is_word_byte(char byte)
-{
-    return g_ascii_isalnum(byte) || byte == '_' || byte == '$' || byte & 0x80;
-}
-
 void sql_lexer_advance(SqlLexer *lexer)
 {
     Cursor *rest = &lexer->rest;
@@ -88,8 +85,8 @@ void sql_lexer_advance(SqlLexer *lexer)
     } else if (*start == '`' || *start == '"' || *start == '\'') {
         read_quoted(lexer);
     } else {
-        lexer->kind = is_word_byte(*rest->next++) ? TOKEN_WORD : TOKEN_SYMBOL;
-        while (lexer->kind == TOKEN_WORD && cursor_left(rest) && is_word_byte(*rest->next))
+        lexer->kind = my_in_word(*rest->next++) ? TOKEN_WORD : TOKEN_SYMBOL;
+        while (lexer->kind == TOKEN_WORD && cursor_left(rest) && my_in_word(*rest->next))
             rest->next++;
         bytes_put(lexer->text, start, rest->next - start);
         lexer->depth -= *start == ')';

@@ -9,22 +9,11 @@ enum {
     WIDEST_CHARACTER = 4,
 };
 
-static const char *base_of(const ColumnSpec *spec)
-{
-    static const char *const synonyms[][2] = {{"integer", "int"},     {"bool", "tinyint"},
-                                              {"boolean", "tinyint"}, {"numeric", "decimal"},
-                                              {"dec", "decimal"},     {"character", "char"}};
-    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++)
-        if (strcmp(spec->base, synonyms[i][0]) == 0)
-            return intern(synonyms[i][1]);
-    return intern(spec->base);
-}
-
 Version version_of(const ColumnSpec *spec, uint64_t sql_mode)
 {
     if (!spec)
         return (Version){.converts = true, .sql_mode = sql_mode};
-    const char *base = base_of(spec);
+    const char *base = my_type_base(spec->base);
     g_autofree char *type = g_strdup_printf("%s(%d,%d)%s", base, spec->length, spec->scale,
                                             spec->is_unsigned ? " unsigned" : "");
     Column column = {.type = intern(type),
@@ -107,18 +96,6 @@ static bool keeps_labels(const Column *from, const Column *to)
     return true;
 }
 
-/* The bytes that a TEXT or a BLOB holds; 0 for another type. */
-static uint64_t capacity(const Column *column)
-{
-    const char *base = column->native.base;
-    if (!g_str_has_suffix(base, "text") && !g_str_has_suffix(base, "blob"))
-        return 0;
-    return *base == 'l'                     ? UINT32_MAX
-           : *base == 'm'                   ? 0xffffff
-           : g_str_has_prefix(base, "tiny") ? UINT8_MAX
-                                            : UINT16_MAX;
-}
-
 /* CHAR drops trailing spaces, and BINARY adds zeros. */
 static bool string_widens(const Column *from, const Column *to, uint64_t sql_mode, bool strict)
 {
@@ -127,18 +104,19 @@ static bool string_widens(const Column *from, const Column *to, uint64_t sql_mod
         return from->native.base == to->native.base && from->size == to->size;
     if (my_type_is(to, "char") && !my_type_is(from, "char"))
         return false;
-    if (!capacity(to))
-        return !capacity(from) && to->size >= from->size;
-    if (!capacity(from))
-        return (uint64_t)from->size * (from->charset ? WIDEST_CHARACTER : 1) <= capacity(to);
+    if (!my_type_capacity(to))
+        return !my_type_capacity(from) && to->size >= from->size;
+    if (!my_type_capacity(from))
+        return (uint64_t)from->size * (from->charset ? WIDEST_CHARACTER : 1) <=
+               my_type_capacity(to);
     bool same_bytes = from->charset == to->charset || g_str_has_prefix(from->charset, "utf8");
-    return capacity(to) > capacity(from) ||
-           (capacity(to) == capacity(from) && (same_bytes || strict));
+    return my_type_capacity(to) > my_type_capacity(from) ||
+           (my_type_capacity(to) == my_type_capacity(from) && (same_bytes || strict));
 }
 
 static bool is_string(const Column *column)
 {
-    return capacity(column) || g_str_has_suffix(column->native.base, "char") ||
+    return my_type_capacity(column) || g_str_has_suffix(column->native.base, "char") ||
            g_str_has_suffix(column->native.base, "binary");
 }
 
