@@ -1,9 +1,11 @@
 """MySQL and MariaDB as a target, mostly with tables that the user made."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from databases import assert_same
-from product import assert_mentions
+from product import assert_mentions, wait_until
 
 MANY = 300  # changes; enough for the statements that large transactions use
 
@@ -270,3 +272,16 @@ def test_preflight_refuses_what_would_change_rows(source, mysql_target, lockstep
                     f"primary key: public.keyless.*{keys}",
                     "GRANT DELETE ON `mirror`.* TO `app`@`%`")
     assert mysql_target.own_tables() == []
+
+
+def test_a_locked_table_is_not_taken_for_missing(mysql_source, mysql_target, lockstep):
+    if not mysql_target.is_mariadb:
+        pytest.skip("MySQL lists a table without opening it")
+    mysql_source.sql("CREATE TABLE a (id int)")
+    mysql_target.sql("CREATE TABLE a (id int); CREATE TABLE z (id int)")
+    with ThreadPoolExecutor() as pool, mysql_target.connect() as reader:
+        reader.execute("BEGIN; SELECT * FROM z")
+        pool.submit(mysql_target.sql, "RENAME TABLE a TO b, z TO y")  # It holds a, and awaits z.
+        wait_until(lambda: reader.execute(
+            "SELECT 1 FROM information_schema.processlist WHERE state LIKE '%metadata lock'"))
+        assert_mentions(lockstep.fails("check", mysql_source, mysql_target), "catalog of mirror")

@@ -2,10 +2,12 @@
  * MariaDB would join them by nested scans, and without regard to case. */
 #include "drivers/mysql/catalog/catalog.h"
 
+#include <mysqld_error.h>
+
 #include "drivers/mysql/parts.h"
 
 enum {
-    PAGE_BYTES = 16 * 1024
+    PAGE_BYTES = 16 * 1024,
 };
 
 static const char TABLES[] =
@@ -24,11 +26,35 @@ static const char OTHER_OBJECTS[] =
     "SELECT 'event', event_name FROM information_schema.events"
     " WHERE event_schema = DATABASE() ORDER BY 2";
 
+static bool check_complete(MyConnection *my, GError **error)
+{
+    if (!my->mariadb || !mysql_warning_count(my->handle))
+        return true;
+    g_autoptr(MYSQL_RES) result = my_select(my, error, "SHOW WARNINGS");
+    for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));)
+        if (my_number(row[1]) == ER_LOCK_WAIT_TIMEOUT ||
+            my_number(row[1]) == ER_WARN_I_S_SKIPPED_TABLE)
+            return error_set(error, ERROR_RETRY,
+                             "cannot read the catalog of %s while DDL holds a table: %s",
+                             my->database, row[2]);
+    return result != NULL;
+}
+
+MYSQL_RES *my_catalog_select(MyConnection *my, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *sql = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", sql);
+    return result && check_complete(my, error) ? g_steal_pointer(&result) : NULL;
+}
+
 static bool read_other_objects(MyConnection *my, Catalog *catalog, GError **error)
 {
     g_auto(GStrv) queries = g_strsplit(OTHER_OBJECTS, ";", -1);
     for (char **query = queries; *query; query++) {
-        g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", *query);
+        g_autoptr(MYSQL_RES) result = my_catalog_select(my, error, "%s", *query);
         if (!result)
             return false;
         for (MYSQL_ROW row; (row = mysql_fetch_row(result));)
@@ -80,7 +106,7 @@ Catalog *my_catalog_read(Connection *connection, GError **error)
     g_autoptr(Catalog) catalog = catalog_new();
     g_autoptr(GHashTable) tables =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)table_unref);
-    g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", TABLES);
+    g_autoptr(MYSQL_RES) result = my_catalog_select(my, error, "%s", TABLES);
     if (!result || !my_catalog_read_columns(my, tables, error) ||
         !my_catalog_read_constraints(my, tables, error) || !read_other_objects(my, catalog, error))
         return NULL;

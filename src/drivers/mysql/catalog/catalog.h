@@ -3,6 +3,11 @@
 
 #include "drivers/mysql/session/connection.h"
 
+/* As my_select, for information_schema. MariaDB leaves out a table that it cannot open just now,
+ * and only warns; this gives ERROR_RETRY instead. */
+MYSQL_RES *my_catalog_select(MyConnection *my, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
 /* These fill in `tables`, a map from names to Table. */
 bool my_catalog_read_columns(MyConnection *my, GHashTable *tables, GError **error);
 bool my_catalog_read_constraints(MyConnection *my, GHashTable *tables, GError **error);

@@ -135,7 +135,8 @@ static void add_table(GHashTable *tables, const char *name, GArray *columns)
 
 bool my_catalog_read_columns(MyConnection *my, GHashTable *tables, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = my_select(my, error, COLUMNS, my->mariadb ? "NULL" : "srs_id");
+    g_autoptr(MYSQL_RES) result =
+        my_catalog_select(my, error, COLUMNS, my->mariadb ? "NULL" : "srs_id");
     if (!result)
         return false;
     g_autoptr(GArray) columns = g_array_new(FALSE, FALSE, sizeof(Column));

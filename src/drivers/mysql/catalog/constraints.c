@@ -17,7 +17,7 @@ static Index *find_index(Table *table, const char *name)
 /* An index over a prefix counts as one over the column, unless only the prefix keeps it small. */
 static bool read_indexes(MyConnection *my, GHashTable *tables, GError **error)
 {
-    g_autoptr(MYSQL_RES) result = my_select(
+    g_autoptr(MYSQL_RES) result = my_catalog_select(
         my, error,
         "SELECT table_name, index_name, column_name, non_unique, collation = 'D',"
         " index_type IN ('BTREE', 'HASH'), sub_part, CONCAT_WS(' ', index_type, sub_part, %s)"
@@ -71,12 +71,12 @@ static char *column_name(const Table *table, const char *name)
 
 static bool read_foreign_keys(MyConnection *my, GHashTable *tables, GError **error)
 {
-    g_autoptr(MYSQL_RES) result =
-        my_select(my, error,
-                  "SELECT table_name, constraint_name, column_name, referenced_table_schema,"
-                  " referenced_table_name, referenced_column_name"
-                  " FROM information_schema.key_column_usage WHERE table_schema = DATABASE()"
-                  " AND referenced_table_name IS NOT NULL ORDER BY 2, ordinal_position");
+    g_autoptr(MYSQL_RES) result = my_catalog_select(
+        my, error,
+        "SELECT table_name, constraint_name, column_name, referenced_table_schema,"
+        " referenced_table_name, referenced_column_name"
+        " FROM information_schema.key_column_usage WHERE table_schema = DATABASE()"
+        " AND referenced_table_name IS NOT NULL ORDER BY 2, ordinal_position");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);
         if (!table)
@@ -96,10 +96,10 @@ static bool read_foreign_keys(MyConnection *my, GHashTable *tables, GError **err
 static bool read_actions(MyConnection *my, GHashTable *tables, GError **error)
 {
     g_autoptr(MYSQL_RES) result =
-        my_select(my, error,
-                  "SELECT table_name, constraint_name, update_rule, delete_rule"
-                  " FROM information_schema.referential_constraints"
-                  " WHERE constraint_schema = DATABASE()");
+        my_catalog_select(my, error,
+                          "SELECT table_name, constraint_name, update_rule, delete_rule"
+                          " FROM information_schema.referential_constraints"
+                          " WHERE constraint_schema = DATABASE()");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         ForeignKey *key = find_foreign_key(g_hash_table_lookup(tables, row[0]), row[1]);
         if (key) {
@@ -147,13 +147,13 @@ static bool read_checks(MyConnection *my, GHashTable *tables, GError **error)
 {
     if (my->version < 80016)
         return true;
-    g_autoptr(MYSQL_RES) result = my_select(
+    g_autoptr(MYSQL_RES) result = my_catalog_select(
         my, error, "SELECT table_name, constraint_name, check_clause, %s ORDER BY 2",
         my->mariadb
             ? "0 FROM information_schema.check_constraints WHERE constraint_schema = DATABASE()"
             : "enforced = 'NO' FROM information_schema.check_constraints"
-              " JOIN information_schema.table_constraints USING (constraint_schema, "
-              "constraint_name)"
+              " JOIN information_schema.table_constraints USING"
+              " (constraint_schema, constraint_name)"
               " WHERE table_schema = DATABASE() AND constraint_type = 'CHECK'");
     for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
         Table *table = g_hash_table_lookup(tables, row[0]);

@@ -3,13 +3,9 @@
  *
  * A fingerprint is the sum of the hashes of a table's rows in information_schema. */
 #include <inttypes.h>
-#include <mysqld_error.h>
 
+#include "drivers/mysql/catalog/catalog.h"
 #include "drivers/mysql/source/source.h"
-
-enum {
-    MYSQL_CONCURRENT_DDL = 1684
-};
 
 typedef enum {
     PART_COLUMNS,
@@ -31,18 +27,6 @@ static const char *const queries[PART_COUNT] = {
     "SELECT table_name, constraint_name, update_rule, delete_rule"
     " FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()",
 };
-
-/* The server leaves out a table that it cannot open just now, and only warns. */
-static bool check_complete(MyConnection *my, GError **error)
-{
-    if (!mysql_warning_count(my->handle))
-        return true;
-    g_autoptr(MYSQL_RES) result = my_select(my, error, "SHOW WARNINGS");
-    for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));)
-        if (my_number(row[1]) == ER_LOCK_WAIT_TIMEOUT || my_number(row[1]) == MYSQL_CONCURRENT_DDL)
-            return error_set(error, ERROR_RETRY, "cannot read the source's catalog: %s", row[2]);
-    return result != NULL;
-}
 
 /* A foreign key counts with its parent's column's position, by which cascades are decoded. */
 static void add_row(Part part, MYSQL_ROW row, unsigned count, GHashTable *sums,
@@ -71,8 +55,8 @@ bool source_fingerprints(Connection *connection, G_GNUC_UNUSED const char *pipel
     g_autoptr(GHashTable) sums = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
     for (Part part = 0; part < PART_COUNT; part++) {
-        g_autoptr(MYSQL_RES) result = my_select(my, error, "%s", queries[part]);
-        if (!result || !check_complete(my, error))
+        g_autoptr(MYSQL_RES) result = my_catalog_select(my, error, "%s", queries[part]);
+        if (!result)
             return false;
         if (part == PART_REFERENCES && !mysql_num_rows(result))
             break;
