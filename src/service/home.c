@@ -92,6 +92,9 @@ bool home_require_pipeline(const Home *home, GError **error)
     if (home_has_groups(home))
         return error_hint(
             error, "it has groups: run `lockstep console --home %s`, and there INFO ALL", quoted);
+    g_autoptr(Home) here = home_new(".");
+    if (access("dirchk", X_OK) == 0 && (home_has_pipeline(here) || home_has_groups(here)))
+        return error_hint(error, "the current folder is a home: add `--home .`");
     return error_hint(error, "name its home with --home, or start one with `lockstep sync SOURCE "
                              "TARGET`");
 }

@@ -54,7 +54,7 @@ def test_a_wrong_address_or_login_is_explained(lockstep, keyless, pg_target, sid
     database.admin.sql("CREATE ROLE guarded LOGIN PASSWORD 'right'")
     closed = free_port()
     for url, *patterns in [
-            (database.url + "x", database.name + "x", "does not exist"),
+            (database.url + "x", database.name + "x", "does not exist.*CREATE DATABASE"),
             (database.as_user("nobody").url, "nobody", "does not exist"),
             (database.as_user("guarded:wr0ng").url, "password", "guarded"),
             (database.as_user("guarded").url, "password", "PGPASSWORD|pgpass|URL"),

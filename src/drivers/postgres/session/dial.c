@@ -65,6 +65,11 @@ static void explain(const PGconn *handle, const char *message, PGPing ping, GErr
              strstr(message, "password"))
         error_hint(error, "check the user and password; give the password in the URL, in "
                           "PGPASSWORD or in ~/.pgpass");
+    else if (refused_with(handle, "3D000"))
+        error_hint(error, "check the database's name; a new one is made with CREATE DATABASE");
+    else if (refused_with(handle, "42501"))
+        error_hint(error, "the role needs CONNECT on the database, and for `sync` on the source "
+                          "REPLICATION");
     else
         error_hint(error, "check the URL's user, database and options, and the server's "
                           "pg_hba.conf");
