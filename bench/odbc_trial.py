@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from engine_trials import Pair, Sync
-from engines import compare, source_on, write_only
+from engines import TABLES, compare, source_on, write_only
 from rig import Database, Figures, Rig
 from trials import Outcome
 
@@ -20,7 +20,10 @@ def address(name: str, url: str) -> str:
 
 def copy_and_verify(pair: Pair) -> Figures:
     ends = [address(pair.name, end.url) for end in (pair.source, pair.target)]
-    load = pair.time([pair.rig.options.binary, "copy", *ends])
+    # ODBC would make these varchar, as between two engines.
+    padded = [f"--column-type={table}.{column}" for table in TABLES
+              for column in ("c=char(120)", "pad=char(60)") if pair.name == ODBC]
+    load = pair.time([pair.rig.options.binary, "copy", *ends, *padded])
     compare(pair.source, pair.target)
     if isinstance(pair.target, Database):
         pair.target.sql("VACUUM (FREEZE, ANALYZE)")

@@ -170,6 +170,8 @@ def test_odd_names_long_values_and_the_schema_arrive(lockstep, any_source, any_t
 def test_a_database_that_lockstep_does_not_know(lockstep, source, pg_target, sqlite_target):
     source.each("""
         CREATE SCHEMA other;
+        CREATE SCHEMA "back\\slash";
+        CREATE TABLE "back\\slash".t (id int PRIMARY KEY);
         CREATE TABLE a_b (id bigint PRIMARY KEY, name varchar(20) NOT NULL UNIQUE, essay text,
             price numeric(12,2), ratio float8, data bytea, day date, at timestamp(6));
         CREATE TABLE axb (id int PRIMARY KEY, code char(3), at timestamp(3),
@@ -281,6 +283,23 @@ def test_a_password_is_used_and_never_shown(lockstep, items, mysql_target):
         path.read_text(errors="replace") for path in lockstep.home.rglob("*")
         if path.is_file() and path.parent.name != "dircrd"]
     assert [text for text in shown if "s3cr" in text] == []
+
+
+def test_psqlodbc_keeps_the_users_options_and_logs_nothing(lockstep, items, sqlite_target):
+    """It is registered here as Debian does it, with a log that anyone may read."""
+    (lockstep.folder / "odbcinst.ini").write_text(
+        f"[PostgreSQL Unicode]\nDriver=psqlodbcw.so\nCommLog=1\nLogdir={lockstep.folder}\n")
+    registered = {"ODBCSYSINI": str(lockstep.folder)}
+    items.admin.sql("CREATE ROLE guarded LOGIN SUPERUSER PASSWORD 's3cret'")
+    guarded = odbc(items, ";PWD=s3cret").url.replace("UID=app", "UID=guarded")
+    lockstep("copy", guarded, sqlite_target, env=registered)
+    [log] = lockstep.folder.glob("psqlodbc_*.log")
+    assert {line.split(":")[0] for line in log.read_text().splitlines()} == {"PQfinish"}
+
+    # pqopt also carries the settings for TLS. Without this one, the table cannot be read.
+    items.admin.each("ALTER TABLE items OWNER TO guarded", "GRANT guarded TO app",
+                     "ALTER ROLE app NOINHERIT")
+    lockstep("verify", odbc(items, ";pqopt={options=-crole=guarded}"), sqlite_target)
 
 
 def test_a_signal_ends_a_statement_that_waits(lockstep, items, sqlite_target):

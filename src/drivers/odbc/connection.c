@@ -25,24 +25,14 @@ unsigned odbc_info_mask(const OdbcConnection *odbc, SQLUSMALLINT type)
     return *number;
 }
 
-static void append_doubled(GString *out, const char *text, char doubled)
-{
-    for (; *text; text++) {
-        if (*text == doubled)
-            g_string_append_c(out, doubled);
-        g_string_append_c(out, *text);
-    }
-}
-
 /* Outside braces, psqlODBC takes % and + in a password for escapes. */
 void odbc_append_attribute(GString *attributes, const OdbcDialect *dialect, const char *key,
                            const char *value)
 {
-    bool plain = !strpbrk(value, dialect->braced ?: ";{}=%+ ");
+    g_autofree char *braced = text_enclosed(value, '}');
+    *braced = '{';
     g_string_append_printf(attributes, "%s%s=%s", attributes->len ? ";" : "", key,
-                           plain ? "" : "{");
-    append_doubled(attributes, value, '}');
-    g_string_append(attributes, plain ? "" : "}");
+                           strpbrk(value, dialect->braced ?: ";{}=%+ ") ? braced : value);
 }
 
 /* Drivers disagree on whether the first or the last of two attributes counts. */
@@ -160,7 +150,7 @@ OdbcConnection *odbc_open(const char *attributes, const char *password, const Od
         .dialect = dialect,
         .mode = mode,
         .commits_itself = true,
-        .writers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, odbc_statement_free),
+        .writers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, odbc_writer_free),
     };
     odbc->watch = odbc_watch_new(&odbc->base);
     if (stop_check(stop, error) && connect_to(odbc, attributes, password, error) &&
@@ -195,10 +185,8 @@ static void append_name(GString *sql, const OdbcConnection *odbc, const char *na
         odbc->dialect->append_name(sql, name);
         return;
     }
-    char quote = odbc->quote ?: '"';
-    g_string_append_c(sql, quote);
-    append_doubled(sql, name, quote);
-    g_string_append_c(sql, quote);
+    g_autofree char *quoted = text_enclosed(name, odbc->quote ?: '"');
+    g_string_append(sql, quoted);
 }
 
 void odbc_append_name(GString *sql, const OdbcConnection *odbc, const char *name)

@@ -8,9 +8,8 @@ static _Thread_local const OdbcDriver *current;
 
 static const char *quote(char mark, const char *text)
 {
-    g_autoptr(GString) sql = g_string_new(text);
-    g_string_replace(sql, (char[]){mark, 0}, (char[]){mark, mark, 0}, 0);
-    return spell("%c%s%c", mark, sql->str, mark);
+    g_autofree char *sql = text_enclosed(text, mark);
+    return intern(sql);
 }
 
 static const char *quote_name(const char *name)

@@ -12,6 +12,7 @@ enum {
     PIECE_BYTES = 8192,
 };
 
+#define UNWRITTEN '?'
 #define VALUE_LIMIT (1000L * 1000 * 1000)
 
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
     const char *name;
     SQLSMALLINT form;
     size_t end; /* bytes of the NUL that the driver adds */
-    /* In a block. */
+    /* If it is bound. */
     size_t stride;
     char *data;
     SQLLEN *sizes;
@@ -28,6 +29,7 @@ typedef struct {
 struct OdbcCursor {
     OdbcConnection *odbc;
     SQLHSTMT statement;
+    OdbcBindings bindings;
     Arena lasting, arena;
     Slot *slots;
     unsigned width;
@@ -99,32 +101,50 @@ static bool set_attribute(const OdbcCursor *cursor, SQLINTEGER name, SQLPOINTER 
     return SQL_SUCCEEDED(SQLSetStmtAttr(cursor->statement, name, value, 0));
 }
 
-/* A driver that lowers the block's size just gives fewer rows. */
-static bool bind_block(OdbcCursor *cursor, GError **error)
+static bool is_short(const Slot *slot)
 {
+    return slot->field.width && slot->field.width <= WIDTH_LIMIT;
+}
+
+static bool bind_short(OdbcCursor *cursor, size_t rows, GError **error)
+{
+    for (unsigned i = 0; i < cursor->width; i++) {
+        Slot *slot = &cursor->slots[i];
+        if (!is_short(slot))
+            continue;
+        slot->data = arena_alloc(&cursor->lasting, rows * slot->stride);
+        slot->sizes = arena_new(&cursor->lasting, SQLLEN, rows);
+        if (!SQL_SUCCEEDED(SQLBindCol(cursor->statement, i + 1, slot->form, slot->data,
+                                      (SQLLEN)slot->stride, slot->sizes)))
+            return fail(cursor, error);
+    }
+    return true;
+}
+
+/* A driver that lowers the block's size just gives fewer rows. Without a block, the short columns
+ * are still bound if a dialect vouches for their widths and the driver allows it. */
+static bool bind_columns(OdbcCursor *cursor, GError **error)
+{
+    const OdbcConnection *odbc = cursor->odbc;
     size_t row_bytes = 1;
+    bool all_short = true;
     for (const Slot *slot = cursor->slots; slot < cursor->slots + cursor->width; slot++) {
-        if (!slot->field.width || slot->field.width > WIDTH_LIMIT)
-            return true;
+        all_short &= is_short(slot);
         row_bytes += slot->stride;
     }
     size_t rows = CLAMP(BLOCK_BYTES / row_bytes, 1, BLOCK_ROWS);
-    if (!set_attribute(cursor, SQL_ATTR_ROW_ARRAY_SIZE, GSIZE_TO_POINTER(rows)))
-        return true;
+    if (!all_short || !set_attribute(cursor, SQL_ATTR_ROW_ARRAY_SIZE, GSIZE_TO_POINTER(rows)))
+        return !odbc->dialect->types ||
+               !(odbc_info_mask(odbc, SQL_GETDATA_EXTENSIONS) & SQL_GD_ANY_COLUMN) ||
+               bind_short(cursor, 1, error);
     cursor->in_blocks = true;
     cursor->capacity = rows;
     cursor->states = arena_new(&cursor->lasting, SQLUSMALLINT, rows);
     memset(cursor->states, 0, rows * sizeof *cursor->states);
-    bool ok = set_attribute(cursor, SQL_ATTR_ROWS_FETCHED_PTR, &cursor->fetched) &&
-              set_attribute(cursor, SQL_ATTR_ROW_STATUS_PTR, cursor->states);
-    for (unsigned i = 0; ok && i < cursor->width; i++) {
-        Slot *slot = &cursor->slots[i];
-        slot->data = arena_alloc(&cursor->lasting, rows * slot->stride);
-        slot->sizes = arena_new(&cursor->lasting, SQLLEN, rows);
-        ok = SQL_SUCCEEDED(SQLBindCol(cursor->statement, i + 1, slot->form, slot->data,
-                                      (SQLLEN)slot->stride, slot->sizes));
-    }
-    return ok || fail(cursor, error);
+    return set_attribute(cursor, SQL_ATTR_ROWS_FETCHED_PTR, &cursor->fetched) &&
+                   set_attribute(cursor, SQL_ATTR_ROW_STATUS_PTR, cursor->states)
+               ? bind_short(cursor, rows, error)
+               : fail(cursor, error);
 }
 
 static bool narrow(OdbcCursor *cursor, const Slot *slot, Value *value, GError **error)
@@ -155,41 +175,72 @@ static bool finish_value(OdbcCursor *cursor, const Slot *slot, Value *value, GEr
     return slot->form != SQL_C_WCHAR || narrow(cursor, slot, value, error);
 }
 
-static bool step(OdbcCursor *cursor, GError **error)
+static bool fits(const Slot *slot, SQLLEN size)
 {
-    SQLRETURN code = SQLFetch(cursor->statement);
-    cursor->ended = code == SQL_NO_DATA;
-    return SQL_SUCCEEDED(code) || cursor->ended || fail(cursor, error);
+    return size == SQL_NULL_DATA || (size >= 0 && size + slot->end <= slot->stride);
 }
 
-static bool fetch_block(OdbcCursor *cursor, size_t *count, GError **error)
+/* A warning does not say which column was cut off, so the sizes are looked at first. */
+static bool step(OdbcCursor *cursor, GError **error)
 {
-    cursor->fetched = 0;
-    if (!step(cursor, error))
-        return false;
-    *count = cursor->ended ? 0 : MIN(cursor->fetched, cursor->capacity);
-    if (!cursor->ended && !*count)
+    cursor->fetched = !cursor->in_blocks;
+    SQLRETURN code = SQLFetch(cursor->statement);
+    if ((cursor->ended = code == SQL_NO_DATA))
+        return true;
+    if (!SQL_SUCCEEDED(code))
+        return fail(cursor, error);
+    if (!cursor->fetched || cursor->fetched > cursor->capacity)
         return error_set(error, ERROR_FAILED, "the ODBC driver does not say how many rows it gave");
-    Value *value = cursor->rows;
-    for (size_t row = 0; row < *count; row++) {
-        if (cursor->states[row] == SQL_ROW_ERROR)
+    for (size_t row = 0; row < cursor->fetched; row++) {
+        if (cursor->states && cursor->states[row] == SQL_ROW_ERROR)
             return fail(cursor, error);
-        for (Slot *slot = cursor->slots; slot < cursor->slots + cursor->width; slot++, value++) {
-            SQLLEN size = slot->sizes[row];
-            *value = size == SQL_NULL_DATA ? NULL_VALUE
-                                           : value_of(slot->data + row * slot->stride, size);
-            if (size == SQL_NULL_DATA)
-                continue;
-            if (size < 0 || size + slot->end > slot->stride)
+        for (const Slot *slot = cursor->slots; slot < cursor->slots + cursor->width; slot++)
+            if (slot->data && !fits(slot, slot->sizes[row]))
                 return error_set(error, ERROR_FAILED,
                                  "column %s holds a value that is longer than its type allows, and "
                                  "the ODBC driver would cut it off",
                                  slot->name);
-            if (!finish_value(cursor, slot, value, error))
-                return false;
-        }
     }
+    return odbc_check(cursor->odbc, cursor->statement, code, error);
+}
+
+/* Outside a block, the next row overwrites the buffer. */
+static bool take_bound(OdbcCursor *cursor, const Slot *slot, size_t row, Value *value,
+                       GError **error)
+{
+    SQLLEN size = slot->sizes[row];
+    const char *data = slot->data + row * slot->stride;
+    if (size == SQL_NULL_DATA) {
+        *value = NULL_VALUE;
+        return true;
+    }
+    *value = value_of(cursor->in_blocks ? data : arena_copy(&cursor->arena, data, size + slot->end),
+                      size);
+    return finish_value(cursor, slot, value, error);
+}
+
+static bool fetch_block(OdbcCursor *cursor, size_t *count, GError **error)
+{
+    if (!step(cursor, error))
+        return false;
+    *count = cursor->ended ? 0 : cursor->fetched;
+    Value *value = cursor->rows;
+    for (size_t row = 0; row < *count; row++)
+        for (const Slot *slot = cursor->slots; slot < cursor->slots + cursor->width; slot++)
+            if (!take_bound(cursor, slot, row, value++, error))
+                return false;
     return true;
+}
+
+/* A driver that will not split a character ends a piece of text early, which only its NUL shows.
+ * The buffer's last bytes held UNWRITTEN. */
+static size_t piece_size(const Slot *slot, const char *piece, size_t room)
+{
+    size_t written = room + slot->end;
+    while (slot->end && written > room + slot->end - CHARACTER_BYTES &&
+           piece[written - 1] == UNWRITTEN)
+        written--;
+    return written < room + slot->end && !piece[written - 1] ? written - slot->end : room;
 }
 
 /* Each call says how much was left before it, if the driver knows. */
@@ -202,27 +253,31 @@ static bool read_pieces(OdbcCursor *cursor, unsigned column, Value *value, GErro
         if (held + room > VALUE_LIMIT)
             return error_set(error, ERROR_FAILED, "column %s holds a value of more than 1 GB",
                              slot->name);
-        g_string_set_size(pieces, held + room + slot->end);
+        if (pieces->len < held + room + slot->end + 1)
+            g_string_set_size(pieces, held + room + slot->end + 1);
+        char *piece = pieces->str + held;
+        memset(piece + room + slot->end - CHARACTER_BYTES, UNWRITTEN, CHARACTER_BYTES);
         SQLLEN left = 0;
-        SQLRETURN code = SQLGetData(cursor->statement, column + 1, slot->form, pieces->str + held,
+        SQLRETURN code = SQLGetData(cursor->statement, column + 1, slot->form, piece,
                                     (SQLLEN)(room + slot->end), &left);
-        if (code != SQL_NO_DATA && !SQL_SUCCEEDED(code))
-            return fail(cursor, error);
         if (code == SQL_NO_DATA && held)
             return error_set(error, ERROR_FAILED, "the ODBC driver cut off a value of column %s",
                              slot->name);
+        bool last = left == SQL_NULL_DATA || (left != SQL_NO_TOTAL && (size_t)left <= room);
+        if (code != SQL_NO_DATA && (last || !SQL_SUCCEEDED(code)) &&
+            !odbc_check(cursor->odbc, cursor->statement, code, error))
+            return error_context(error, "column %s", slot->name);
         if (left == SQL_NULL_DATA) {
             *value = NULL_VALUE;
             return true;
         }
-        if (left != SQL_NO_TOTAL && (size_t)left <= room) {
-            held += left;
+        size_t size = last ? (size_t)left : piece_size(slot, piece, room);
+        held += size;
+        if (last)
             break;
-        }
-        held += room;
-        room = left == SQL_NO_TOTAL ? MIN(held, BLOCK_BYTES) : left - room + sizeof(SQLWCHAR);
+        room = left == SQL_NO_TOTAL ? MIN(2 * room, BLOCK_BYTES) : left - size + CHARACTER_BYTES;
     }
-    g_string_truncate(pieces, held);
+    pieces->str[held] = '\0';
     *value = value_of(arena_copy(&cursor->arena, pieces->str, held + 1), held);
     return finish_value(cursor, slot, value, error);
 }
@@ -234,9 +289,13 @@ static bool fetch_singly(OdbcCursor *cursor, size_t *count, GError **error)
             return false;
         if (cursor->ended)
             break;
-        for (unsigned i = 0; i < cursor->width; i++)
-            if (!read_pieces(cursor, i, &cursor->rows[*count * cursor->width + i], error))
+        Value *row = cursor->rows + *count * cursor->width;
+        for (unsigned i = 0; i < cursor->width; i++) {
+            const Slot *slot = &cursor->slots[i];
+            if (!(slot->data ? take_bound(cursor, slot, 0, &row[i], error)
+                             : read_pieces(cursor, i, &row[i], error)))
                 return false;
+        }
     }
     return true;
 }
@@ -249,9 +308,8 @@ bool odbc_cursor_fetch(OdbcCursor *cursor, Value **rows, size_t *count, GError *
     arena_reset(&cursor->arena);
     if (cursor->ended || !cursor->width)
         return true;
-    odbc_watch_enter(odbc->watch, cursor->statement);
-    bool ok = (cursor->in_blocks ? fetch_block : fetch_singly)(cursor, count, error);
-    odbc_watch_leave(odbc->watch);
+    bool ok = ODBC_WATCHED(odbc, cursor->statement,
+                           (cursor->in_blocks ? fetch_block : fetch_singly)(cursor, count, error));
     /* To some drivers, a result that was cancelled has simply ended. */
     return ok && stop_check(odbc->base.stop, error);
 }
@@ -270,10 +328,10 @@ static OdbcCursor *start(OdbcCursor *new, const char *sql, OdbcParameters parame
     OdbcConnection *odbc = cursor->odbc;
     cursor->statement = odbc_statement_new(odbc, error);
     return cursor->statement &&
-                   odbc_statement_run(odbc, cursor->statement, sql, parameters, &cursor->lasting,
+                   odbc_statement_run(odbc, cursor->statement, sql, parameters, &cursor->bindings,
                                       error) &&
                    describe(cursor, fields, odbc->dialect->wide, error) &&
-                   (odbc->dialect->loose_widths || bind_block(cursor, error))
+                   (odbc->dialect->loose_widths || bind_columns(cursor, error))
                ? g_steal_pointer(&cursor)
                : NULL;
 }
@@ -311,6 +369,7 @@ void odbc_cursor_close(OdbcCursor *cursor)
     if (!cursor)
         return;
     g_clear_pointer(&cursor->statement, odbc_statement_free);
+    odbc_bindings_clear(&cursor->bindings);
     arena_clear(&cursor->lasting);
     arena_clear(&cursor->arena);
     g_string_free(cursor->pieces, TRUE);

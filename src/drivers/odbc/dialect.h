@@ -118,7 +118,8 @@ struct OdbcDialect {
     const char *conflict_clause; /* follows INSERT and UPDATE */
     const char *insert_clause;   /* goes before VALUES */
     unsigned insert_rows;        /* rows in one VALUES list, if that is faster than arrays */
-    bool counts_singly;          /* an array of updates or deletes gives no row count to trust */
+    bool keeps_bindings; /* the driver reads a bound value and its length anew for each run */
+    bool counts_singly;  /* an array of updates or deletes gives no row count to trust */
     /* What follows WHERE to reach one of several equal rows: a format of the condition (%1$s) and
      * the table (%2$s). Without it, tables that have no key cannot be followed. */
     const char *one_row;
@@ -152,7 +153,7 @@ bool odbc_run(Connection *target, const Step *const *steps, size_t count, GPtrAr
               GError **error);
 bool odbc_drop(Connection *target, const GPtrArray *tables, GError **error);
 
-/* The members of odbc_target_ops. */
+/* Members of odbc_target_ops. */
 bool odbc_check_target(Connection *connection, const Intent *intent, Report *report,
                        GError **error);
 const char *odbc_accepts(const Column *source, const Column *target);
@@ -161,7 +162,6 @@ bool odbc_clear(Connection *connection, const GPtrArray *tables, GError **error)
 RowSink *odbc_load_begin(Connection *connection, const Table *table, bool whole, bool native,
                          GError **error);
 bool odbc_load_end(Connection *connection, GError **error);
-bool odbc_analyze(Connection *connection, const Table *table, GError **error);
 bool odbc_apply(Connection *connection, const ChangeSet *sets, size_t count, CommitMode mode,
                 size_t *failed, GError **error);
 bool odbc_find(Connection *connection, const Table *table, const Value *match, RowSink *sink,

@@ -73,9 +73,11 @@ bool odbc_fail(OdbcConnection *odbc, SQLSMALLINT type, SQLHANDLE handle, GError 
     return fail_with(odbc, &chosen, error);
 }
 
-bool odbc_check_warnings(OdbcConnection *odbc, SQLHSTMT statement, GError **error)
+bool odbc_check(OdbcConnection *odbc, SQLHSTMT statement, SQLRETURN code, GError **error)
 {
     static const char *const losses[] = {"01004", "01S07", "22", "23", NULL};
+    if (code != SQL_SUCCESS_WITH_INFO)
+        return code == SQL_SUCCESS || odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
     Diagnostic record;
     for (SQLSMALLINT i = 1; read_record(SQL_HANDLE_STMT, statement, i, &record); i++)
         if (is_among(record.state, losses))

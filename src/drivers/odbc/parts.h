@@ -18,21 +18,23 @@ bool odbc_name_is_own(const char *name);
 
 /* errors.c. Sets the error from the handle's diagnostics, and returns false. */
 bool odbc_fail(OdbcConnection *odbc, SQLSMALLINT type, SQLHANDLE handle, GError **error);
-/* After SQL_SUCCESS_WITH_INFO: false if a warning says that a value was changed. */
-bool odbc_check_warnings(OdbcConnection *odbc, SQLHSTMT statement, GError **error);
+/* For what a call on a statement has returned. A warning that a value was changed is a failure. */
+bool odbc_check(OdbcConnection *odbc, SQLHSTMT statement, SQLRETURN code, GError **error);
 
 /* watch.c. Cancels the statement between `enter` and `leave` if the connection's Stop comes. */
 OdbcWatch *odbc_watch_new(const Connection *connection);
 void odbc_watch_free(OdbcWatch *watch);
 void odbc_watch_enter(OdbcWatch *watch, SQLHSTMT statement);
 void odbc_watch_leave(OdbcWatch *watch);
+#define ODBC_WATCHED(odbc, statement, call)                                                        \
+    ({                                                                                             \
+        odbc_watch_enter((odbc)->watch, statement);                                                \
+        __auto_type answer = (call);                                                               \
+        odbc_watch_leave((odbc)->watch);                                                           \
+        answer;                                                                                    \
+    })
 
-/* statement.c */
-SQLHSTMT odbc_statement_new(OdbcConnection *odbc, GError **error);
-void odbc_statement_free(SQLHSTMT statement);
-G_DEFINE_AUTO_CLEANUP_FREE_FUNC(SQLHSTMT, odbc_statement_free, NULL)
-
-/* `count` sets of parameters, one after another, each with a value for every column. */
+/* parameters.c. `count` sets, one after another, each with a value for every column. */
 typedef struct {
     const Column *const *columns;
     unsigned width;
@@ -40,11 +42,28 @@ typedef struct {
     size_t count;
 } OdbcParameters;
 
+typedef struct OdbcBuffer OdbcBuffer;
+
+/* What one statement's parameters are bound to. The driver may use it until the result is closed.
+ * A zeroed one is empty. */
+typedef struct {
+    Arena arena;
+    OdbcBuffer *buffers;
+} OdbcBindings;
+
 OdbcParameters odbc_text_parameters(const char *const *texts, Arena *arena);
-/* Runs `sql`, or with NULL what is prepared. The driver may use `arena` and the values until the
- * result is closed. */
+bool odbc_bind(OdbcConnection *odbc, SQLHSTMT statement, OdbcParameters parameters,
+               OdbcBindings *bindings, GError **error);
+void odbc_bindings_clear(OdbcBindings *bindings);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OdbcBindings, odbc_bindings_clear)
+
+/* statement.c */
+SQLHSTMT odbc_statement_new(OdbcConnection *odbc, GError **error);
+void odbc_statement_free(SQLHSTMT statement);
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(SQLHSTMT, odbc_statement_free, NULL)
+/* Runs `sql`, or with NULL what is prepared. */
 bool odbc_statement_run(OdbcConnection *odbc, SQLHSTMT statement, const char *sql,
-                        OdbcParameters parameters, Arena *arena, GError **error);
+                        OdbcParameters parameters, OdbcBindings *bindings, GError **error);
 
 /* cursor.c */
 OdbcCursor *odbc_cursor_start(OdbcConnection *odbc, const char *sql, OdbcParameters parameters,
@@ -84,11 +103,10 @@ bool odbc_read_where(OdbcConnection *odbc, const Table *table, const char *condi
                      OdbcParameters parameters, RowSink *sink, GError **error);
 /* The positions of the columns by which a large table is read in pages, or NULL. */
 GArray *odbc_paging_key(const Table *table);
-/* The level at which a transaction reads one state of a database that has no dialect, or 0. */
-unsigned odbc_consistent_isolation(const OdbcConnection *odbc);
 
-/* write.c. Runs a prepared statement for each set, and adds the rows that it touched to `touched`.
- */
+/* write.c. For OdbcConnection's `writers`. */
+void odbc_writer_free(gpointer writer);
+/* Runs a prepared statement for each set, and adds the rows that it touched to `touched`. */
 bool odbc_write(OdbcConnection *odbc, const char *sql, OdbcParameters parameters, int64_t *touched,
                 GError **error);
 bool odbc_insert(OdbcConnection *odbc, const Table *table, const Value *rows, size_t count,

@@ -74,19 +74,29 @@ static const char *choose(const Column *source)
 static ErrorCode classify(const OdbcConnection *odbc, ErrorCode code)
 {
     switch (odbc->native) {
-    case 1040: /* too many connections */
+    case 1020: /* a row changed under the snapshot */
+    case 1040: /* these three: too many connections */
+    case 1203:
+    case 1226:
     case 1053: /* shutting down */
     case 1205: /* a lock timed out */
+    case 1290: /* these two: read-only, as during a failover */
+    case 1836:
     case 1317: /* interrupted */
+    case 1412: /* the table was altered under the snapshot */
     case 1927: /* killed */
-    case 2002: /* these four: no server */
+    case 2002: /* the rest: no server */
     case 2003:
+    case 2005:
     case 2006:
     case 2013:
+    case 2055:
         return ERROR_RETRY;
     case 1265: /* not one of an enum's labels */
     case 1364: /* no default */
     case 1366: /* not in the character set */
+    case 1526: /* no partition */
+    case 1644: /* a trigger's signal */
     case 3819: /* a check */
         return ERROR_REJECTED;
     default:
@@ -170,6 +180,7 @@ const Product odbc_mysql = {
                                               "START TRANSACTION WITH CONSISTENT SNAPSHOT", NULL},
             .holds_results = true,
             .insert_rows = 128,
+            .keeps_bindings = true,
             .one_row = "%1$s LIMIT 1",
             .drop = "DROP TABLE IF EXISTS @",
             .own_syntax.options = "ENGINE = InnoDB CHARACTER SET utf8mb4"

@@ -86,9 +86,12 @@ static const char *choose(const Column *source)
 
 static ErrorCode classify(const OdbcConnection *odbc, ErrorCode code)
 {
-    static const char *const passing[] = {"40P01", "55P03", "57014", "57P01",
-                                          "57P02", "57P03", "53300", NULL};
-    return g_strv_contains(passing, odbc->state) ? ERROR_RETRY : code;
+    /* The last is a server that takes no writes, as during a failover. */
+    static const char *const passing[] = {"40P01", "53300", "55006", "55P03", "25006", NULL};
+    if (g_str_has_prefix(odbc->state, "57") || g_strv_contains(passing, odbc->state))
+        return ERROR_RETRY;
+    return g_str_equal(odbc->state, "54000") || g_str_has_prefix(odbc->state, "P0") ? ERROR_REJECTED
+                                                                                    : code;
 }
 
 /* Partitions are tables of their own here. */
@@ -121,17 +124,16 @@ static const char indexes_sql[] =
     " LEFT JOIN pg_attribute ON (attrelid, attnum) = (c.oid, indkey[place]) ORDER BY 1, 2, 3, "
     "place";
 
+// clang-format off
 static const char foreign_keys_sql[] =
-    "SELECT n.nspname, c.relname, conname, a.attname, pn.nspname, p.relname, pa.attname,"
-    " " ACTION("confupdtype") ", " ACTION(
-        "confdeltype") " FROM pg_class c" USERS_RELATIONS
-                       "JOIN pg_constraint k ON conrelid = c.oid AND contype = 'f' JOIN pg_class p"
-                       " ON p.oid = confrelid AND (conparentid = 0 OR NOT p.relispartition)"
-                       " JOIN pg_namespace pn ON pn.oid = p.relnamespace CROSS JOIN "
-                       "generate_subscripts(conkey, 1) i"
-                       " JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, conkey[i])"
-                       " JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, confkey[i]) "
-                       "ORDER BY 1, 2, 3, i";
+    "SELECT n.nspname, c.relname, conname, a.attname, pn.nspname, p.relname, pa.attname, "
+    ACTION("confupdtype") ", " ACTION("confdeltype") " FROM pg_class c" USERS_RELATIONS
+    "JOIN pg_constraint k ON conrelid = c.oid AND contype = 'f' JOIN pg_class p"
+    " ON p.oid = confrelid AND (conparentid = 0 OR NOT p.relispartition)"
+    " JOIN pg_namespace pn ON pn.oid = p.relnamespace CROSS JOIN generate_subscripts(conkey, 1) i"
+    " JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, conkey[i])"
+    " JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, confkey[i]) ORDER BY 1, 2, 3, i";
+// clang-format on
 
 /* With row_security off, a query that a policy would narrow fails. */
 static const char settings[] =
@@ -158,7 +160,7 @@ const Product odbc_postgres = {
         {
             .attributes = "UseDeclareFetch=1;Fetch=1000;LFConversion=0;Protocol=7.4-0;"
                           "UseServerSidePrepare=1;ByteaAsLongVarBinary=1;BoolsAsChar=0;"
-                          "UpdatableCursors=0;Parse=0;CommLog=0;pqopt={client_encoding=UTF8}",
+                          "UpdatableCursors=0;Parse=0;CommLog=0",
             .session = (const char *const[]){settings, NULL},
             .bypass = "SET session_replication_role = replica",
             .identity_sql = identity_sql,
@@ -175,6 +177,7 @@ const Product odbc_postgres = {
             .only = "ONLY ",
             .insert_clause = "OVERRIDING SYSTEM VALUE",
             .insert_rows = 128,
+            .keeps_bindings = true,
             .one_row = "ctid = (SELECT ctid FROM %2$s WHERE %1$s LIMIT 1)",
             .analyze = "ANALYZE @",
         },

@@ -43,15 +43,6 @@ static void describe(Column *column)
         column->scale = 6;
 }
 
-static Value from_hex(Value text, Arena *arena)
-{
-    char *bytes = arena_alloc(arena, text.size / 2);
-    for (size_t i = 0; i < text.size / 2; i++)
-        bytes[i] = (char)(g_ascii_xdigit_value(text.data[2 * i]) << 4 |
-                          g_ascii_xdigit_value(text.data[2 * i + 1]));
-    return value_of(bytes, text.size / 2);
-}
-
 /* Whether a stored value stands for one of the column's kind, as which it is then left. */
 static bool conform(const Column *column, ValueKind kind, Arena *arena, Value *value)
 {
@@ -84,8 +75,9 @@ static const char *decode(const Column *column, Arena *arena, Value *value)
                                   : KIND_TEXT;
     *value = tag == 'i'   ? value_of_integer(arena, g_ascii_strtoll(text.data, NULL, 10))
              : tag == 'r' ? value_of_float(arena, g_ascii_strtod(text.data, NULL))
-             : tag == 't' ? text
-                          : from_hex(text, arena);
+                          : text;
+    if ((tag == 'b' || tag == 'h') && !value_decode_hex(arena, value))
+        return "it is not hexadecimal";
     if (kind != column->kind && !conform(column, kind, arena, value))
         *value = misfit_wrap(arena, kind, *value);
     return NULL;

@@ -11,8 +11,9 @@ enum {
     SHOWN_BYTES = 60,
 };
 
-/* REPEATABLE READ will not do: by the standard it admits new rows. */
-unsigned odbc_consistent_isolation(const OdbcConnection *odbc)
+/* The level at which a transaction reads one state, or 0. REPEATABLE READ will not do: by the
+ * standard it admits new rows. */
+static unsigned consistent_isolation(const OdbcConnection *odbc)
 {
     unsigned levels = odbc_info_mask(odbc, SQL_TXN_ISOLATION_OPTION);
     if (odbc_info_short(odbc, SQL_TXN_CAPABLE) == SQL_TC_NONE)
@@ -22,7 +23,7 @@ unsigned odbc_consistent_isolation(const OdbcConnection *odbc)
 
 static bool isolate(OdbcConnection *odbc, GError **error)
 {
-    unsigned level = odbc_consistent_isolation(odbc);
+    unsigned level = consistent_isolation(odbc);
     if (!level) {
         error_set(error, ERROR_FAILED, "%s offers no transaction that reads one state of it",
                   odbc->base.version);
@@ -241,9 +242,7 @@ static bool read_pages(Reading *reading, GError **error)
 /* The values are ASCII. */
 static char *quote_literal(const char *text)
 {
-    GString *literal = g_string_new(text);
-    g_string_replace(literal, "'", "''", 0);
-    return g_string_free(g_string_append_c(g_string_prepend_c(literal, '\''), '\''), FALSE);
+    return text_enclosed(text, '\'');
 }
 
 bool odbc_read(Connection *connection, const Table *table, Chunk chunk, RowSink *sink,

@@ -7,8 +7,8 @@
 #define NAME(text) (SQLCHAR *)(text), (text) ? SQL_NTS : 0
 
 /* Some drivers give a result fewer columns than ODBC 3 has. */
-static GPtrArray *collect(OdbcConnection *odbc, SQLHSTMT statement, SQLRETURN code, unsigned width,
-                          GError **error)
+static GPtrArray *collect_result(OdbcConnection *odbc, SQLHSTMT statement, SQLRETURN code,
+                                 unsigned width, GError **error)
 {
     if (!SQL_SUCCEEDED(code)) {
         odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
@@ -20,6 +20,16 @@ static GPtrArray *collect(OdbcConnection *odbc, SQLHSTMT statement, SQLRETURN co
         return g_steal_pointer(&rows);
     error_set(error, ERROR_FAILED, "the ODBC driver's catalog is not that of ODBC 3");
     return NULL;
+}
+
+#define collect(odbc, statement, call, width, error)                                               \
+    collect_result(odbc, statement, ODBC_WATCHED(odbc, statement, call), width, error)
+
+/* A pattern that finds the name, and perhaps others. Drivers differ in how they take escapes. */
+static char *pattern_for(const OdbcConnection *odbc, const char *name)
+{
+    const char *escape = odbc_info(odbc, SQL_SEARCH_PATTERN_ESCAPE);
+    return name ? g_strdelimit(g_strdup(name), escape, '_') : NULL;
 }
 
 static int64_t number(const char *text)
@@ -86,14 +96,13 @@ static const char *spell_type(char **row)
 static bool add_columns(OdbcConnection *odbc, SQLHSTMT statement, const Table *table,
                         GPtrArray *columns, GError **error)
 {
-    const char *catalog = catalog_of(odbc), *escape = odbc_info(odbc, SQL_SEARCH_PATTERN_ESCAPE);
-    g_autoptr(GString) pattern = g_string_new(table->name);
-    if (*escape)
-        g_string_replace(pattern, escape, "_", 0);
-    g_autoptr(GPtrArray) found = collect(odbc, statement,
-                                         SQLColumns(statement, NAME(catalog), NAME(table->schema),
-                                                    NAME(pattern->str), (SQLCHAR *)"%", SQL_NTS),
-                                         13, error);
+    const char *catalog = catalog_of(odbc);
+    g_autofree char *schema = pattern_for(odbc, table->schema),
+                    *name = pattern_for(odbc, table->name);
+    g_autoptr(GPtrArray) found = collect(
+        odbc, statement,
+        SQLColumns(statement, NAME(catalog), NAME(schema), NAME(name), (SQLCHAR *)"%", SQL_NTS), 13,
+        error);
     for (unsigned i = 0; found && i < found->len; i++) {
         char **row = found->pdata[i];
         if (concerns(table, row + 1))

@@ -87,7 +87,7 @@ bool odbc_clear(Connection *connection, const GPtrArray *tables, GError **error)
     return execute_on_each(odbc, format, tables, "cannot empty", error);
 }
 
-bool odbc_analyze(Connection *connection, const Table *table, GError **error)
+static bool analyze(Connection *connection, const Table *table, GError **error)
 {
     OdbcConnection *odbc = odbc_connection(connection);
     return !odbc->dialect->analyze || odbc_execute_on(odbc, odbc->dialect->analyze, table, error);
@@ -188,7 +188,7 @@ const TargetOps odbc_target_ops = {
     .clear = odbc_clear,
     .load_begin = odbc_load_begin,
     .load_end = odbc_load_end,
-    .analyze = odbc_analyze,
+    .analyze = analyze,
     .apply = odbc_apply,
     .find = odbc_find,
     .diagnose = odbc_diagnose,

@@ -6,27 +6,38 @@ enum {
     ARRAY_BYTES = 1024 * 1024,
     PARAMETER_LIMIT = 990, /* in one VALUES list */
     STATEMENT_LIMIT = 100,
+    KEPT_BYTES = 256 * 1024, /* of one statement's bindings */
 };
 
-static SQLHSTMT prepare(OdbcConnection *odbc, const char *sql, GError **error)
+typedef struct {
+    SQLHSTMT statement;
+    OdbcBindings bindings;
+} Writer;
+
+void odbc_writer_free(gpointer writer)
 {
-    SQLHSTMT known = g_hash_table_lookup(odbc->writers, sql);
-    if (known)
-        return known;
+    odbc_statement_free(((Writer *)writer)->statement);
+    odbc_bindings_clear(&((Writer *)writer)->bindings);
+    g_free(writer);
+}
+
+static Writer *prepare(OdbcConnection *odbc, const char *sql, GError **error)
+{
+    Writer *writer = g_hash_table_lookup(odbc->writers, sql);
+    if (writer)
+        return writer;
     if (g_hash_table_size(odbc->writers) >= STATEMENT_LIMIT)
         g_hash_table_remove_all(odbc->writers);
     g_auto(SQLHSTMT) statement = odbc_statement_new(odbc, error);
-    if (!statement)
+    if (!statement ||
+        !odbc_check(odbc, statement,
+                    ODBC_WATCHED(odbc, statement, SQLPrepare(statement, (SQLCHAR *)sql, SQL_NTS)),
+                    error))
         return NULL;
-    odbc_watch_enter(odbc->watch, statement);
-    SQLRETURN code = SQLPrepare(statement, (SQLCHAR *)sql, SQL_NTS);
-    odbc_watch_leave(odbc->watch);
-    if (!SQL_SUCCEEDED(code)) {
-        odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
-        return NULL;
-    }
-    g_hash_table_insert(odbc->writers, g_strdup(sql), statement);
-    return g_steal_pointer(&statement);
+    writer = g_new0(Writer, 1);
+    writer->statement = g_steal_pointer(&statement);
+    g_hash_table_insert(odbc->writers, g_strdup(sql), writer);
+    return writer;
 }
 
 /* How many of the first rows fit an array whose elements are as wide as its widest. */
@@ -49,59 +60,85 @@ static size_t array_rows(const Value *values, unsigned width, size_t count)
 static bool count_rows(OdbcConnection *odbc, SQLHSTMT statement, bool array, int64_t *touched,
                        GError **error)
 {
-    SQLRETURN more;
-    do {
+    for (;;) {
         SQLLEN count = 0;
         SQLRowCount(statement, &count);
         *touched += MAX(count, 0);
-        more = SQL_NO_DATA;
-        if (array)
-            more = SQLMoreResults(statement);
-    } while (SQL_SUCCEEDED(more));
-    return more == SQL_NO_DATA || odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
+        SQLRETURN more =
+            array ? ODBC_WATCHED(odbc, statement, SQLMoreResults(statement)) : SQL_NO_DATA;
+        if (more == SQL_NO_DATA || !odbc_check(odbc, statement, more, error))
+            return more == SQL_NO_DATA;
+    }
 }
 
-/* An array in which only some elements fail counts as a success. */
-static bool run_array(OdbcConnection *odbc, SQLHSTMT statement, OdbcParameters parameters,
-                      int64_t *touched, GError **error)
+static bool has_state(const SQLUSMALLINT *states, size_t count, SQLUSMALLINT state)
 {
-    g_auto(Arena) arena = {0};
-    bool array = parameters.count > 1;
-    g_autofree SQLUSMALLINT *states = array ? g_new0(SQLUSMALLINT, parameters.count) : NULL;
-    SQLSetStmtAttr(statement, SQL_ATTR_PARAM_STATUS_PTR, states, 0);
-    bool ok = odbc_statement_run(odbc, statement, NULL, parameters, &arena, error);
-    for (size_t i = 0; ok && array && i < parameters.count; i++)
-        if (states[i] == SQL_PARAM_ERROR || states[i] == SQL_PARAM_UNUSED)
-            ok = odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
-    ok = ok && count_rows(odbc, statement, array, touched, error);
-    SQLFreeStmt(statement, SQL_CLOSE);
-    SQLSetStmtAttr(statement, SQL_ATTR_PARAM_STATUS_PTR, NULL, 0);
-    return ok;
+    for (size_t i = 0; states && i < count; i++)
+        if (states[i] == state)
+            return true;
+    return false;
 }
 
-static bool set_array_size(SQLHSTMT statement, size_t count)
+/* An array in which only some elements fail counts as a success. Their states are final only after
+ * the last result, by when the reason is gone. Where a driver does not know them, the count must
+ * show that none failed. */
+static bool run_array(OdbcConnection *odbc, Writer *writer, OdbcParameters parameters,
+                      SQLUSMALLINT *states, int64_t *touched, GError **error)
+{
+    SQLHSTMT statement = writer->statement;
+    size_t count = parameters.count;
+    int64_t before = *touched;
+    if (!odbc_statement_run(odbc, statement, NULL, parameters, &writer->bindings, error))
+        return false;
+    if (has_state(states, count, SQL_PARAM_ERROR))
+        return odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
+    if (!count_rows(odbc, statement, count > 1, touched, error))
+        return false;
+    if (has_state(states, count, SQL_PARAM_ERROR) || has_state(states, count, SQL_PARAM_UNUSED) ||
+        (has_state(states, count, SQL_PARAM_DIAG_UNAVAILABLE) &&
+         *touched - before < (int64_t)count))
+        return error_set(error, ERROR_REJECTED, "the target took only some of the rows");
+    return true;
+}
+
+static bool set_array(SQLHSTMT statement, size_t count, SQLUSMALLINT *states)
 {
     return SQLSetStmtAttr(statement, SQL_ATTR_PARAMSET_SIZE, GSIZE_TO_POINTER(count), 0) ==
-           SQL_SUCCESS;
+               SQL_SUCCESS &&
+           SQLSetStmtAttr(statement, SQL_ATTR_PARAM_STATUS_PTR, states, 0) == SQL_SUCCESS;
+}
+
+/* Runs the first sets, as many as go in one array, and leaves their number in `part`. */
+static bool run_part(OdbcConnection *odbc, Writer *writer, OdbcParameters *part, int64_t *touched,
+                     GError **error)
+{
+    part->count = part->count > 1 ? array_rows(part->values, part->width, part->count) : 1;
+    g_autofree SQLUSMALLINT *states = part->count > 1 ? g_new0(SQLUSMALLINT, part->count) : NULL;
+    if (states && !set_array(writer->statement, part->count, states))
+        set_array(writer->statement, part->count = 1, NULL);
+    bool ok = run_array(odbc, writer, *part, states, touched, error);
+    SQLFreeStmt(writer->statement, SQL_CLOSE);
+    if (states)
+        set_array(writer->statement, 1, NULL);
+    if (states || !odbc->dialect->keeps_bindings || writer->bindings.arena.size > KEPT_BYTES)
+        odbc_bindings_clear(&writer->bindings);
+    return ok;
 }
 
 bool odbc_write(OdbcConnection *odbc, const char *sql, OdbcParameters parameters, int64_t *touched,
                 GError **error)
 {
-    SQLHSTMT statement = prepare(odbc, sql, error);
-    while (statement && parameters.count) {
+    Writer *writer = prepare(odbc, sql, error);
+    while (writer && parameters.count) {
         OdbcParameters part = parameters;
-        part.count = part.count > 1 ? array_rows(part.values, part.width, part.count) : 1;
-        if (!set_array_size(statement, part.count))
-            set_array_size(statement, part.count = 1);
-        if (!run_array(odbc, statement, part, touched, error)) {
+        if (!run_part(odbc, writer, &part, touched, error)) {
             g_hash_table_remove(odbc->writers, sql);
             return false;
         }
         parameters.values += part.count * part.width;
         parameters.count -= part.count;
     }
-    return statement != NULL;
+    return writer != NULL;
 }
 
 static void append_value(GString *sql, const OdbcConnection *odbc, const Table *table,
