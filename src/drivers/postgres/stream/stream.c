@@ -112,12 +112,38 @@ static bool start_reading(Stream *stream, SlotState *state, GError **error)
                   pg_quote_name(stream->slot), LSN_ARGUMENTS(stream->confirmed), publication);
 }
 
+static void take_session(Stream *stream, PgConnection *replication)
+{
+    stream->pg = replication;
+    replication->warnings = strings_new();
+    pacer_init(&stream->pacer, PQsocket(replication->handle));
+}
+
+static void close_session(PgConnection *replication)
+{
+    g_ptr_array_unref(g_steal_pointer(&replication->warnings));
+    pg_free(replication);
+}
+
+/* After an error, pgoutput may remember which tables it has described, though nothing was sent. */
+static bool renew_session(Stream *stream, GError **error)
+{
+    PgConnection *fresh = pg_connect_replication(stream->pg, error);
+    if (!fresh)
+        return false;
+    close_session(stream->pg);
+    take_session(stream, fresh);
+    return true;
+}
+
 static bool end_copy(Stream *stream, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(PGresult) result = pg_finish(stream->pg, &cause);
     if (!result && !(stream->mode == MODE_WINDOW && window_gives_way(&stream->window, cause)))
         return fail_to_decode(error, &cause);
+    if (!result && !renew_session(stream, error))
+        return false;
     if (stream->mode == MODE_STREAM)
         return error_set(error, ERROR_RETRY, "the source ended the replication stream");
     stream->mode = MODE_BETWEEN;
@@ -232,13 +258,12 @@ static bool stream_wait(ChangeReader *reader, int milliseconds, GError **error)
 static void stream_free(ChangeReader *reader)
 {
     Stream *stream = (Stream *)reader;
-    g_autoptr(GPtrArray) warnings = stream->pg->warnings;
     if (stream->mode == MODE_STREAM) {
         stream->pg->base.stop = NULL; /* closing is enough: there is no query to cancel */
         if (stream->reported != stream->confirmed)
             send_status(stream, NULL);
     }
-    pg_free(stream->pg);
+    close_session(stream->pg);
     pgoutput_free(stream->decoder);
     PQfreemem(stream->buffer);
     g_free(stream);
@@ -249,7 +274,7 @@ ChangeReader *pg_stream_over(PgConnection *replication, const char *slot, const 
                              GError **error)
 {
     Stream *stream = g_new0(Stream, 1);
-    stream->pg = replication;
+    take_session(stream, replication);
     stream->slot = slot;
     stream->publication = publication;
     stream->timeline = from->epoch;
@@ -257,8 +282,6 @@ ChangeReader *pg_stream_over(PgConnection *replication, const char *slot, const 
     stream->reader = (ChangeReader){
         .next = stream_next, .wait = stream_wait, .confirm = stream_confirm, .free = stream_free};
     g_autoptr(ChangeReader) reader = &stream->reader;
-    replication->warnings = strings_new();
-    pacer_init(&stream->pacer, PQsocket(replication->handle));
 
     SlotState state;
     if (!start_reading(stream, &state, error))
