@@ -1,4 +1,5 @@
 /* The input is a byte that chooses the syntax and the buffer's size, and then a CSV file. */
+#include "drivers/csv/exact.h"
 #include "drivers/csv/field.h"
 #include "drivers/csv/reader.h"
 #include "drivers/csv/writer.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "drivers/csv/writer.h"
+#include "drivers/csv/exact.h"
 #include "model/cast.h"
 #include "model/decimal.h"
 #include "model/moment.h"
@@ -19,10 +19,9 @@ enum {
 
 static bool take(Value *text, const char *start)
 {
-    size_t size = strlen(start);
-    if (text->size < size || memcmp(text->data, start, size) != 0)
+    if (!csv_starts_with(*text, start))
         return false;
-    *text = value_of(text->data + size, text->size - size);
+    *text = value_of(text->data + strlen(start), text->size - strlen(start));
     return true;
 }
 

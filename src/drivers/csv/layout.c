@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "drivers/csv/field.h"
+#include "drivers/csv/finder.h"
 #include "model/fit.h"
 #include "model/report.h"
 
@@ -10,63 +11,10 @@
 enum {
     RECORDS_SURVEYED = 30,
     RECORD_BYTES = 1 << 30,
-    NAME_BYTES = 1024, /* a longer field names no column */
     SHOWN_BYTES = 60,
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
-
-typedef struct {
-    const char *name;
-    const Table *table;
-    const CsvOptions *options;
-    GHashTable *exact, *loose; /* a name to its column's position plus one; 0 if two share it */
-    Table *stored;
-} Finder;
-
-/* What "Order ID", order_id and orderId have in common. */
-static char *loosen(const char *name)
-{
-    g_autofree char *valid = g_utf8_make_valid(name, -1);
-    g_autofree char *normal = g_utf8_normalize(valid, -1, G_NORMALIZE_NFKC);
-    char *key = g_utf8_casefold(normal, -1), *to = key;
-    for (const char *at = key; *at; at++)
-        if (!g_ascii_isspace(*at) && *at != '_' && *at != '-')
-            *to++ = *at;
-    *to = '\0';
-    return key;
-}
-
-static void index_names(Finder *finder)
-{
-    for (unsigned i = 0; i < finder->table->column_count; i++) {
-        const char *name = finder->table->columns[i].name;
-        char *key = loosen(name);
-        g_hash_table_insert(finder->exact, (char *)name, GUINT_TO_POINTER(i + 1));
-        g_hash_table_insert(
-            finder->loose, key,
-            GUINT_TO_POINTER(g_hash_table_contains(finder->loose, key) ? 0 : i + 1));
-    }
-}
-
-/* The table's column that the field names, or -1. */
-static int find_column(const Finder *finder, Value text)
-{
-    if (!text.size || text.size > NAME_BYTES)
-        return -1;
-    g_autofree char *name = g_strndup(text.data, text.size), *key = loosen(name);
-    gpointer found = g_hash_table_lookup(finder->exact, name);
-    found = found ?: g_hash_table_lookup(finder->exact, g_strstrip(name));
-    return GPOINTER_TO_INT(found ?: *key ? g_hash_table_lookup(finder->loose, key) : NULL) - 1;
-}
-
-static unsigned count_names(const Finder *finder, const CsvRecord *record)
-{
-    unsigned names = 0;
-    for (size_t i = 0; i < record->count; i++)
-        names += find_column(finder, record->fields[i].text) >= 0;
-    return names;
-}
 
 bool csv_record_is_empty(const CsvRecord *record)
 {
@@ -87,49 +35,17 @@ bool csv_check_encoding(const CsvReader *reader, const CsvRecord *record, size_t
            error_hint(error, "UTF-8 is the default; name another, as in --encoding windows-1252");
 }
 
-/* `header` may be NULL. */
-static bool names_field(const char *word, const CsvRecord *header, size_t field)
-{
-    g_autofree char *name =
-        header ? g_strndup(header->fields[field].text.data, header->fields[field].text.size) : NULL;
-    g_autofree char *key = name ? loosen(name) : NULL, *wanted = loosen(word);
-    return !g_strcmp0(wanted, key) ||
-           g_ascii_string_to_unsigned(word, 10, field + 1, field + 1, NULL, NULL);
-}
-
-static bool is_skipped(const Finder *finder, const CsvRecord *header, size_t field)
-{
-    for (char **word = finder->options->skipped_columns; word && *word; word++)
-        if (names_field(*word, header, field))
-            return true;
-    return false;
-}
-
-static bool check_skipped(const Finder *finder, const CsvLayout *layout, GError **error)
+static bool check_skipped(const CsvFinder *finder, const CsvLayout *layout, GError **error)
 {
     for (char **word = finder->options->skipped_columns; word && *word; word++) {
         bool found = false;
         for (size_t i = 0; i < layout->first.count; i++)
-            found |= names_field(*word, layout->header ? &layout->first : NULL, i);
+            found |= csv_names_field(*word, layout->header ? &layout->first : NULL, i);
         if (!found)
             return csv_reader_fail(layout->reader, error,
                                    "--exclude-column %s is no field's name or number", *word);
     }
     return true;
-}
-
-/* The columns that a record without a header is for, by their number; NULL if that fits none. Empty
- * fields at its end need no column. */
-static const Table *positional_table(const Finder *finder, const CsvRecord *record)
-{
-    size_t given = 0, filled = 0;
-    for (size_t i = 0; i < record->count; i++) {
-        bool skipped = is_skipped(finder, NULL, i);
-        given += !skipped;
-        filled = !skipped && csv_trim(record->fields[i].text).size ? given : filled;
-    }
-    const Table *table = filled > finder->stored->column_count ? finder->table : finder->stored;
-    return filled <= table->column_count && given >= table->column_count ? table : NULL;
 }
 
 /* What the head looks like with one delimiter. */
@@ -148,7 +64,7 @@ static CsvSyntax syntax_with(char delimiter, uint64_t lines_before)
                        .record_limit = RECORD_BYTES, .lines_before = lines_before};
 }
 
-static Survey survey(const Finder *finder, Value head, char delimiter, uint64_t lines_before)
+static Survey survey(const CsvFinder *finder, Value head, char delimiter, uint64_t lines_before)
 {
     Survey found = {.delimiter = delimiter};
     g_autoptr(FILE) file = head.size ? fmemopen((char *)head.data, head.size, "r") : NULL;
@@ -158,10 +74,11 @@ static Survey survey(const Finder *finder, Value head, char delimiter, uint64_t 
     CsvRecord record;
     for (int i = 0; i < RECORDS_SURVEYED && csv_reader_next(reader, &record, NULL) && record.count;
          i++) {
-        unsigned names = count_names(finder, &record);
+        unsigned names = csv_count_names(finder, &record);
         if (!found.fields && !csv_record_is_empty(&record))
-            found = (Survey){
-                delimiter, record.count, names, positional_table(finder, &record) != NULL, 0, 0};
+            found = (Survey){delimiter, record.count,
+                             names,     csv_positional_table(finder, &record) != NULL,
+                             0,         0};
         if (names > found.most_names) {
             found.most_names = names;
             found.header_line = record.line;
@@ -177,7 +94,7 @@ static int compare_surveys(const Survey *a, const Survey *b, bool by_names)
 }
 
 /* The delimiter that gives the table's names, or else its number of columns. */
-static bool choose_delimiter(const Finder *finder, Value head, char given, uint64_t lines_before,
+static bool choose_delimiter(const CsvFinder *finder, Value head, char given, uint64_t lines_before,
                              Survey *best, GError **error)
 {
     const char *candidates = given ? (char[]){given, '\0'} : DELIMITERS;
@@ -198,12 +115,12 @@ static bool choose_delimiter(const Finder *finder, Value head, char given, uint6
 }
 
 /* Only a field that is a number, a date or the like shows that a record is not a header. */
-static bool looks_like_row(const Finder *finder, const CsvRecord *record)
+static bool looks_like_row(const CsvFinder *finder, const CsvRecord *record)
 {
-    const Table *table = positional_table(finder, record);
+    const Table *table = csv_positional_table(finder, record);
     g_auto(Arena) arena = {0};
     for (size_t i = 0, at = 0; table && i < record->count && at < table->column_count; i++) {
-        if (is_skipped(finder, NULL, i))
+        if (csv_is_skipped(finder, NULL, i))
             continue;
         const Column *column = &table->columns[at++];
         Value value = csv_trim(record->fields[i].text);
@@ -222,12 +139,12 @@ static char *list_columns(const Table *table)
     return strings_summary(names, RECORDS_SURVEYED);
 }
 
-static bool decide_header(const Finder *finder, const Survey *survey, CsvLayout *layout,
+static bool decide_header(const CsvFinder *finder, const Survey *survey, CsvLayout *layout,
                           GError **error)
 {
     const CsvOptions *options = finder->options;
     const CsvRecord *first = &layout->first;
-    unsigned names = count_names(finder, first);
+    unsigned names = csv_count_names(finder, first);
     layout->header = options->header || (!options->no_header && names);
     if (options->header || options->no_header)
         return true;
@@ -240,7 +157,7 @@ static bool decide_header(const Finder *finder, const Survey *survey, CsvLayout 
                           survey->header_line - 1);
     }
     if (names == first->count || looks_like_row(finder, first) != (names > 0) ||
-        (!names && !positional_table(finder, first)))
+        (!names && !csv_positional_table(finder, first)))
         return true;
     g_autofree char *columns = list_columns(finder->stored);
     csv_reader_fail(layout->reader, error,
@@ -251,9 +168,9 @@ static bool decide_header(const Finder *finder, const Survey *survey, CsvLayout 
                             : "--skip-lines 1 --no-header if it has other names for those");
 }
 
-static bool match_positions(const Finder *finder, CsvLayout *layout, GError **error)
+static bool match_positions(const CsvFinder *finder, CsvLayout *layout, GError **error)
 {
-    const Table *table = positional_table(finder, &layout->first);
+    const Table *table = csv_positional_table(finder, &layout->first);
     if (!table) {
         g_autofree char *columns = list_columns(finder->stored);
         csv_reader_fail(layout->reader, error,
@@ -264,7 +181,7 @@ static bool match_positions(const Finder *finder, CsvLayout *layout, GError **er
                                  "--delimiter, --skip-lines N or --exclude-column NUMBER");
     }
     for (size_t i = 0, at = 0; i < layout->width; i++) {
-        layout->slots[i] = is_skipped(finder, NULL, i) ? SLOT_SKIPPED
+        layout->slots[i] = csv_is_skipped(finder, NULL, i) ? SLOT_SKIPPED
                            : at < table->column_count
                                ? table_find_column(finder->table, table->columns[at++].name)
                                : SLOT_EMPTY;
@@ -273,7 +190,7 @@ static bool match_positions(const Finder *finder, CsvLayout *layout, GError **er
 }
 
 /* A name that the table lacks may be a misspelling, unless all its columns have theirs. */
-static bool match_names(const Finder *finder, CsvLayout *layout, GError **error)
+static bool match_names(const CsvFinder *finder, CsvLayout *layout, GError **error)
 {
     const CsvRecord *header = &layout->first;
     const Table *table = finder->table;
@@ -281,8 +198,8 @@ static bool match_names(const Finder *finder, CsvLayout *layout, GError **error)
     g_autoptr(GString) unknown = g_string_new(NULL);
     for (size_t i = 0; i < layout->width; i++) {
         Value text = csv_trim(header->fields[i].text);
-        bool skipped = is_skipped(finder, header, i);
-        int column = skipped ? -1 : find_column(finder, header->fields[i].text);
+        bool skipped = csv_is_skipped(finder, header, i);
+        int column = skipped ? -1 : csv_find_column(finder, header->fields[i].text);
         layout->slots[i] = column >= 0 ? column : skipped || text.size ? SLOT_SKIPPED : SLOT_EMPTY;
         if (column >= 0 && named[column])
             return csv_reader_fail(layout->reader, error, "the header names column %s twice",
@@ -312,7 +229,7 @@ static bool match_names(const Finder *finder, CsvLayout *layout, GError **error)
 }
 
 /* Turns the slots from the table's columns into those of the file. */
-static bool project(const Finder *finder, CsvLayout *layout, GError **error)
+static bool project(const CsvFinder *finder, CsvLayout *layout, GError **error)
 {
     g_autofree unsigned *columns = g_new(unsigned, layout->width);
     unsigned count = 0;
@@ -360,7 +277,7 @@ static char declared_delimiter(Value head)
     return (char)(sound ? *mark : 0);
 }
 
-static bool read_first(const Finder *finder, CsvInput *input, CsvLayout *layout, Survey *found,
+static bool read_first(const CsvFinder *finder, CsvInput *input, CsvLayout *layout, Survey *found,
                        GError **error)
 {
     char declared = declared_delimiter(csv_input_head(input));
@@ -390,11 +307,8 @@ static bool read_first(const Finder *finder, CsvInput *input, CsvLayout *layout,
 bool csv_layout_find(CsvLayout *layout, CsvInput *input, const char *name, const Table *table,
                      const CsvOptions *options, GError **error)
 {
-    g_autoptr(GHashTable) exact = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) loose = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(Table) stored = table_stored(table);
-    Finder finder = {name, table, options, exact, loose, stored};
-    index_names(&finder);
+    g_auto(CsvFinder) finder;
+    csv_finder_init(&finder, name, table, options);
     Survey found = {0};
     if (!read_first(&finder, input, layout, &found, error) ||
         !decide_header(&finder, &found, layout, error) || !check_skipped(&finder, layout, error))

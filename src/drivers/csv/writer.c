@@ -3,18 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "drivers/csv/exact.h"
 #include "model/misfit.h"
-
-#define ZONE "+00"
-#define ERA " BC"
-
-#define PLAIN_TAG "\\value:" /* before text that would otherwise look tagged */
-
-/* By the kind that a misfit really has. */
-static const char *const tags[KIND_TEXT + 1] = {
-    [KIND_BOOLEAN] = "\\boolean:", [KIND_INTEGER] = "\\integer:", [KIND_FLOAT] = "\\real:",
-    [KIND_BYTES] = "\\blob:",      [KIND_TEXT] = "\\text:",
-};
 
 typedef struct {
     const CsvStyle *style;
@@ -22,26 +12,6 @@ typedef struct {
     GString *out, *text;
     bool alone; /* each line has one field, and an empty one would look blank */
 } Writer;
-
-static bool starts_with(Value text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
-static bool ends_with(Value text, const char *suffix)
-{
-    size_t size = strlen(suffix);
-    return text.size >= size && memcmp(text.data + text.size - size, suffix, size) == 0;
-}
-
-/* 0 if it has no tag. */
-static ValueKind tagged_kind(Value text)
-{
-    for (ValueKind kind = KIND_BOOLEAN; starts_with(text, "\\") && kind <= KIND_TEXT; kind++)
-        if (starts_with(text, tags[kind]))
-            return kind;
-    return 0;
-}
 
 bool csv_style_check(const CsvStyle *style, GError **error)
 {
@@ -82,7 +52,7 @@ static bool has_separator(Value text)
 static bool needs_quotes(const Writer *writer, Value text)
 {
     return has_separator(text) || value_equal(text, writer->marker) ||
-           starts_with(text, "\xef\xbb\xbf") ||
+           csv_starts_with(text, "\xef\xbb\xbf") ||
            (writer->alone && (!text.size || value_equal(text, value_of_text("\\.")))) ||
            value_equal(text, value_of_text("NULL")) || value_equal(text, value_of_text("\\N"));
 }
@@ -154,17 +124,18 @@ static void append_value(const Writer *writer, const Column *column, Value value
     if (column->may_misfit || (kind < KIND_BYTES && size != NUMBER_SIZE))
         misfit_unwrap(&kind, &value);
     if (style->tags_misfits && size != value.size)
-        g_string_append(text, tags[MIN(kind, KIND_TEXT)]);
+        g_string_append(text, csv_tags[MIN(kind, KIND_TEXT)]);
     else if (style->tags_misfits && column->may_misfit && kind_is_text(kind) &&
-             (tagged_kind(value) || starts_with(value, PLAIN_TAG)))
-        g_string_append(text, PLAIN_TAG);
+             (csv_tagged_kind(value) || csv_starts_with(value, CSV_PLAIN_TAG)))
+        g_string_append(text, CSV_PLAIN_TAG);
     if (mysql && (kind == KIND_INTEGER || kind == KIND_DECIMAL) && is_bits(column)) {
         append_bits(text, kind, value);
         kind = KIND_BYTES;
-    } else if (kind == KIND_INSTANT && !mysql && !text->len && !ends_with(value, "infinity")) {
+    } else if (kind == KIND_INSTANT && !mysql && !text->len && !csv_ends_with(value, "infinity")) {
         bytes_put(text, value.data, value.size);
-        g_string_insert(text, (gssize)(text->len - (ends_with(value, ERA) ? strlen(ERA) : 0)),
-                        ZONE);
+        g_string_insert(text,
+                        (gssize)(text->len - (csv_ends_with(value, CSV_ERA) ? strlen(CSV_ERA) : 0)),
+                        CSV_ZONE);
     } else if (kind == KIND_FLOAT && column->size == 4 && !column->may_misfit &&
                style->dialect == CSV_STANDARD && isfinite(value_float(value))) {
         append_single(text, (float)value_float(value));
@@ -208,87 +179,4 @@ void csv_append_rows(GString *out, const CsvStyle *style, const Table *table, co
         }
         end_line(&writer);
     }
-}
-
-static bool read_integer(Value text, Arena *arena, Value *value)
-{
-    bool negative = starts_with(text, "-"), digits = text.size > negative;
-    uint64_t number = 0;
-    for (size_t i = negative; i < text.size; i++) {
-        digits &= g_ascii_isdigit(text.data[i]);
-        number = number * 10 + (uint8_t)(text.data[i] - '0');
-    }
-    *value = value_of_integer(arena, (int64_t)(negative ? -number : number));
-    return digits && text.size <= 19U + negative && number <= (uint64_t)INT64_MAX + negative;
-}
-
-static bool read_float(Value text, bool single, Arena *arena, Value *value)
-{
-    char copy[G_ASCII_DTOSTR_BUF_SIZE] = "", *end;
-    if (!text.size || text.size >= sizeof copy)
-        return false;
-    memcpy(copy, text.data, text.size);
-    *value = value_of_float(arena, single ? strtof(copy, &end) : strtod(copy, &end));
-    return end == copy + text.size;
-}
-
-static bool read_hex(Value text, Arena *arena, Value *value)
-{
-    if (!starts_with(text, "\\x") || text.size % 2)
-        return false;
-    char *bytes = arena_alloc(arena, text.size / 2);
-    *value = value_of(bytes, text.size / 2 - 1);
-    for (size_t i = 2; i < text.size; i += 2) {
-        int high = g_ascii_xdigit_value(text.data[i]), low = g_ascii_xdigit_value(text.data[i + 1]);
-        if (high < 0 || low < 0)
-            return false;
-        *bytes++ = (char)(high << 4 | low);
-    }
-    return true;
-}
-
-static bool read_as(ValueKind kind, bool single, Value text, Arena *arena, Value *value)
-{
-    *value = text;
-    switch (kind) {
-    case KIND_BOOLEAN:
-        *value = value_of_integer(arena, value_equal(text, value_of_text("true")));
-        return value_integer(*value) || value_equal(text, value_of_text("false"));
-    case KIND_INTEGER:
-        return read_integer(text, arena, value);
-    case KIND_FLOAT:
-        return read_float(text, single, arena, value);
-    case KIND_BYTES:
-        return read_hex(text, arena, value);
-    case KIND_INSTANT:
-        if (ends_with(text, ZONE ERA)) {
-            char *copy = arena_copy(arena, text.data, text.size);
-            size_t era = sizeof ERA - 1;
-            memcpy(copy + text.size - strlen(ZONE ERA), text.data + text.size - era, era);
-            *value = value_of(copy, text.size - strlen(ZONE));
-        } else if (ends_with(text, ZONE)) {
-            value->size -= strlen(ZONE);
-        }
-        return true;
-    default:
-        return true;
-    }
-}
-
-static Value without(Value text, const char *prefix)
-{
-    return value_of(text.data + strlen(prefix), text.size - strlen(prefix));
-}
-
-bool csv_value_read(const Column *column, Value text, Arena *arena, Value *value)
-{
-    ValueKind own = column->may_misfit || column->kind < KIND_BYTES ? tagged_kind(text) : 0;
-    if (own) {
-        bool ok = read_as(own, false, without(text, tags[own]), arena, value);
-        *value = misfit_wrap(arena, own, *value);
-        return ok;
-    }
-    if (column->may_misfit && starts_with(text, PLAIN_TAG))
-        text = without(text, PLAIN_TAG);
-    return read_as(column->kind, column->size == 4 && !column->may_misfit, text, arena, value);
 }

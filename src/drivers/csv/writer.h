@@ -29,7 +29,3 @@ void csv_append_header(GString *out, const CsvStyle *style, const Table *table);
 /* `count` rows, as a RowSink gets them. */
 void csv_append_rows(GString *out, const CsvStyle *style, const Table *table, const Value *values,
                      size_t count);
-
-/* The value that a field's text stands for in standard CSV with `tags_misfits`. It may borrow from
- * `text`. False if the writer would not have written that. */
-bool csv_value_read(const Column *column, Value text, Arena *arena, Value *value);

@@ -10,9 +10,7 @@ const char *const export_format_names[] = {"dump", "csv"};
 
 const char *export_checksum(XXH128_hash_t hash)
 {
-    g_autofree char *text = g_strdup_printf("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x",
-                                            hash.high64, hash.low64);
-    return intern(text);
+    return spell("%016" G_GINT64_MODIFIER "x%016" G_GINT64_MODIFIER "x", hash.high64, hash.low64);
 }
 
 static void table_free(gpointer data)

@@ -9,9 +9,9 @@ static const char *take_name(Lexeme *at, bool qualified)
     *at = lexeme_next(*at);
     if (!name || !lexeme_take(at, "."))
         return name;
-    g_autofree char *label = g_strconcat(name, ".", lexeme_text(*at), NULL);
+    name = qualified ? spell("%s.%s", name, lexeme_text(*at) ?: "") : name;
     *at = lexeme_next(*at);
-    return qualified ? intern(label) : name;
+    return name;
 }
 
 /* The view or routine that the step makes, or NULL. A _RETURN rule completes a view. */

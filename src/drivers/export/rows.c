@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "drivers/csv/exact.h"
 #include "drivers/csv/reader.h"
-#include "drivers/csv/writer.h"
 #include "drivers/export/dump.h"
 #include "drivers/export/parts.h"
 

@@ -54,11 +54,10 @@ static bool move_file(const char *from, const char *name, const char *to, const 
     return rename(old, new) == 0 || error_set_errno(error, "cannot write %s", new);
 }
 
-/* Removes the folder's files that `manifest`, if the stage has it, names and `kept` does not. */
-static bool remove_listed(const ExportWriter *writer, const char *manifest, const Export *kept,
-                          GError **error)
+/* Removes the folder's files that the replaced manifest, if any, names and `kept` does not. */
+static bool remove_replaced(const ExportWriter *writer, const Export *kept, GError **error)
 {
-    g_autofree char *path = g_build_filename(writer->stage, manifest, NULL);
+    g_autofree char *path = g_build_filename(writer->stage, REPLACED, NULL);
     g_autoptr(Export) listed = export_read_manifest(path, writer->folder, NULL);
     g_autoptr(GHashTable) gone = g_hash_table_new(NULL, NULL),
                           spared = g_hash_table_new(NULL, NULL);
@@ -96,7 +95,7 @@ static bool finish_commit(ExportWriter *writer, GError **error)
         (g_file_test(earlier, G_FILE_TEST_EXISTS) &&
          !(move_file(folder, EXPORT_MANIFEST, stage, REPLACED, error) &&
            file_sync_parent(earlier, error))) ||
-        !remove_listed(writer, REPLACED, export, error))
+        !remove_replaced(writer, export, error))
         return false;
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
     add_file_names(names, export);
@@ -190,9 +189,7 @@ static void append_name(GString *stem, const char *name)
 static const char *file_name(const ExportWriter *writer, const char *stem, unsigned part)
 {
     const char *extension = export_format_names[writer->export->format];
-    g_autofree char *name = part > 1 ? g_strdup_printf("%s+%u.%s", stem, part, extension)
-                                     : g_strdup_printf("%s.%s", stem, extension);
-    return intern(name);
+    return part > 1 ? spell("%s+%u.%s", stem, part, extension) : spell("%s.%s", stem, extension);
 }
 
 /* `taken` has file names in lower case, for file systems that ignore it. */

@@ -68,8 +68,7 @@ static bool find_earlier(Job *job, const Export *export, Ledger **earlier, GErro
         return false;
     g_clear_pointer(&job->baseline, g_hash_table_unref);
     g_autofree char *stem = name_stem(job, source, export);
-    g_autofree char *fresh = g_strdup_printf("%s%08x", stem, g_random_int());
-    job->pipeline = intern(fresh);
+    job->pipeline = spell("%s%08x", stem, g_random_int());
     for (unsigned i = 0; !*earlier && i < names->len; i++) {
         if (!g_str_has_prefix(names->pdata[i], stem))
             continue;

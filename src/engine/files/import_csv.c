@@ -70,11 +70,9 @@ static bool check_no_cascade(const Catalog *catalog, const Table *table, GError 
         for (unsigned j = 0; child != table && j < child->foreign_keys->len; j++) {
             const ForeignKey *key = child->foreign_keys->pdata[j];
             const Table *parent = table;
-            while (parent &&
-                   (key->parent_name != parent->name || key->parent_schema != parent->schema))
+            while (parent && !foreign_key_refers_to(key, parent))
                 parent = parent->partition ? parent->parents->pdata[0] : NULL;
-            if (parent && (g_str_has_prefix(key->on_delete, "CASCADE") ||
-                           g_str_has_prefix(key->on_delete, "SET")))
+            if (parent && action_changes_rows(key->on_delete))
                 return error_set(
                            error, ERROR_FAILED,
                            "emptying %s would also change %s, whose foreign key has ON DELETE %s",

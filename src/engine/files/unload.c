@@ -128,9 +128,8 @@ static void warn_of_generated(const Route *route, const char *name)
         return;
     g_autoptr(GString) list = g_string_new(NULL);
     for (unsigned i = 0; i < route->source->column_count; i++) {
-        g_autoptr(GString) column = g_string_new(route->source->columns[i].name);
-        g_string_replace(column, "`", "``", 0);
-        g_string_append_printf(list, "%s`%s`", i ? ", " : "", column->str);
+        g_autofree char *column = text_enclosed(route->source->columns[i].name, '`');
+        g_string_append_printf(list, "%s%s", i ? ", " : "", column);
     }
     log_warning("%s has no generated columns, so end its LOAD DATA with (%s)", name, list->str);
 }

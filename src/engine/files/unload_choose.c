@@ -50,13 +50,6 @@ static GArray *parse(const char *text, unsigned most, const char *origin, GError
     return NULL;
 }
 
-static bool descends_from(const Table *table, const Table *ancestor)
-{
-    while (table != ancestor && table->partition && table->parents->len)
-        table = table->parents->pdata[0];
-    return table == ancestor;
-}
-
 /* A partitioned table stands for its partitions. The first name that a table is given stays. */
 static void choose(Chooser *chooser, const Table *table, const char *name)
 {
@@ -64,7 +57,7 @@ static void choose(Chooser *chooser, const Table *table, const char *name)
         g_hash_table_insert(chooser->names, (Table *)table, (char *)intern(name));
     for (unsigned i = 0; table->partitioned && i < chooser->catalog->tables->len; i++) {
         const Table *other = chooser->catalog->tables->pdata[i];
-        if (!other->partitioned && descends_from(other, table))
+        if (!other->partitioned && is_partition_of(other, table))
             choose(chooser, other, other->label);
     }
 }

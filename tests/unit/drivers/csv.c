@@ -1,4 +1,5 @@
 /* The CSV writer and reader, against text written out here and against each other. */
+#include "drivers/csv/exact.h"
 #include "drivers/csv/reader.h"
 #include "drivers/csv/writer.h"
 #include "model/misfit.h"
