@@ -1,8 +1,5 @@
 /* Applying changes. With no round trips to save, a prepared statement a row is as fast as any. */
-#include <stdlib.h>
-
 #include "drivers/sqlite/parts.h"
-#include "drivers/sqlite/values.h"
 #include "drivers/sqlite/writer.h"
 
 bool sqlite_fail_on_count(int64_t count, GError **error)
@@ -60,26 +57,6 @@ static bool change_matches(TableWriter *writer, const ChangeSet *set, GError **e
     return true;
 }
 
-static int compare_changes(const void *first, const void *second, void *table)
-{
-    const Change *a = *(const Change *const *)first, *b = *(const Change *const *)second;
-    return a->kind == CHANGE_INSERT ? sqlite_compare_keys(table, a->after, b->after)
-                                    : sqlite_compare_keys(table, a->before, b->before);
-}
-
-/* In key order, a page is read and written once for all its rows. NULL if they are in order. */
-static const Change **sort_by_key(const ChangeSet *set)
-{
-    for (size_t i = 1; i < set->count; i++) {
-        if (compare_changes(&set->changes[i - 1], &set->changes[i], (void *)set->table) > 0) {
-            const Change **sorted = g_memdup2(set->changes, set->count * sizeof *sorted);
-            qsort_r(sorted, set->count, sizeof *sorted, compare_changes, (void *)set->table);
-            return sorted;
-        }
-    }
-    return NULL;
-}
-
 static bool apply_set(SqliteConnection *sqlite, const ChangeSet *set, GError **error)
 {
     if (!set->count)
@@ -103,9 +80,7 @@ bool sqlite_apply(Connection *connection, const ChangeSet *sets, size_t count, C
     if (!sqlite_ensure_transaction(sqlite, error))
         return false;
     for (size_t i = 0; i < count; i++) {
-        g_autofree const Change **sorted = sort_by_key(&sets[i]);
-        ChangeSet set = {sets[i].table, sorted ?: sets[i].changes, sets[i].count};
-        if (!apply_set(sqlite, &set, error)) {
+        if (!apply_set(sqlite, &sets[i], error)) {
             *failed = i;
             return false;
         }

@@ -186,10 +186,14 @@ static bool configure(SqliteConnection *sqlite, GError **error)
      * schema, which is slow with thousands of triggers. */
     if (!sqlite_execute(sqlite, "PRAGMA schema_version", error))
         return false;
+    if (sqlite->mode < OPEN_WRITE)
+        return sqlite_execute(sqlite, reader_settings, error);
+    g_autoptr(GPtrArray) encoding = sqlite_select(sqlite, "PRAGMA encoding", NULL, error);
+    if (!encoding)
+        return false;
+    sqlite->is_utf16 = !g_str_equal(*(char **)encoding->pdata[0], "UTF-8");
     if (sqlite->mode == OPEN_CLIENT)
         return sqlite_execute(sqlite, "PRAGMA cache_size = -16000", error);
-    if (sqlite->mode != OPEN_WRITE)
-        return sqlite_execute(sqlite, reader_settings, error);
     return sqlite_use_write_ahead_log(sqlite, error) &&
            sqlite_execute(sqlite, writer_settings, error);
 }

@@ -14,6 +14,7 @@ typedef struct {
     sqlite3 *db;
     char *path; /* with symbolic links resolved */
     OpenMode mode;
+    bool is_utf16;       /* known only for a writer */
     bool in_transaction; /* as the engine believes */
     /* The error after which SQLite rolled that transaction back by itself. Each statement gives it
      * again until the engine rolls back too, since it would otherwise commit on its own. */

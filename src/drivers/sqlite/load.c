@@ -4,7 +4,6 @@
  * arrives out of order costs a page read and written. So when keys prove to be scattered, as UUIDs
  * are, the rest go through a temporary table, from which SQLite inserts them sorted. */
 #include "drivers/sqlite/parts.h"
-#include "drivers/sqlite/values.h"
 #include "drivers/sqlite/writer.h"
 
 #define STAGING_TABLE SQLITE_OWN_PREFIX "staging"
@@ -27,10 +26,22 @@ struct SqliteLoad {
     size_t staged_bytes;
 };
 
+/* Much as an index does. */
+static int compare_keys(const Table *table, const Value *a, const Value *b)
+{
+    for (unsigned i = 0; i < table->key_count; i++) {
+        Value x = a[table->key[i]], y = b[table->key[i]];
+        int order = x.size && y.size ? memcmp(x.data, y.data, MIN(x.size, y.size)) : 0;
+        if (order || x.size != y.size)
+            return order ?: x.size < y.size ? -1 : 1;
+    }
+    return 0;
+}
+
 static bool keys_are_scattered(SqliteLoad *load, const Value *const *rows, size_t count)
 {
     for (size_t i = 1; i < count; i++)
-        load->descents += sqlite_compare_keys(load->table, rows[i - 1], rows[i]) > 0;
+        load->descents += compare_keys(load->table, rows[i - 1], rows[i]) > 0;
     load->rows += count;
     return load->descents > SCATTERED_KEYS && load->descents > load->rows / SCATTERED_ONE_IN;
 }

@@ -87,9 +87,25 @@ static int bind_column(sqlite3_stmt *statement, int index, const Column *column,
     return bind_value(statement, index, kind, value);
 }
 
+/* SQLite would put U+FFFD for U+FFFE, U+FFFF, and bytes that are not UTF-8. */
+static bool survives_utf16(const Column *column, Value value)
+{
+    ValueKind kind = column->kind;
+    if (column->may_misfit)
+        misfit_unwrap(&kind, &value);
+    return !kind_is_text(kind) || !value.size ||
+           (value_is_utf8(value) && !memmem(value.data, value.size, "\xef\xbf\xbe", 3) &&
+            !memmem(value.data, value.size, "\xef\xbf\xbf", 3));
+}
+
 bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, const Column *column,
                  Value value, GError **error)
 {
+    if (G_UNLIKELY(sqlite->is_utf16) && !survives_utf16(column, value)) {
+        error_set(error, ERROR_REJECTED,
+                  "column %s has text that SQLite would change in a UTF-16 file", column->name);
+        return error_hint(error, "load into a new file, which will be UTF-8");
+    }
     int code = bind_column(statement, index, column, value);
     if (G_LIKELY(code == SQLITE_OK))
         return true;
@@ -203,15 +219,4 @@ Value sqlite_column_value(sqlite3_stmt *statement, int index, const Column *colu
         type == SQLITE_TEXT ? sqlite3_value_text(stored) : sqlite3_value_blob(stored);
     Value value = value_of(data ?: "", sqlite3_value_bytes(stored));
     return type == SQLITE_TEXT ? from_text(arena, column, value) : from_blob(arena, column, value);
-}
-
-int sqlite_compare_keys(const Table *table, const Value *a, const Value *b)
-{
-    for (unsigned i = 0; i < table->key_count; i++) {
-        Value x = a[table->key[i]], y = b[table->key[i]];
-        int order = x.size && y.size ? memcmp(x.data, y.data, MIN(x.size, y.size)) : 0;
-        if (order || x.size != y.size)
-            return order ?: x.size < y.size ? -1 : 1;
-    }
-    return 0;
 }

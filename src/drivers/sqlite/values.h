@@ -38,6 +38,3 @@ bool sqlite_bind(SqliteConnection *sqlite, sqlite3_stmt *statement, int index, c
  * column of the same type stores exactly what was there. So a date in any but the canonical form is
  * a misfit, which the engine converts for targets that want dates. */
 Value sqlite_column_value(sqlite3_stmt *statement, int index, const Column *column, Arena *arena);
-
-/* Orders two rows by key, much as an index does. It serves only to keep writes close together. */
-int sqlite_compare_keys(const Table *table, const Value *a, const Value *b);

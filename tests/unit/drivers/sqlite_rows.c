@@ -97,6 +97,15 @@ TEST(accepted_columns_give_their_values_back)
     g_assert_cmpuint(read_back(f, t, row).rows, ==, 1);
 }
 
+TEST(a_utf16_file_changes_no_text)
+{
+    start_with(f, "PRAGMA encoding = 'UTF-16le'; CREATE TABLE t (a TEXT)");
+    Table *t = define(f, "t", 0, STRINGS("t:a"));
+    assert_ok(apply(f, t, CHANGE_INSERT, NULL, "\u00e9\U0010ffff"));
+    assert_fails(apply(f, t, CHANGE_INSERT, NULL, "a\xef\xbf\xbf"), ERROR_REJECTED, "*UTF-16*");
+    assert_query("SELECT a FROM t", "\u00e9\U0010ffff");
+}
+
 TEST(batches_are_bounded_in_bytes)
 {
     start_with(f, "CREATE TABLE t AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50)"
@@ -163,7 +172,7 @@ TEST(keyed_changes)
     assert_ok(apply(f, t, CHANGE_UPDATE, "p|1|-|-", "p|2|NULL|-"));
     assert_ok(apply(f, t, CHANGE_UPDATE, "q|1|-|-", "q|1|-|W"));
     assert_ok(apply(f, t, CHANGE_UPDATE, "q|1|-|-", "q|1|-|-"));
-    assert_query("SELECT * FROM t", "p|2|NULL|w;q|1|v|W");
+    assert_query("SELECT * FROM t ORDER BY 1", "p|2|NULL|w;q|1|v|W");
 
     assert_fails(apply(f, t, CHANGE_UPDATE, "p|1|-|-", "p|3|-|-"), ERROR_REJECTED, "*no such row");
     assert_fails(apply(f, t, CHANGE_UPDATE, "z|1|-|-", "z|1|-|-"), ERROR_REJECTED, "*no such row");
@@ -287,6 +296,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     ADD_TEST(values_survive);
     ADD_TEST(accepted_columns_give_their_values_back);
+    ADD_TEST(a_utf16_file_changes_no_text);
     ADD_TEST(batches_are_bounded_in_bytes);
     ADD_TEST(load_names_the_refused_row);
     ADD_TEST(scattered_keys_are_all_loaded);

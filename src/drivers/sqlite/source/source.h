@@ -186,6 +186,16 @@ const Era *sqlite_history_find(const History *history, int64_t layout, Csn fact)
 /* Within a read transaction: ERROR_SCHEMA if a table has changed since the fingerprints. */
 bool sqlite_history_check(History *history, GError **error);
 
+/* decoder.c. It borrows its arguments. */
+typedef struct Decoder Decoder;
+Decoder *sqlite_decoder_new(SqliteConnection *sqlite, const char *pipeline,
+                            const GPtrArray *layouts, const History *history, GError **error);
+void sqlite_decoder_free(Decoder *decoder);
+/* Within a read transaction, which lasts until the stretch has no `more`. */
+bool sqlite_decoder_begin(Decoder *decoder, Csn after, Csn end, GError **error);
+/* `change` is valid until the next call. It may be NULL although there is `more`. */
+bool sqlite_decoder_next(Decoder *decoder, const Change **change, bool *more, GError **error);
+
 /* reader.c */
 ChangeReader *sqlite_open_reader(Connection *connection, const char *pipeline,
                                  const GPtrArray *routes, const LogPosition *from, GError **error);
