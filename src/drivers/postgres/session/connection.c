@@ -86,10 +86,10 @@ static bool probe(PgConnection *pg, GError **error)
     return true;
 }
 
-static PgConnection *session_new(const Endpoint *endpoint, const PgConnection *beside, Stop *stop,
-                                 GError **error)
+static PgConnection *session_new(const Endpoint *endpoint, const PgConnection *beside, bool writes,
+                                 Stop *stop, GError **error)
 {
-    PGconn *handle = pg_dial(endpoint, beside ? beside->handle : NULL, stop, error);
+    PGconn *handle = pg_dial(endpoint, beside ? beside->handle : NULL, writes, stop, error);
     if (!handle)
         return NULL;
     PgConnection *pg = g_new(PgConnection, 1);
@@ -106,7 +106,8 @@ static PgConnection *session_new(const Endpoint *endpoint, const PgConnection *b
 static bool check_unshared(PgConnection *pg, GError **error)
 {
     uint64_t own = pg->base.session;
-    g_autoptr(PgConnection) other = session_new(pg->base.endpoint, NULL, pg->base.stop, error);
+    g_autoptr(PgConnection) other =
+        session_new(pg->base.endpoint, NULL, false, pg->base.stop, error);
     for (int round = 0; other && round < POOLER_ROUNDS; round++) {
         if (!probe(other, error) || !probe(pg, error))
             return false;
@@ -138,9 +139,11 @@ static bool set_up(PgConnection *pg, const char *settings, GError **error)
 }
 
 static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *beside,
-                                  const char *settings, Stop *stop, GError **error)
+                                  OpenMode mode, Stop *stop, GError **error)
 {
-    g_autoptr(PgConnection) pg = session_new(endpoint, beside, stop, error);
+    const char *settings = beside ? replication_settings : mode_settings[mode];
+    bool writes = mode == OPEN_WRITE || mode == OPEN_CLIENT;
+    g_autoptr(PgConnection) pg = session_new(endpoint, beside, writes, stop, error);
     if (!pg)
         return NULL;
     if (pg->version < OLDEST_VERSION) {
@@ -159,13 +162,13 @@ static PgConnection *open_session(const Endpoint *endpoint, const PgConnection *
 
 Connection *pg_connect(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error)
 {
-    return (Connection *)open_session(endpoint, NULL, mode_settings[mode], stop, error);
+    return (Connection *)open_session(endpoint, NULL, mode, stop, error);
 }
 
 PgConnection *pg_connect_replication(const PgConnection *pg, GError **error)
 {
     PgConnection *replication =
-        open_session(pg->base.endpoint, pg, replication_settings, pg->base.stop, error);
+        open_session(pg->base.endpoint, pg, OPEN_READ, pg->base.stop, error);
     if (!replication)
         error_context(error, "cannot open a replication connection");
     return replication;

@@ -132,8 +132,10 @@ static bool make_call(Call *call, const Stop *stop, GError **error)
     return done || stop_check(stop, error);
 }
 
-static PGconn *dial(const Endpoint *endpoint, const PGconn *beside, bool primary, const Stop *stop,
-                    GError **error)
+/* tcp_user_timeout overrides the count of keepalives. It also ends a connection whose server has
+ * not read for that long, as when a write waits for a lock. */
+static PGconn *dial(const Endpoint *endpoint, const PGconn *beside, bool writes, bool primary,
+                    const Stop *stop, GError **error)
 {
     /* Entries before dbname are defaults that the URL overrides; those after it win. */
     const char *options[MOST_OPTIONS][2] = {
@@ -141,7 +143,7 @@ static PGconn *dial(const Endpoint *endpoint, const PGconn *beside, bool primary
         {"keepalives_idle", "30"},
         {"keepalives_interval", "10"},
         {"keepalives_count", "3"},
-        {"tcp_user_timeout", beside ? "60000" : "600000"},
+        {"tcp_user_timeout", writes ? "600000" : "60000"},
         {"fallback_application_name", PG_APPLICATION_NAME},
         {"target_session_attrs", primary ? "primary" : NULL},
         {"dbname", endpoint->url},
@@ -166,11 +168,13 @@ static PGconn *dial(const Endpoint *endpoint, const PGconn *beside, bool primary
 }
 
 /* Of several hosts libpq takes the first that answers, which after a failover may be a standby. */
-PGconn *pg_dial(const Endpoint *endpoint, const PGconn *beside, const Stop *stop, GError **error)
+PGconn *pg_dial(const Endpoint *endpoint, const PGconn *beside, bool writes, const Stop *stop,
+                GError **error)
 {
-    PGconn *first = dial(endpoint, beside, false, stop, error);
-    PGconn *primary =
-        first && !beside && pg_is_standby(first) ? dial(endpoint, NULL, true, stop, NULL) : NULL;
+    PGconn *first = dial(endpoint, beside, writes, false, stop, error);
+    PGconn *primary = first && !beside && pg_is_standby(first)
+                          ? dial(endpoint, NULL, writes, true, stop, NULL)
+                          : NULL;
     if (primary)
         PQfinish(first);
     return primary ?: first;

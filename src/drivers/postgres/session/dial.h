@@ -5,7 +5,8 @@
 #include "drivers/postgres/session/connection.h"
 
 /* Of several hosts it prefers a primary. With `beside`, the session is for replication, and with
- * that one's very server. */
-PGconn *pg_dial(const Endpoint *endpoint, const PGconn *beside, const Stop *stop, GError **error);
+ * that one's very server. One that `writes` rows bears a silent server for longer. */
+PGconn *pg_dial(const Endpoint *endpoint, const PGconn *beside, bool writes, const Stop *stop,
+                GError **error);
 /* Asks the server to end the running query, once `stop` is triggered. */
 void pg_cancel(PGconn *handle, const Stop *stop);
