@@ -1,7 +1,7 @@
 /* The input is a filter's condition. One that is accepted is evaluated on a few rows, and must
  * still be accepted, and mean the same, once its columns are renamed. The input is also
  * tried as a clause's expression, whose result must be of the kind that it claims. */
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 
 #include "fuzz.h"
 #include "model/cast.h"

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "plan/parameter.h"
+#include "plan/parameters/parameter.h"
 #include "service/home.h"
 
 /* Prints the file's findings, and returns whether it can be used. */

@@ -95,8 +95,8 @@ static bool edit_plan(Reviser *reviser, GError **error)
         /* A table that has made way for another may come to be followed under its new name. */
         if (!former_is_same_table(former))
             plan_keep_hidden(plan, revision);
-        else if (!plan_follow_revision(plan, revision, &naming, error))
-            return false;
+        else
+            plan_follow_revision(plan, revision);
     }
     const Edit *edit = reviser->request->edit;
     if (!edit)

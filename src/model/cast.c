@@ -14,16 +14,6 @@ enum {
     INTEGER_DIGITS = 19
 };
 
-static bool is_number(ValueKind kind)
-{
-    return kind <= KIND_FLOAT || kind == KIND_DECIMAL;
-}
-
-static bool is_moment(ValueKind kind)
-{
-    return kind == KIND_DATE || kind == KIND_TIMESTAMP || kind == KIND_INSTANT;
-}
-
 static bool is_span(ValueKind kind)
 {
     return kind == KIND_TIME || kind == KIND_INTERVAL;
@@ -38,8 +28,8 @@ bool cast_exists(ValueKind from, ValueKind to)
 {
     return from == to || is_free_text(from) || is_free_text(to) || to == KIND_BYTES ||
            (from == KIND_BYTES && (to == KIND_UUID || to == KIND_JSON)) ||
-           (is_number(from) && (is_number(to) || to == KIND_JSON)) ||
-           (is_moment(from) && is_moment(to)) || (is_span(from) && is_span(to));
+           (kind_is_number(from) && (kind_is_number(to) || to == KIND_JSON)) ||
+           (kind_is_moment(from) && kind_is_moment(to)) || (is_span(from) && is_span(to));
 }
 
 bool cast_is_lossless(const Column *from, const Column *to)
@@ -225,7 +215,7 @@ const char *value_cast(ValueKind from, int from_size, const Column *to, Arena *a
         return NULL;
     if (!cast_exists(from, to->kind))
         return fail(value, "it is of another kind");
-    if (from == KIND_BOOLEAN && is_number(to->kind))
+    if (from == KIND_BOOLEAN && kind_is_number(to->kind))
         from = KIND_INTEGER;
     if (from == KIND_INTEGER && (to->kind == KIND_INTEGER || to->kind == KIND_BOOLEAN) &&
         (uint64_t)value_integer(*value) <= 1)
@@ -236,9 +226,9 @@ const char *value_cast(ValueKind from, int from_size, const Column *to, Arena *a
         return NULL;
     }
     *value = as_text(from, from_size, *value, arena);
-    if (is_number(to->kind))
+    if (kind_is_number(to->kind))
         return to_number(*value, to, arena, value);
-    if (is_moment(to->kind))
+    if (kind_is_moment(to->kind))
         return to_moment(to->kind, arena, value);
     if (is_span(to->kind))
         return to_span(to->kind, arena, value);

@@ -143,7 +143,7 @@ void convert_draft_indexes(Conversion *conversion, Draft *draft);
 bool convert_match_types(const Conversion *conversion, const Draft *draft);
 void convert_draft_foreign_keys(Conversion *conversion, Draft *draft);
 
-/* expression.c. These give SQL that means what the source's text does, or else NULL. */
+/* convert_expression.c. These give SQL that means what the source's text does, or else NULL. */
 const char *convert_condition(const Conversion *conversion, const Draft *draft, const char *text);
 /* The value of a generated column, or a default. */
 const char *convert_value(const Conversion *conversion, const Draft *draft,

@@ -47,6 +47,22 @@ static inline bool kind_is_text(ValueKind kind)
     return kind >= KIND_TEXT;
 }
 
+/* A boolean counts. */
+static inline bool kind_is_number(ValueKind kind)
+{
+    return (kind && kind <= KIND_FLOAT) || kind == KIND_DECIMAL;
+}
+
+static inline bool kind_is_moment(ValueKind kind)
+{
+    return kind == KIND_DATE || kind == KIND_TIMESTAMP || kind == KIND_INSTANT;
+}
+
+static inline bool kind_is_temporal(ValueKind kind)
+{
+    return kind_is_moment(kind) || kind == KIND_TIME;
+}
+
 static inline Value value_of(const void *data, size_t size)
 {
     return (Value){data, (uint32_t)size, VALUE_SET};

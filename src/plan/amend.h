@@ -3,11 +3,6 @@
 
 #include "plan/choice.h"
 
-static inline bool pattern_matches_table(const Pattern *pattern, const Table *table)
-{
-    return pattern_matches(pattern, table->schema, table->name);
-}
-
 /* These two go by the table's own name, whatever is said of its parents. */
 /* The TABLE or MAP statement that counts, or NULL. */
 const Rule *group_find_rule(const Group *group, const Table *table);

@@ -23,18 +23,12 @@ GPtrArray *choices_new(void)
     return g_ptr_array_new_with_free_func(choice_free);
 }
 
-static bool same_pattern(const Pattern *a, const Pattern *b)
-{
-    g_autofree char *first = pattern_key(a), *second = pattern_key(b);
-    return strcmp(first, second) == 0;
-}
-
 bool group_put_choice(Group *group, Choice *choice)
 {
     for (unsigned i = 0; i < group->choices->len; i++) {
         const Choice *old = group->choices->pdata[i];
-        if (!old->type != !choice->type || !same_pattern(old->column, choice->column) ||
-            !same_pattern(old->table, choice->table))
+        if (!old->type != !choice->type || !pattern_equal(old->column, choice->column) ||
+            !pattern_equal(old->table, choice->table))
             continue;
         if (old->type == choice->type && old->rule == choice->rule) {
             choice_free(choice);
@@ -150,10 +144,7 @@ static void resolve_route(const Matcher *matcher, Route *route, GHashTable *used
     g_autofree Choice **(*winners)[2] = g_malloc0_n(count + 1, sizeof *winners);
     find_choices(matcher, shared, shared, winners, used);
 
-    g_autofree unsigned *all = g_new(unsigned, count + 1);
-    for (unsigned i = 0; i < count; i++)
-        all[i] = i;
-    route->selected = table_project(shared, all, count);
+    route->selected = table_copy(shared);
     for (unsigned i = 0; i < count; i++) {
         route->selected->columns[i].rule = winners[i][0] ? (*winners[i][0])->rule : RULE_STOP;
         route->selected->columns[i].target_type = winners[i][1] ? (*winners[i][1])->type : NULL;

@@ -42,11 +42,8 @@ static bool append_name(GString *out, const char *name, GError **error)
     if (strpbrk(name, "\r\n"))
         return error_set(error, ERROR_FAILED,
                          "a definitions file cannot hold a name with a line break");
-    bool quoted = strpbrk(name, " \t.\"*") || !*name;
-    g_string_append(out, quoted ? "\"" : "");
-    for (; *name; name++)
-        g_string_append_len(out, *name == '"' ? "\"\"" : name, *name == '"' ? 2 : 1);
-    g_string_append(out, quoted ? "\"" : "");
+    g_autofree char *quoted = text_enclosed(name, '"');
+    g_string_append(out, strpbrk(name, " \t.\"*") || !*name ? quoted : name);
     return true;
 }
 
@@ -259,10 +256,7 @@ Table *definitions_override(const Catalog *definitions, const Table *logged, GEr
                           "`lockstep defgen` again");
         return NULL;
     }
-    g_autofree unsigned *all = g_new(unsigned, logged->column_count + 1);
-    for (unsigned i = 0; i < logged->column_count; i++)
-        all[i] = i;
-    Table *table = table_project(logged, all, logged->column_count);
+    Table *table = table_copy(logged);
     for (unsigned i = 0; i < table->column_count; i++)
         table->columns[i].name = defined->columns[i].name;
     if (!table->key_count && names_key(defined))

@@ -15,8 +15,7 @@ bool plan_remove_tables(Plan *plan, char **patterns, const Catalog *catalog, con
 /* Makes all that the plan says of a table and its columns hold under their new names. A target
  * name that was spelt out stays with the table, and is no longer kept for its old name. A filter
  * whose column was dropped stays as it is, and fails when it is used. */
-bool plan_follow_revision(Plan *plan, const Revision *revision, const Naming *naming,
-                          GError **error);
+void plan_follow_revision(Plan *plan, const Revision *revision);
 /* Only the part of that which excludes columns and rows, for a table that is still there. */
 void plan_keep_hidden(Plan *plan, const Revision *revision);
 

@@ -84,11 +84,6 @@ static void list_excluded(const Group *group, const Table *table, GPtrArray *pat
     }
 }
 
-static gboolean matches_column(gconstpointer pattern, gconstpointer name)
-{
-    return pattern_matches(pattern, NULL, name);
-}
-
 static gboolean covers(gconstpointer outer, gconstpointer inner)
 {
     return pattern_covers(outer, inner);
@@ -109,10 +104,8 @@ static void follow_excluded_columns(Group *group, const Revision *revision, cons
     for (unsigned i = 0; i < revision->after->column_count; i++) {
         int origin = revision->origins[i].position;
         const char *name = revision->after->columns[i].name;
-        if (origin >= 0 &&
-            g_ptr_array_find_with_equal_func(old, revision->before->columns[origin].name,
-                                             matches_column, NULL) &&
-            !g_ptr_array_find_with_equal_func(new, name, matches_column, NULL))
+        if (origin >= 0 && patterns_match_column(old, revision->before->columns[origin].name) &&
+            !patterns_match_column(new, name))
             g_ptr_array_add(missing, pattern_new_exact(NULL, name));
     }
     if (missing->len)
@@ -147,8 +140,7 @@ static const char *mark_of(const Table *table)
         hash = value_hash(value_of_text(table->columns[i].name), hash);
     for (unsigned i = 0; i < table->parents->len; i++)
         hash = hash * 31 + table_name_id(mark_of(table->parents->pdata[i]));
-    g_autofree char *mark = g_strdup_printf("%08x", (unsigned)hash);
-    return intern(mark);
+    return spell("%08x", (unsigned)hash);
 }
 
 /* The turn of the table's last replacing filter, if that has this mark. */
@@ -218,14 +210,13 @@ void plan_keep_hidden(Plan *plan, const Revision *revision)
     follow_filters(plan->extract, revision, lost);
 }
 
-bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED const Naming *naming,
-                          G_GNUC_UNUSED GError **error)
+void plan_follow_revision(Plan *plan, const Revision *revision)
 {
     const Table *before = revision->before, *after = revision->after;
     if (!after)
-        return true;
+        return;
     g_autoptr(Plan) edited = plan_copy(plan);
-    if (before->schema != after->schema || before->name != after->name) {
+    if (!table_same_name(before, after)) {
         follow_selection(edited->extract, before, after);
         follow_map(edited->replicat, before, after);
     }
@@ -233,5 +224,4 @@ bool plan_follow_revision(Plan *plan, const Revision *revision, G_GNUC_UNUSED co
     follow_choices(edited->replicat, plan->replicat, revision, true);
     follow_choices(edited->replicat, plan->replicat, revision, false);
     plan_swap(plan, edited);
-    return true;
 }

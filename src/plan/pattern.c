@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/strings.h"
+
 /* Character by character, so that `?` counts the same before and after. */
 static char *fold(const char *text)
 {
@@ -211,7 +213,8 @@ static bool needs_escape(const char *at, bool first)
     return *at == ' ' || (g_ascii_ispunct(*at) && !strchr("_$*?", *at));
 }
 
-void name_append(GString *out, const Name *name)
+/* As a parameter file spells it. */
+static void name_append(GString *out, const Name *name)
 {
     const char *quote = name->exact ? "\"" : "";
     g_string_append(out, quote);
@@ -235,9 +238,8 @@ void name_append(GString *out, const Name *name)
 static void append_spelling(GString *out, const char *name)
 {
     bool plain = *name && !name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS "_")];
-    g_autoptr(GString) doubled = g_string_new(name);
-    g_string_replace(doubled, "\"", "\"\"", 0);
-    g_string_append_printf(out, plain ? "%s" : "\"%s\"", doubled->str);
+    g_autofree char *quoted = text_enclosed(name, '"');
+    g_string_append(out, plain ? name : quoted);
 }
 
 char *name_spell(const char *schema, const char *name)
@@ -310,6 +312,26 @@ bool pattern_matches(const Pattern *pattern, const char *schema, const char *nam
 {
     g_auto(Subject) first = subject_of(schema), second = subject_of(name);
     return name_matches(&pattern->schema, &first) && name_matches(&pattern->name, &second);
+}
+
+bool patterns_match_column(const GPtrArray *patterns, const char *column)
+{
+    for (unsigned i = 0; i < patterns->len; i++)
+        if (pattern_matches(patterns->pdata[i], NULL, column))
+            return true;
+    return false;
+}
+
+static bool name_equal(const Name *a, const Name *b)
+{
+    if (name_is_any(a) || name_is_any(b))
+        return name_is_any(a) == name_is_any(b);
+    return a->exact == b->exact && strcmp(a->key, b->key) == 0;
+}
+
+bool pattern_equal(const Pattern *a, const Pattern *b)
+{
+    return name_equal(&a->name, &b->name) && name_equal(&a->schema, &b->schema);
 }
 
 bool pattern_is_any(const Pattern *pattern)

@@ -49,8 +49,6 @@ bool name_is_any(const Name *name);
 bool name_has_wildcard(const Name *name, char wildcard);
 /* The name without its escapes, and with `source` in the place of each `*`. */
 char *name_expand(const Name *name, const char *source);
-/* Appends it as a parameter file spells it. */
-void name_append(GString *out, const Name *name);
 /* A real table's or column's name as a flag spells it, for hints. `schema` may be NULL. */
 char *name_spell(const char *schema, const char *name);
 
@@ -68,6 +66,10 @@ GPtrArray *patterns_new(void);
 
 /* Of a real table, or with a NULL `schema` a column. */
 bool pattern_matches(const Pattern *pattern, const char *schema, const char *name);
+/* Whether any in an array of column patterns does. */
+bool patterns_match_column(const GPtrArray *patterns, const char *column);
+/* True if the two differ only in spelling. */
+bool pattern_equal(const Pattern *a, const Pattern *b);
 bool pattern_is_any(const Pattern *pattern);
 /* True if `outer` is sure to match every table that `inner` does, in any database. */
 bool pattern_covers(const Pattern *outer, const Pattern *inner);

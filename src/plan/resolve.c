@@ -134,7 +134,7 @@ static void settle(const Resolver *resolver, Node *node)
     if (node->settled)
         return;
     node->settled = true;
-    if (node->table->partition && node->table->parents->len) {
+    if (table_partitioned_parent(node->table)) {
         Node *parent = node_at(resolver, node->table->parents, 0);
         settle(resolver, parent);
         node->captured |= parent->captured;
@@ -327,7 +327,7 @@ static bool choose_moment(const Resolver *resolver, const Node *node, GError **e
         route->as_of = rule->as_of ?: route->as_of;
         route->as_of_named |= rule->as_of && name_is_literal(&rule->source->name);
     }
-    if (!route->as_of && node->table->partition && node->table->parents->len)
+    if (!route->as_of && table_partitioned_parent(node->table))
         route->as_of = node_at(resolver, node->table->parents, 0)->route->as_of;
     return true;
 }

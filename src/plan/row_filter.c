@@ -1,7 +1,5 @@
 #include "plan/row_filter.h"
 
-#include "plan/amend.h"
-
 static bool counts(const Rule *rule, unsigned ignored)
 {
     return rule->kind == RULE_FILTER && (!ignored || rule->source->turn < ignored);
@@ -35,16 +33,16 @@ const char *conditions_join(const GPtrArray *conditions)
 {
     if (!conditions->len)
         return NULL;
-    g_autoptr(GPtrArray) sorted = strings_new();
-    for (unsigned i = 0; i < conditions->len; i++)
-        if (!strings_contain(sorted, conditions->pdata[i]))
-            strings_add(sorted, "%s", (const char *)conditions->pdata[i]);
-    if (sorted->len == 1)
-        return intern(sorted->pdata[0]);
-    strings_sort(sorted);
+    g_autoptr(GPtrArray) list = strings_new();
+    strings_extend(list, conditions);
+    strings_sort(list);
+    char **sorted = (char **)list->pdata;
+    if (g_str_equal(sorted[0], sorted[list->len - 1]))
+        return intern(sorted[0]);
     g_autoptr(GString) text = g_string_new(NULL);
-    for (unsigned i = 0; i < sorted->len; i++)
-        g_string_append_printf(text, "%s(%s)", i ? " AND " : "", (const char *)sorted->pdata[i]);
+    for (unsigned i = 0; i < list->len; i++)
+        if (!i || !g_str_equal(sorted[i], sorted[i - 1]))
+            g_string_append_printf(text, "%s(%s)", i ? " AND " : "", sorted[i]);
     return intern(text->str);
 }
 
@@ -92,10 +90,7 @@ bool route_set_filter(Route *route, const GPtrArray *filters, bool strict, GErro
     if (!conditions->len)
         return true;
     g_autoptr(Table) shared = route->selected;
-    g_autofree unsigned *all = g_new(unsigned, shared->column_count + 1);
-    for (unsigned i = 0; i < shared->column_count; i++)
-        all[i] = i;
-    route->selected = table_project(shared, all, shared->column_count);
+    route->selected = table_copy(shared);
     route->selected->filter = conditions_join(conditions);
     g_autoptr(Formula) formula = formula_new_condition(route->selected->filter, route->whole, NULL);
     describe_needs(route->selected, route->whole, formula);

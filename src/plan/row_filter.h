@@ -1,7 +1,7 @@
 /* Which rows of a table are wanted: the conditions of its ROWFILTER statements and its parents'. */
 #pragma once
 
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 #include "plan/rule.h"
 
 /* Appends those of `rules`, which all match one table, that are filters and still hold. Filters

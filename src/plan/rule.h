@@ -26,6 +26,11 @@ typedef struct {
     unsigned output; /* TABLE only: its place in the settings' `outputs`, if they have any */
 } Rule;
 
+static inline bool pattern_matches_table(const Pattern *pattern, const Table *table)
+{
+    return pattern_matches(pattern, table->schema, table->name);
+}
+
 Group *group_new(GroupKind kind);
 void group_free(Group *group);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Group, group_free)

@@ -1,6 +1,6 @@
 /* Turns the selection flags into the rules that a parameter file would hold. */
 #include "plan/choice.h"
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 
 enum {
     SHOWN_CHARACTERS = 200

@@ -1,6 +1,6 @@
 #include "plan/unmatched.h"
 
-#include "model/report.h"
+#include "plan/rule.h"
 #include "plan/suggest.h"
 
 enum {
@@ -11,12 +11,6 @@ static bool matches_text(const Name *name, const char *text)
 {
     g_auto(Subject) subject = subject_of(text);
     return name_matches(name, &subject);
-}
-
-static bool matches_table(const Pattern *pattern, const Table *table)
-{
-    return matches_text(&pattern->name, table->name) &&
-           matches_text(&pattern->schema, table->schema);
 }
 
 static const Table *nearest_table(const Pattern *pattern, const Catalog *catalog)
@@ -48,7 +42,7 @@ bool fail_on_unmatched_table(const Pattern *pattern, const Catalog *catalog, GEr
     g_autoptr(GPtrArray) names = strings_new();
     for (unsigned i = 0; i < catalog->tables->len; i++) {
         const Table *table = catalog->tables->pdata[i];
-        if (matches_table(pattern, table)) {
+        if (pattern_matches_table(pattern, table)) {
             error_set(error, ERROR_FAILED, "%s matches no selected table", pattern->origin);
             return error_hint(error, "%s is not selected: select it, or remove this", table->label);
         }
@@ -72,7 +66,7 @@ bool fail_on_unmatched_column(const Pattern *tables, const Pattern *column, cons
     const Table *first = NULL, *owner = NULL;
     for (unsigned i = 0; i < routes->len; i++) {
         const Table *table = ((const Route *)routes->pdata[i])->whole;
-        if (!matches_table(tables, table))
+        if (!pattern_matches_table(tables, table))
             continue;
         first = first ?: table;
         const void *before = nearest.best;

@@ -1,7 +1,7 @@
 /* Takes the passwords out of a command before it is echoed, remembered or logged. It does not rely
  * on the command being right: a mistyped one holds a password just the same. */
 #include "cli/console/console.h"
-#include "plan/parameter.h"
+#include "plan/parameters/parameter.h"
 #include "plan/suggest.h"
 
 /* In each, the secret is what follows \K. */

@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/prompt/question.h"
-#include "plan/parameter.h"
+#include "plan/parameters/parameter.h"
 
 Clock clock_exact(uint64_t time)
 {

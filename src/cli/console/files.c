@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "cli/console/console.h"
-#include "plan/input.h"
+#include "plan/parameters/input.h"
 #include "service/net/key.h"
 
 static const struct {

@@ -65,11 +65,6 @@ void adapt_allow_nulls(const Job *job, Route *route)
     }
 }
 
-static bool is_temporal(ValueKind kind)
-{
-    return kind >= KIND_DATE && kind <= KIND_INSTANT;
-}
-
 bool adapt_default(const Column *old, Column *new)
 {
     if (old->default_kind == DEFAULT_NONE || old->kind == new->kind)
@@ -77,7 +72,7 @@ bool adapt_default(const Column *old, Column *new)
     if (old->default_kind == DEFAULT_SEQUENCE)
         return new->kind == KIND_INTEGER || new->kind == KIND_DECIMAL;
     if (old->default_kind != DEFAULT_CONSTANT)
-        return is_temporal(old->kind) && is_temporal(new->kind);
+        return kind_is_temporal(old->kind) && kind_is_temporal(new->kind);
     g_auto(Arena) arena = {0};
     Value value = value_of_text(old->default_text);
     if (old->kind == KIND_BYTES || value_cast(KIND_TEXT, 0, old, &arena, &value) ||

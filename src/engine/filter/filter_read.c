@@ -42,10 +42,7 @@ static bool sift(RowSink *sink, const Value *values, size_t count, size_t bytes,
 static Table *widen(const Table *table, const Formula *formula)
 {
     const Table *logged = table->logged;
-    g_autofree unsigned *all = g_new(unsigned, table->column_count + 1);
-    for (unsigned i = 0; i < table->column_count; i++)
-        all[i] = i;
-    Table *wide = table_project(table, all, table->column_count);
+    Table *wide = table_copy(table);
     wide->columns = g_renew(Column, wide->columns, table->column_count + logged->column_count + 1);
     for (unsigned i = 0; i < logged->column_count; i++)
         if (formula_reads(formula, i) && table_find_column(table, logged->columns[i].name) < 0)

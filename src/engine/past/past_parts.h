@@ -3,7 +3,7 @@
 
 #include "engine/past/past.h"
 #include "engine/past/past_undo.h"
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 
 typedef struct {
     const Route *route;

@@ -2,7 +2,7 @@
  * if that does not happen, so each stands once. Only writing may be done by several threads. */
 #pragma once
 
-#include "plan/mapping/facts.h"
+#include "plan/formula/facts.h"
 #include "plan/settings.h"
 
 typedef struct Discards Discards;

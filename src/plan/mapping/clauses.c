@@ -2,7 +2,7 @@
  * those that are refused. */
 #include "plan/mapping/clauses.h"
 
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 #include "plan/suggest.h"
 
 Clauses *clauses_new(void)

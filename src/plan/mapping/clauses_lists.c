@@ -1,7 +1,7 @@
 /* The clauses that hold expressions. The file's lexer has expanded macros and dropped comments;
  * what is in a clause's brackets is put together again, and cut up by the rules of expressions. */
 #include "model/sql_token.h"
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 #include "plan/mapping/clauses.h"
 
 enum {

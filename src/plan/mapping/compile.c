@@ -3,7 +3,6 @@
  * source's followed by those that COLMAP adds. The slots that are filled become the mapped table.
  */
 #include "model/cast.h"
-#include "model/report.h"
 #include "plan/choice.h"
 #include "plan/mapping/program.h"
 
@@ -79,14 +78,6 @@ static Formula *compile_expression(const Compiler *compiler, const char *text, b
     return formula;
 }
 
-static bool any_matches(const GPtrArray *patterns, const char *name)
-{
-    for (unsigned i = 0; i < patterns->len; i++)
-        if (pattern_matches(patterns->pdata[i], NULL, name))
-            return true;
-    return false;
-}
-
 static bool check_named(const Compiler *compiler, const char *keyword, const GPtrArray *patterns,
                         GError **error)
 {
@@ -106,8 +97,8 @@ static bool place_kept_columns(Compiler *compiler, bool by_default, GError **err
     const GPtrArray *kept = compiler->clauses->kept_columns;
     for (unsigned i = 0; i < job->source->column_count; i++) {
         const Column *column = &job->source->columns[i];
-        bool wanted = (!kept->len || any_matches(kept, column->name)) &&
-                      !any_matches(job->excluded, column->name);
+        bool wanted = (!kept->len || patterns_match_column(kept, column->name)) &&
+                      !patterns_match_column(job->excluded, column->name);
         if (!wanted && table_is_key(job->source, i) && !compiler->clauses->key_columns->len) {
             error_set(error, ERROR_FAILED, "cannot leave out %s: it is part of the key",
                       column->name);
@@ -274,73 +265,6 @@ static bool fill_mapping(Compiler *compiler, GError **error)
     return true;
 }
 
-static int find_copy(const Mapping *mapping, int origin)
-{
-    for (unsigned i = 0; origin >= 0 && i < mapping->mapped->column_count; i++)
-        if (mapping->origins[i] == origin)
-            return (int)i;
-    return -1;
-}
-
-/* KEYCOLS names the target's columns, or the source's where those are copied. */
-static bool take_named_key(Compiler *compiler, GError **error)
-{
-    const GPtrArray *patterns = compiler->clauses->key_columns;
-    Table *mapped = compiler->mapping->mapped;
-    g_autoptr(ColumnIndex) index = column_index_new(mapped);
-    for (unsigned i = 0; i < patterns->len; i++) {
-        const Name *name = &((const Pattern *)patterns->pdata[i])->name;
-        g_autofree char *text = name_expand(name, "*");
-        int position = column_index_find(index, text, name->exact);
-        if (position < 0)
-            position = find_copy(compiler->mapping,
-                                 column_index_find(compiler->sources, text, name->exact));
-        if (position < 0 &&
-            column_index_require(compiler->targets, "KEYCOLS", text, name->exact, error) < 0)
-            return false;
-        if (position < 0)
-            return error_set(error, ERROR_FAILED,
-                             "KEYCOLS: %s is not among the columns that are written", text);
-        if (!table_is_key(mapped, position))
-            mapped->key[mapped->key_count++] = position;
-    }
-    return true;
-}
-
-/* KEYCOLS; or else the target's key; or else the source's. */
-static bool choose_key(Compiler *compiler, GError **error)
-{
-    Mapping *mapping = compiler->mapping;
-    const Table *source = mapping->source;
-    Table *mapped = mapping->mapped, *target = mapping->target;
-    if (!take_named_key(compiler, error))
-        return false;
-    if (!mapped->key_count && target)
-        memcpy(mapped->key, target->key,
-               (mapped->key_count = target->key_count) * sizeof(unsigned));
-    bool borrowed = !mapped->key_count && !(target && mapping->inserts_only);
-    for (unsigned i = 0; borrowed && i < source->key_count; i++) {
-        int position = find_copy(mapping, (int)source->key[i]);
-        if (position < 0 && !target)
-            position = table_find_column(mapped, source->columns[source->key[i]].name);
-        if (!(borrowed = position >= 0 && !table_is_key(mapped, position)))
-            mapped->key_count = 0;
-        else
-            mapped->key[mapped->key_count++] = position;
-    }
-    if (target)
-        memcpy(target->key, mapped->key,
-               (target->key_count = mapped->key_count) * sizeof(unsigned));
-    if (target && mapping->inserts_only)
-        target->appends = !target->key_count;
-    else if (target && (borrowed || !mapped->key_count))
-        mapping->notice =
-            mapped->key_count
-                ? "the target has no key that is mapped, so the source's key finds a row"
-                : "there is no key, so all columns find a row; KEYCOLS can name one";
-    return true;
-}
-
 static bool compile_conditions(Compiler *compiler, GError **error)
 {
     const Clauses *clauses = compiler->clauses;
@@ -441,7 +365,8 @@ Mapping *mapping_new(const Commission *job, GError **error)
         place_paired_columns(&compiler, by_default);
     if ((!job->existing && !place_kept_columns(&compiler, by_default, error)) ||
         !place_assignments(&compiler, error) || !check_all_placed(&compiler, error) ||
-        !fill_mapping(&compiler, error) || !choose_key(&compiler, error) ||
+        !fill_mapping(&compiler, error) ||
+        !mapping_choose_key(mapping, compiler.sources, compiler.targets, error) ||
         !compile_conditions(&compiler, error))
         return NULL;
     sum_up(mapping);

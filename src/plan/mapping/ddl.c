@@ -47,18 +47,10 @@ unsigned ddl_choose(const GArray *clauses, DdlKind kind, const char *schema, con
     return (includes ? included : PART_ALL) & ~excluded;
 }
 
-static bool any_names(const GPtrArray *patterns, const char *column)
-{
-    for (unsigned i = 0; i < patterns->len; i++)
-        if (pattern_matches(patterns->pdata[i], NULL, column))
-            return true;
-    return false;
-}
-
 bool ddl_rule_reads(const Rule *rule, const char *column)
 {
     const Clauses *clauses = rule->clauses;
-    bool reads = any_names(clauses->key_columns, column);
+    bool reads = patterns_match_column(clauses->key_columns, column);
     for (unsigned i = 0; i < clauses->assignments->len; i++)
         reads |= sql_mentions(g_array_index(clauses->assignments, Assignment, i).expression,
                               SYNTAX_POSTGRES, column);
@@ -81,8 +73,8 @@ static bool keeps(const Aim *aim, const char *column)
 {
     const Clauses *clauses = aim->rule->clauses;
     return (!clauses->has_colmap || clauses->uses_defaults) &&
-           (!clauses->kept_columns->len || any_names(clauses->kept_columns, column)) &&
-           !any_names(aim->excluded, column);
+           (!clauses->kept_columns->len || patterns_match_column(clauses->kept_columns, column)) &&
+           !patterns_match_column(aim->excluded, column);
 }
 
 static bool fail_on_name(const Aim *aim, const char *what, const char *old, const char *now,
@@ -106,10 +98,10 @@ static Revision *choose_columns(const Revision *revision, const Aim *aim, GError
         const char *name = before->columns[i].name;
         int to = revision_successor(revision, i);
         olds[i] = (to < 0 ? keeps(aim, name) : news[to] != NULL) ? name : NULL;
-        if (to >= 0 && (news[to] ? any_names(aim->excluded, name)
-                                 : any_names(aim->rule->clauses->kept_columns, name) &&
-                                       !any_names(aim->rule->clauses->kept_columns,
-                                                  after->columns[to].name))) {
+        if (to >= 0 && (news[to] ? patterns_match_column(aim->excluded, name)
+                                 : patterns_match_column(aim->rule->clauses->kept_columns, name) &&
+                                       !patterns_match_column(aim->rule->clauses->kept_columns,
+                                                              after->columns[to].name))) {
             fail_on_name(aim, "column", name, after->columns[to].name, error);
             return NULL;
         }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "model/sink.h"
-#include "plan/mapping/facts.h"
+#include "plan/formula/facts.h"
 #include "plan/rule.h"
 
 typedef struct Mapper Mapper;

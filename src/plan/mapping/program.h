@@ -1,7 +1,7 @@
 /* What a statement compiles to, for one source table. */
 #pragma once
 
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 #include "plan/mapping/clauses.h"
 #include "plan/mapping/mapper.h"
 
@@ -47,3 +47,8 @@ int column_index_find(const ColumnIndex *index, const char *name, bool exact);
 /* The same, with an error that begins with `keyword`. */
 int column_index_require(const ColumnIndex *index, const char *keyword, const char *name,
                          bool exact, GError **error);
+
+/* Sets the key of `mapped` and `target`, once they have their columns. `targets` is of the table
+ * that KEYCOLS names them in. */
+bool mapping_choose_key(Mapping *mapping, const ColumnIndex *sources, const ColumnIndex *targets,
+                        GError **error);

@@ -1,5 +1,4 @@
 /* The values and options that follow a keyword. */
-#include "model/report.h"
 #include "plan/parameters/readers.h"
 
 enum {
@@ -8,9 +7,7 @@ enum {
 
 const char *reader_origin(const Reader *reader)
 {
-    g_autofree char *origin =
-        g_strdup_printf("%s, line %u", reader->lexer->path, reader->lexer->line);
-    return intern(origin);
+    return spell("%s, line %u", reader->lexer->path, reader->lexer->line);
 }
 
 void reader_notice(Reader *reader, const char *format, ...)

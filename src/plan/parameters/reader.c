@@ -1,7 +1,6 @@
 /* Reads a parameter file, statement by statement. Whatever is not in the table is refused, since a
  * parameter that was passed over could change what reaches the target. After a fault it goes on
  * with the next statement, so that the user sees them all at once. */
-#include "model/report.h"
 #include "plan/parameters/readers.h"
 
 enum {

@@ -2,8 +2,8 @@
  * values, which may hold passwords. The caller adds the file and the lexer's line. */
 #pragma once
 
-#include "plan/lexer.h"
-#include "plan/parameter.h"
+#include "plan/parameters/lexer.h"
+#include "plan/parameters/parameter.h"
 #include "plan/rule.h"
 
 struct Reader {

@@ -1,6 +1,6 @@
 /* The statements about tables and columns. */
 #include "plan/choice.h"
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 #include "plan/mapping/clauses.h"
 #include "plan/parameters/readers.h"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "plan/mapping/facts.h"
+#include "plan/formula/facts.h"
 #include "plan/rule.h"
 #include "service/channel.h"
 #include "service/groups/registry.h"

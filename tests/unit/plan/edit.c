@@ -131,14 +131,14 @@ static void test_handwritten_files_are_kept(void)
 }
 
 /* Columns keep their places. */
-static bool follow(Plan *plan, const char *tables, GError **error)
+static void follow(Plan *plan, const char *tables)
 {
     g_autoptr(Catalog) both = catalog_of(tables);
     g_autoptr(Revision) revision =
         revision_new(both->tables->pdata[0], both->tables->pdata[1], 0, 0);
     for (unsigned i = 0; i < revision->after->column_count; i++)
         revision->origins[i].position = i < revision->before->column_count ? (int)i : -1;
-    return plan_follow_revision(plan, revision, &running, error);
+    plan_follow_revision(plan, revision);
 }
 
 static void test_renames(void)
@@ -176,22 +176,24 @@ static void test_renames(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Plan) plan = plan_of(cases[i].selection);
-        g_assert_true(follow(plan, cases[i].revision, NULL));
+        follow(plan, cases[i].revision);
         assert_routes(plan, cases[i].tables, cases[i].expected);
-        g_assert_true(follow(plan, cases[i].revision, NULL));
+        follow(plan, cases[i].revision);
         g_assert_false(is_amended(plan));
     }
     g_autoptr(Plan) plan = plan_of((Selection){.renames = LIST("a=x")});
-    g_assert_true(follow(plan, "a, b", NULL) && follow(plan, "b, a", NULL));
+    follow(plan, "a, b");
+    follow(plan, "b, a");
     assert_routes(plan, "a, b", "a>public.x, b");
 
     g_autoptr(Plan) filtered = plan_of((Selection){.filters = LIST("*: x > 1")});
-    for (int round = 0; round < 2; round++)
-        g_assert_true(follow(filtered, "a: id x, a: id y", NULL) &&
-                      follow(filtered, "a: id y, a: id x", NULL));
+    for (int round = 0; round < 2; round++) {
+        follow(filtered, "a: id x, a: id y");
+        follow(filtered, "a: id y, a: id x");
+    }
     assert_routes(filtered, "a: id x", "a x [\"x\" > 1]");
-    g_assert_true(follow(filtered, "a: id x, a: id z", NULL) &&
-                  follow(filtered, "a: id z, b: id z", NULL));
+    follow(filtered, "a: id x, a: id z");
+    follow(filtered, "a: id z, b: id z");
     assert_routes(filtered, "b: id z", "b z [\"z\" > 1]");
 }
 

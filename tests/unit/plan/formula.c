@@ -1,5 +1,5 @@
 /* The evaluator, on one row that has a column of each kind. */
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 
 #include "fixture.h"
 #include "model/cast.h"
@@ -131,6 +131,9 @@ static void test_values(void)
         {"big + 1", "invalid"},
         {"s::date", "invalid"},
         {"loose::int + 1", "8"},
+        {"substr('2024-07-01', 6, 2)::int", "7"},
+        {"'-007'::integer", "-7"},
+        {"('0' || n::text || '.5')::int", "invalid"},
         {"big::numeric + 1", "9223372036854775808"},
         {"-n % 4", "-3"},
         {"div(-n, 2)", "-3"},

@@ -1,5 +1,5 @@
 /* The table of parameters, and the manual's list of them. */
-#include "plan/parameter.h"
+#include "plan/parameters/parameter.h"
 
 #define MANUAL SOURCE_FOLDER "/docs/parameter-files.md"
 #define HEADING "## The parameters\n"

@@ -3,7 +3,7 @@
 
 #include "model/cast.h"
 #include "model/moment.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 enum {
     SECOND = 1000000,

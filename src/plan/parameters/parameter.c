@@ -1,5 +1,5 @@
 /* Looking things up in the table. */
-#include "plan/parameter.h"
+#include "plan/parameters/parameter.h"
 
 #include "base/intern.h"
 #include "base/strings.h"

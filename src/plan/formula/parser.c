@@ -1,7 +1,7 @@
-/* Reads a formula in SQL's syntax, with PostgreSQL's precedence. */
+/* Reads a formula by precedence climbing. Its operators, and the operands that begin with a word,
+ * are those of its syntax. */
+#include "plan/formula/parser.h"
 #include "model/decimal.h"
-#include "model/sql_token.h"
-#include "plan/formula_parser.h"
 
 enum {
     SHOWN_CHARACTERS = 24
@@ -124,40 +124,7 @@ static Term *parse_number(Parser *parser)
     return parser_constant(parser, number.start, KIND_DECIMAL, decimal_format(decimal, arena));
 }
 
-static Term *parse_bytes(Parser *parser, const char *start)
-{
-    Value digits = parser_unquote(parser, parser_take(parser));
-    if (digits.size % 2 || digits.data[strspn(digits.data, G_CSET_DIGITS "abcdefABCDEF")])
-        return parser_fail(parser, start, "expected pairs of hexadecimal digits");
-    char *bytes = arena_alloc(&parser->formula->arena, digits.size / 2);
-    for (size_t i = 0; i < digits.size; i += 2)
-        bytes[i / 2] = (char)(g_ascii_xdigit_value(digits.data[i]) * 16 +
-                              g_ascii_xdigit_value(digits.data[i + 1]));
-    return parser_constant(parser, start, KIND_BYTES, value_of(bytes, digits.size / 2));
-}
-
-static const char *lower_word(Parser *parser, Lexeme word)
-{
-    char *text = (char *)parser_unquote(parser, word).data;
-    for (char *at = text; *at; at++)
-        *at = g_ascii_tolower(*at);
-    return word.kind == LEXEME_WORD ? text : "";
-}
-
-static Term *parse_type(Parser *parser, const char *start, Term *argument)
-{
-    Lexeme type = parser_take(parser);
-    const Operation *cast = find_cast(lower_word(parser, type));
-    if (cast && !lexeme_is(parser->next, "("))
-        return parser_build(parser, cast, start, &argument, 1);
-    return parser_fail(
-        parser, type.start,
-        "a cast is to text, integer, numeric, boolean, date, time, timestamp, timestamptz "
-        "or uuid, with no length");
-}
-
-/* Appends the terms up to and including the closing bracket. */
-static bool parse_list(Parser *parser, GPtrArray *terms)
+bool parse_list(Parser *parser, GPtrArray *terms)
 {
     do {
         Term *term = parse_level(parser, LEVEL_OR);
@@ -166,51 +133,6 @@ static bool parse_list(Parser *parser, GPtrArray *terms)
         g_ptr_array_add(terms, term);
     } while (parser_accept(parser, ","));
     return parser_expect(parser, ")");
-}
-
-static bool is_among(const char *word, const char *const *words)
-{
-    return g_strv_contains(words, word);
-}
-
-static Term *fail_on_clock(const Parser *parser, const char *place)
-{
-    return parser_fail(
-        parser, place,
-        "a condition must give the same answer for a row at any time; write the value out");
-}
-
-static Term *parse_call(Parser *parser, const char *start, const char *name)
-{
-    static const char *const changing[] = {
-        "now", "curdate", "curtime",        "sysdate",       "random",   "rand",
-        "age", "getdate", "unix_timestamp", "utc_timestamp", "datetime", NULL};
-    if (g_str_equal(name, "cast")) {
-        Term *term = parse_level(parser, LEVEL_OR);
-        term = term && parser_expect(parser, "AS") ? parse_type(parser, start, term) : NULL;
-        return term && parser_expect(parser, ")") ? term : NULL;
-    }
-    if (g_str_equal(name, "extract")) {
-        Lexeme field = parser_take(parser);
-        name = lower_word(parser, field);
-        if (!is_among(name, (const char *[]){"year", "month", "day", NULL}))
-            return parser_fail(parser, field.start, "expected YEAR, MONTH or DAY");
-        if (!parser_expect(parser, "FROM"))
-            return NULL;
-    }
-    const Operation *function = g_str_equal(name, "date") ? find_cast(name) : find_operation(name);
-    if (!function && is_among(name, changing))
-        return fail_on_clock(parser, start);
-    if (!function)
-        return parser_fail(
-            parser, start,
-            "lockstep has no such function; it has abs, char_length, coalesce, date, day, "
-            "div, left, length, lower, ltrim, mod, month, nullif, right, rtrim, substr, "
-            "trim, upper and year");
-    g_autoptr(GPtrArray) arguments = g_ptr_array_new();
-    return parse_list(parser, arguments)
-               ? parser_build(parser, function, start, (Term **)arguments->pdata, arguments->len)
-               : NULL;
 }
 
 Term *parse_column(Parser *parser, Lexeme name)
@@ -222,44 +144,6 @@ Term *parse_column(Parser *parser, Lexeme name)
     term->quoted = name.kind == LEXEME_NAME;
     g_ptr_array_add(parser->formula->columns, term);
     return term;
-}
-
-static Term *parse_word(Parser *parser)
-{
-    static const char *const reserved[] = {"and", "or", "not", "in", "is", "like", "between", NULL};
-    static const char *const clocks[] = {"current_date",
-                                         "current_time",
-                                         "current_timestamp",
-                                         "localtime",
-                                         "localtimestamp",
-                                         "current_user",
-                                         NULL};
-    Lexeme lexeme = parser_take(parser);
-    const char *word = lower_word(parser, lexeme), *start = lexeme.start;
-    if (g_str_equal(word, "null"))
-        return parser_constant(parser, start, 0, NULL_VALUE);
-    if (g_str_equal(word, "true") || g_str_equal(word, "false"))
-        return parser_constant(parser, start, KIND_BOOLEAN, outcome_truth(*word == 't').value);
-    if (is_among(word, (const char *[]){"select", "exists", NULL}))
-        return parser_fail(parser, start,
-                           "a condition sees only its own row, so it cannot have a subquery");
-    if (g_str_equal(word, "case"))
-        return parser_fail(parser, start, "CASE is not supported; use AND and OR");
-    if (g_str_equal(word, "where"))
-        return parser_fail(parser, start, "write the condition without WHERE");
-    if (is_among(word, reserved))
-        return parser_fail(parser, start, "expected a column or a value");
-    if (is_among(word, clocks))
-        return fail_on_clock(parser, start);
-    if (parser_accept(parser, "("))
-        return parse_call(parser, start, word);
-    if (parser->next.kind != LEXEME_STRING)
-        return parse_column(parser, lexeme);
-    if (g_str_equal(word, "x"))
-        return parse_bytes(parser, start);
-    Term *text = parse_string(parser);
-    return find_cast(word) ? parser_build(parser, find_cast(word), start, &text, 1)
-                           : parser_fail(parser, start, "lockstep has no literals of this type");
 }
 
 static Term *parse_primary(Parser *parser)
@@ -275,7 +159,7 @@ static Term *parse_primary(Parser *parser)
     case LEXEME_NAME:
         return parse_column(parser, parser_take(parser));
     case LEXEME_WORD:
-        return parse_word(parser);
+        return parse_sql_operand(parser);
     default:
         if (!parser_accept(parser, "("))
             return parser_fail(parser, start,
@@ -299,53 +183,13 @@ static Term *parse_operand(Parser *parser)
     }
     Term *term = parse_primary(parser);
     while (term && !parser->formula->loose && parser_accept(parser, "::"))
-        term = parse_type(parser, start, term);
+        term = parse_cast(parser, start, term);
     return term;
 }
 
-static const Infix infixes[] = {
-    {",", NULL, 0, FORM_POSTFIX, false}, /* first, so that a long list is read quickly */
-    {"OR", "OR", LEVEL_OR, FORM_CHAIN, false},
-    {"AND", "AND", LEVEL_AND, FORM_CHAIN, false},
-    {"IS NULL", "IS NULL", LEVEL_IS, FORM_POSTFIX, false},
-    {"IS NOT NULL", "IS NULL", LEVEL_IS, FORM_POSTFIX, true},
-    {"IS TRUE", "IS TRUE", LEVEL_IS, FORM_POSTFIX, false},
-    {"IS NOT TRUE", "IS TRUE", LEVEL_IS, FORM_POSTFIX, true},
-    {"IS FALSE", "IS FALSE", LEVEL_IS, FORM_POSTFIX, false},
-    {"IS NOT FALSE", "IS FALSE", LEVEL_IS, FORM_POSTFIX, true},
-    {"IS DISTINCT FROM", "<=>", LEVEL_IS, FORM_BINARY, true},
-    {"IS NOT DISTINCT FROM", "<=>", LEVEL_IS, FORM_BINARY, false},
-    {"<= >", "<=>", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"=", "=", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"==", "=", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"<>", "<>", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"!=", "<>", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"<", "<", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"<=", "<=", LEVEL_COMPARISON, FORM_BINARY, false},
-    {">", ">", LEVEL_COMPARISON, FORM_BINARY, false},
-    {">=", ">=", LEVEL_COMPARISON, FORM_BINARY, false},
-    {"IN", "IN", LEVEL_LIKE, FORM_LIST, false},
-    {"NOT IN", "IN", LEVEL_LIKE, FORM_LIST, true},
-    {"BETWEEN", "BETWEEN", LEVEL_LIKE, FORM_RANGE, false},
-    {"NOT BETWEEN", "BETWEEN", LEVEL_LIKE, FORM_RANGE, true},
-    {"LIKE", "LIKE", LEVEL_LIKE, FORM_PATTERN, false},
-    {"NOT LIKE", "LIKE", LEVEL_LIKE, FORM_PATTERN, true},
-    {"ILIKE", "ILIKE", LEVEL_LIKE, FORM_PATTERN, false},
-    {"NOT ILIKE", "ILIKE", LEVEL_LIKE, FORM_PATTERN, true},
-    {"||", "||", LEVEL_JOIN, FORM_BINARY, false},
-    {"+", "+", LEVEL_SUM, FORM_BINARY, false},
-    {"-", "-", LEVEL_SUM, FORM_BINARY, false},
-    {"*", "*", LEVEL_PRODUCT, FORM_BINARY, false},
-    {"/", "/", LEVEL_PRODUCT, FORM_BINARY, false},
-    {"%", "mod", LEVEL_PRODUCT, FORM_BINARY, false},
-    {"MOD", "mod", LEVEL_PRODUCT, FORM_BINARY, false},
-    {"DIV", "div", LEVEL_PRODUCT, FORM_BINARY, false},
-    {0},
-};
-
 static const Infix *take_infix(Parser *parser, Level level)
 {
-    for (const Infix *infix = parser->formula->loose ? clause_infixes : infixes; infix->phrase;
+    for (const Infix *infix = parser->formula->loose ? clause_infixes : sql_infixes; infix->phrase;
          infix++) {
         Lexeme ahead = parser->next;
         if (lexeme_take(&ahead, infix->phrase))

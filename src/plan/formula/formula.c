@@ -1,7 +1,7 @@
 /* Binds a formula's tree to a table, and evaluates it. */
 #include "model/cast.h"
 #include "model/misfit.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 #include "plan/pattern.h"
 #include "plan/suggest.h"
 
@@ -348,9 +348,8 @@ char *formula_rename(const char *text, const Table *table, const char *const *na
         int column = find_column(table, term);
         if (column < 0 || !names[column] || names[column] == table->columns[column].name)
             continue;
-        g_autoptr(GString) name = g_string_new(names[column]);
-        g_string_replace(name, "\"", "\"\"", 0);
-        g_string_append_printf(out, "%.*s\"%s\"", (int)(term->start - copied), copied, name->str);
+        g_autofree char *name = text_enclosed(names[column], '"');
+        g_string_append_printf(out, "%.*s%s", (int)(term->start - copied), copied, name);
         copied = term->end;
     }
     return g_strconcat(out->str, copied, NULL);

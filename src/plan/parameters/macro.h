@@ -2,7 +2,7 @@
  * be any fragment, so substitution works on text, ahead of the lexer. */
 #pragma once
 
-#include "plan/input.h"
+#include "plan/parameters/input.h"
 
 typedef struct {
     GHashTable *by_name;

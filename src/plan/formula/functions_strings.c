@@ -1,7 +1,7 @@
 /* The @functions for text that SQL has no twin of. Places count characters, from 1. */
 #include "model/cast.h"
 #include "model/decimal.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 enum {
     GROWTH_LIMIT = 16 << 20, /* bytes that @STRSUB may add */
@@ -159,17 +159,10 @@ static bool bind_to_hex(Formula *formula, Term *term, GError **error)
 
 static Outcome apply_from_hex(const Term *term G_GNUC_UNUSED, const Value *arguments, Arena *arena)
 {
-    Value digits = arguments[0];
-    char *bytes = arena_alloc(arena, digits.size / 2);
-    bool valid = digits.size % 2 == 0;
-    for (size_t i = 0; valid && i < digits.size; i += 2) {
-        int high = g_ascii_xdigit_value(digits.data[i]);
-        int low = g_ascii_xdigit_value(digits.data[i + 1]);
-        valid = high >= 0 && low >= 0;
-        bytes[i / 2] = (char)(high * 16 + low);
-    }
-    return valid ? outcome_of(value_of(bytes, digits.size / 2))
-                 : outcome_invalid("the text is not pairs of hexadecimal digits");
+    Value value = arguments[0];
+    return value_decode_hex(arena, &value)
+               ? outcome_of(value)
+               : outcome_invalid("the text is not pairs of hexadecimal digits");
 }
 
 const Operation string_operations[] = {

@@ -19,12 +19,12 @@ static bool needs_quotes(const char *value)
 
 static char *spell_value(const char *value)
 {
-    bool printable = is_printable(value);
-    g_autofree char *escaped = printable ? g_strdup(value) : g_strescape(value, NULL);
-    g_autoptr(GString) text = g_string_new(escaped);
-    g_string_replace(text, "'", "''", 0);
-    const char *quote = needs_quotes(value) ? "'" : "";
-    return g_strconcat(printable ? "" : "E", quote, text->str, quote, NULL);
+    if (!needs_quotes(value))
+        return g_strdup(value);
+    if (is_printable(value))
+        return text_enclosed(value, '\'');
+    g_autofree char *escaped = g_strescape(value, NULL), *quoted = text_enclosed(escaped, '\'');
+    return g_strconcat("E", quoted, NULL);
 }
 
 static void append_setting(GString *out, const char *keyword, const char *value)

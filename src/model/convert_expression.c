@@ -46,11 +46,6 @@ static bool is_numeric(ValueKind kind)
     return kind == KIND_INTEGER || kind == KIND_DECIMAL || kind == KIND_FLOAT;
 }
 
-static bool is_temporal(ValueKind kind)
-{
-    return kind >= KIND_DATE && kind <= KIND_INSTANT;
-}
-
 static const char *operand(Term term)
 {
     return term.compound ? spell("(%s)", term.sql) : term.sql;
@@ -124,12 +119,13 @@ static Term coerce(const Parser *parser, Term term, ValueKind kind)
 {
     if (!term.literal)
         return term;
-    if (parser->dialect->syntax == SYNTAX_ORACLE && (kind == KIND_BOOLEAN || is_temporal(kind)))
+    if (parser->dialect->syntax == SYNTAX_ORACLE &&
+        (kind == KIND_BOOLEAN || kind_is_temporal(kind)))
         return failure; /* it has no `true`, and reads a quoted time by the session's format */
     if (kind == KIND_BOOLEAN && term.kind == KIND_INTEGER && strchr("01", *term.literal) &&
         !term.literal[1])
         return (Term){*term.literal == '1' ? "true" : "false", .kind = kind};
-    if (term.kind != KIND_TEXT || (kind != KIND_ENUM && !is_temporal(kind)))
+    if (term.kind != KIND_TEXT || (kind != KIND_ENUM && !kind_is_temporal(kind)))
         return term;
     g_autoptr(GString) text = g_string_new(term.literal);
     if (kind == KIND_INSTANT && g_str_has_suffix(text->str, "+00"))
@@ -327,8 +323,8 @@ static Term compare(Parser *parser, Term left, const char *symbol, Term right)
     ValueKind kind = unify(parser, &left, &right);
     /* As text, PostgreSQL's years before 1 and after 9999 are out of order. */
     bool ordered =
-        is_numeric(kind) || (is_temporal(kind) && !(parser->at.syntax == SYNTAX_POSTGRES &&
-                                                    parser->dialect->syntax == SYNTAX_SQLITE));
+        is_numeric(kind) || (kind_is_temporal(kind) && !(parser->at.syntax == SYNTAX_POSTGRES &&
+                                                         parser->dialect->syntax == SYNTAX_SQLITE));
     if (!kind || (!ordered && !g_str_equal(symbol, "=") && !g_str_equal(symbol, "<>")))
         return failure;
     return joined(parser, KIND_BOOLEAN, left, symbol, right);

@@ -1,8 +1,8 @@
-#include "plan/macro.h"
+#include "plan/parameters/macro.h"
 
 #include <string.h>
 
-#include "model/report.h"
+#include "base/strings.h"
 #include "plan/suggest.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "model/decimal_math.h"
 #include "model/moment.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 enum {
     QUOTIENT_SCALE = 30

@@ -1,6 +1,6 @@
 /* Comparisons and logic. An absent or invalid operand decides nothing: FALSE AND it is false, TRUE
  * OR it is true, and otherwise the result is as unknown as it is. */
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 /* `detail` is the truth that settles it. */
 static Outcome evaluate_chain(const Term *term, const Scope *scope)

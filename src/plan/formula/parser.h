@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/sql_token.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 typedef enum {
     LEVEL_OR = 1,
@@ -42,7 +42,7 @@ typedef struct {
     bool negated;
 } Infix;
 
-/* formula_parse.c */
+/* parser.c */
 Term *parser_fail(const Parser *parser, const char *place, const char *reason);
 Lexeme parser_take(Parser *parser);
 bool parser_accept(Parser *parser, const char *phrase);
@@ -54,8 +54,17 @@ Value parser_unquote(Parser *parser, Lexeme lexeme);
 Term *parse_level(Parser *parser, Level level);
 Term *parse_column(Parser *parser, Lexeme name);
 Term *parse_string(Parser *parser);
+/* Appends the terms up to and including the closing bracket. */
+bool parse_list(Parser *parser, GPtrArray *terms);
 
-/* mapping/syntax.c */
+/* syntax_sql.c */
+extern const Infix sql_infixes[];
+/* One that begins with a word. */
+Term *parse_sql_operand(Parser *parser);
+/* Reads the type that `argument` is cast to. */
+Term *parse_cast(Parser *parser, const char *start, Term *argument);
+
+/* syntax_clauses.c */
 extern const Infix clause_infixes[];
 /* One that begins with a word or an @. */
 Term *parse_clause_operand(Parser *parser);

@@ -2,7 +2,7 @@
  * for the keyword first, because the keyword decides where its statement ends. */
 #pragma once
 
-#include "plan/macro.h"
+#include "plan/parameters/macro.h"
 
 /* A token is one of , ; ( ) or a word. A word keeps its quotes and escapes: "a b".c is one. */
 typedef struct {

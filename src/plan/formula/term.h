@@ -2,7 +2,7 @@
  * converts what is spelt out. A new operator or function is one more Operation. */
 #pragma once
 
-#include "plan/formula.h"
+#include "plan/formula/formula.h"
 
 typedef struct Term Term;
 
@@ -72,7 +72,7 @@ enum {
     DIGIT_LIMIT = 1000, /* of a decimal in arithmetic */
 };
 
-/* formula_parse.c */
+/* parser.c */
 Formula *formula_parse(const char *text, bool loose, GError **error);
 /* Fails with the reason and the text at that place. */
 bool formula_fail(const Formula *formula, const char *place, GError **error, const char *format,
@@ -104,16 +104,8 @@ static inline bool term_has_result(const Term *term, unsigned index)
            ((index - term->first_result) % 2 == 0 || index + 1 == term->count);
 }
 
-/* formula_kinds.c */
+/* kinds.c */
 const char *kind_description(ValueKind kind);
-static inline bool kind_is_number(ValueKind kind)
-{
-    return (kind && kind <= KIND_FLOAT) || kind == KIND_DECIMAL;
-}
-static inline bool kind_is_moment(ValueKind kind)
-{
-    return kind == KIND_DATE || kind == KIND_TIMESTAMP || kind == KIND_INSTANT;
-}
 /* Makes the term yield that kind, which the caller knows to be fitting. */
 bool term_convert(Formula *formula, Term **term, ValueKind kind, GError **error);
 /* Gives all the term's arguments one kind. Returns it in `kind`. */
@@ -137,13 +129,13 @@ int value_order(ValueKind kind, Value a, Value b, Arena *arena);
 /* CAST to a type with that name, or NULL. */
 const Operation *find_cast(const char *type);
 
-/* formula_text.c */
+/* text.c */
 /* The offset `count` characters after `offset`, or the end. */
 size_t text_skip(Value text, size_t offset, int64_t count);
 int64_t text_length(Value text);
 Value text_slice(Value text, size_t start, size_t end);
 
-/* Each list ends with a NULL name. The last four are in mapping/. */
+/* Each list ends with a NULL name. The last four hold the @functions of functions_*.c. */
 extern const Operation logic_operations[], number_operations[], text_operations[];
 extern const Operation choice_operations[], string_operations[], date_operations[],
     fact_operations[];

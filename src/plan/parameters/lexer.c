@@ -1,4 +1,4 @@
-#include "plan/lexer.h"
+#include "plan/parameters/lexer.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Text functions and LIKE. They count characters, and bear text that is not valid UTF-8. */
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 enum {
     TRIM_LEFT = 1,

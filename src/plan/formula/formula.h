@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "plan/mapping/facts.h"
+#include "plan/formula/facts.h"
 
 enum {
     FORMULA_SIZE_LIMIT = 1 << 20, /* bytes */

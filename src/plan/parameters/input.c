@@ -1,4 +1,4 @@
-#include "plan/input.h"
+#include "plan/parameters/input.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -5,7 +5,7 @@
 #include "model/cast.h"
 #include "model/decimal_math.h"
 #include "model/moment.h"
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 enum {
     DATE_LENGTH = 10
@@ -42,13 +42,16 @@ static Value with_space_before_time(Value text, Arena *arena)
     return text;
 }
 
-/* Unlike a value on its way to a target, a number here may be rounded to a float. */
+/* Unlike a value on its way to a target, a number here may be rounded to a float, and may lose the
+ * zeros that it begins with. */
 static const char *convert(ValueKind from, ValueKind to, Arena *arena, Value *value)
 {
     if (from == KIND_INTEGER && to == KIND_FLOAT) {
         *value = value_of_float(arena, (double)value_integer(*value));
         return NULL;
     }
+    if (from == KIND_TEXT && to == KIND_INTEGER)
+        return convert(from, KIND_DECIMAL, arena, value) ?: convert(KIND_DECIMAL, to, arena, value);
     if (from == KIND_TEXT && kind_is_moment(to))
         *value = with_space_before_time(*value, arena);
     const char *fault = value_cast(from, 0, &(Column){.kind = to}, arena, value);

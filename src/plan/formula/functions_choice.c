@@ -1,6 +1,6 @@
 /* The @functions that choose among values, and those that test or make a value's state. A test that
  * is NULL, missing or invalid makes the result so; a result that is not chosen is not computed. */
-#include "plan/formula_term.h"
+#include "plan/formula/term.h"
 
 typedef enum {
     STATE_PRESENT,

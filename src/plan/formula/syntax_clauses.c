@@ -1,5 +1,5 @@
 /* Where the syntax of a clause's expressions differs from SQL's. */
-#include "plan/formula_parser.h"
+#include "plan/formula/parser.h"
 
 const Infix clause_infixes[] = {
     {",", NULL, 0, FORM_POSTFIX, false},

@@ -3,8 +3,8 @@
 
 #include "model/moment.h"
 #include "model/tokens.h"
-#include "plan/formula_term.h"
-#include "plan/parameter.h"
+#include "plan/formula/term.h"
+#include "plan/parameters/parameter.h"
 
 enum {
     SECOND = 1000000
