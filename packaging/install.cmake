@@ -40,6 +40,8 @@ install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
+# With the component named, cpack leaves alone the install_manifest.txt of `sudo cmake --install`.
+set(CPACK_INSTALL_CMAKE_PROJECTS "${CMAKE_BINARY_DIR};${PROJECT_NAME};Unspecified;/")
 set(CPACK_PACKAGE_CONTACT "The lockstep project" CACHE STRING "The package's maintainer")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "replicate, migrate and compare databases")
 set(CPACK_PACKAGE_DESCRIPTION

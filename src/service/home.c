@@ -83,7 +83,8 @@ bool home_require_pipeline(const Home *home, GError **error)
 {
     if (access(home->path, X_OK) != 0 && errno == EACCES) {
         error_set_errno(error, "cannot enter the home %s", home->path);
-        return error_hint(error, "run this as the user who owns it, with `sudo -u USER`");
+        return error_hint(
+            error, "run this as its owner, with `sudo -u USER`, or name another with --home");
     }
     if (home_has_pipeline(home))
         return true;

@@ -88,7 +88,10 @@ def test_the_package_takes_a_user_through_the_tutorial(folder):
     if not (build / "CPackConfig.cmake").exists():
         pytest.skip("LOCKSTEP_BIN is not in a build folder")
     run("cmake", "--build", build, "--target", "manuals")
+    manifest = build / "install_manifest.txt"  # root's, after `sudo cmake --install`
+    installed = manifest.exists() and manifest.stat().st_mtime
     run("cpack", "--config", build / "CPackConfig.cmake", "-B", folder)
+    assert (manifest.exists() and manifest.stat().st_mtime) == installed
     [package] = folder.glob("lockstep_*.deb")
     assert_mentions(run("dpkg-deb", "--field", package, "Depends"),
                     r"libpq5 \(>=", "libmariadb3", "libsqlite3-0", "libodbc2", "librdkafka1")

@@ -81,6 +81,7 @@ function notice(tone, title, message) {
 function statusNotices() {
   const verify = status.last_verify, dropped = status.dropped_tables;
   const ended = status.cut_over_at && !status.way_back;
+  const list = names => names.join(", ").replaceAll("\n", " "); // no name may begin a hint
   const more = verify?.differing_tables - verify?.names.length;
   return [
     status.error && notice("bad", "Replication has failed", status.error),
@@ -91,9 +92,9 @@ function statusNotices() {
       "Do not leave it so: the source's log grows meanwhile, or expires.\n" +
       "hint: resume with `lockstep sync`, or finish with `lockstep teardown`"),
     verify?.result === "different" && notice("bad", "The last verify found differences",
-      `In ${verify.names.join(", ")}${more ? ` and ${count(more)} more` : ""}.\n` +
+      `In ${list(verify.names)}${more ? ` and ${count(more)} more` : ""}.\n` +
       "hint: `lockstep verify` shows the rows, and `lockstep verify --repair` mends them"),
-    dropped.length && notice("warn", "Dropped on the source", `The target still has ${dropped.join(", ")}.`),
+    dropped.length && notice("warn", "Dropped on the source", `The target still has ${list(dropped)}.`),
     status.cut_over_at && notice("busy", "Cut over",
       `At ${status.cut_over_at}.${ended ? "" : " This pipeline is the way back."}`),
   ].filter(item => item);
