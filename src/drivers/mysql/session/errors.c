@@ -117,7 +117,9 @@ bool my_fail(const MyConnection *my, GError **error)
     if (!number || broken_tls || number == CR_SERVER_GONE_ERROR || number == CR_SERVER_LOST ||
         (number == MYSQL_IDLE_TIMEOUT && !my->mariadb))
         return error_set(error, ERROR_RETRY, "lost the connection to %s: %s" NUMBER_MARK "%u]",
-                         my->base.endpoint->url, *text ? text : "closed", number);
+                         my->base.endpoint->url, *text ? text : "closed", number) ||
+               (strstr(text, "initial communication packet") &&
+                error_hint(error, "check that this port is MySQL's or MariaDB's"));
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     error_set(error, code, "%s" NUMBER_MARK "%u]", valid, number);
     return hint && error_hint(error, "%s", hint);
