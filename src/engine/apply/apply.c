@@ -17,6 +17,7 @@ enum {
     /* Saving an idle position makes another when source and target share a server. */
     IDLE_SAVE_MICROSECONDS = 10000000,
     WAIT_MS = 110,
+    TANGLED_BATCHES = 16,
 };
 
 typedef enum {
@@ -35,6 +36,8 @@ typedef struct {
 
     Care care; /* until `careful_until` is passed */
     Csn careful_until;
+    GHashTable *tangled;  /* as in FoldRules */
+    unsigned tangled_for; /* batches after `careful_until`, since it will likely happen again */
 
     /* The sending thread's while it has a batch. */
     Connection *target;
@@ -44,6 +47,7 @@ typedef struct {
     gint64 saved_at, flushed_at;
     GArray *tallies; /* of the open transaction's earlier pieces */
     Csn failed_at;
+    const char *clashed; /* the label of the table in which that found a duplicate, or NULL */
     Care sending_care;
 
     GThread *sender;
@@ -81,11 +85,10 @@ static void carry_tallies(Applier *applier, const Batch *batch)
     }
 }
 
-static bool describe_failure(const Applier *applier, const Batch *batch, size_t failed,
+/* `set` is NULL if the commit failed. */
+static bool describe_failure(const Applier *applier, const Batch *batch, const ChangeSet *set,
                              GError **error)
 {
-    const ChangeSet *set =
-        failed < batch->sets->len ? &g_array_index(batch->sets, ChangeSet, failed) : NULL;
     if (!set || set->table == applier->positions)
         return error_context(error, "cannot commit the transaction with CSN %" G_GUINT64_FORMAT,
                              batch->last_csn);
@@ -99,6 +102,21 @@ static bool describe_failure(const Applier *applier, const Batch *batch, size_t 
     return error_context(error, "cannot apply the %s on %s%s at CSN %" G_GUINT64_FORMAT,
                          change_kind_name(change->kind), set->table->label, key->str,
                          batch->last_csn);
+}
+
+static bool note_failure(Applier *applier, const Batch *batch, size_t failed, GError **error)
+{
+    const ChangeSet *set =
+        failed < batch->sets->len ? &g_array_index(batch->sets, ChangeSet, failed) : NULL;
+    const TargetOps *ops = applier->target->driver->target;
+    applier->failed_at = batch->last_csn;
+    if (batch->tolerant) /* its rows have been tried in order */
+        applier->sending_care = MAX(applier->sending_care, CARE_ORDERED);
+    if (error_is(*error, ERROR_RETRY) || error_is(*error, ERROR_STOPPED))
+        return false;
+    if (set && ops->diagnose && ops->diagnose(applier->target, *error).duplicate)
+        applier->clashed = set->table->label;
+    return describe_failure(applier, batch, set, error);
 }
 
 static bool has_work(const Batch *batch)
@@ -145,13 +163,8 @@ static bool send_batch(Applier *applier, Batch *batch, GError **error)
         !(delivery ? delivery_send(delivery, target, batch, mode, applier->in_transaction, &failed,
                                    error)
                    : cascades_apply(applier->cascades, target, (const ChangeSet *)batch->sets->data,
-                                    batch->sets->len, mode, &failed, error))) {
-        applier->failed_at = batch->last_csn;
-        if (batch->tolerant) /* its rows have been tried in order */
-            applier->sending_care = MAX(applier->sending_care, CARE_ORDERED);
-        return !error_is(*error, ERROR_RETRY) && !error_is(*error, ERROR_STOPPED) &&
-               describe_failure(applier, batch, failed, error);
-    }
+                                    batch->sets->len, mode, &failed, error)))
+        return note_failure(applier, batch, failed, error);
     if (!batch->whole) {
         applier->in_transaction |= has_work(batch);
         carry_tallies(applier, batch);
@@ -219,6 +232,22 @@ static bool fill_batch(Applier *applier, BatchReader *reader, Batch *batch, Care
     return error_pass(error, &cause);
 }
 
+/* Preflight refuses a pipeline whose writes would fire anything, but a Replicat's may. */
+static bool may_reinsert(const Job *job)
+{
+    return !job->delivery || job->bypasses_triggers;
+}
+
+static void fold_batch(Applier *applier, Batch *batch, Care care, Csn passed)
+{
+    if (passed >= applier->careful_until && applier->tangled_for && !--applier->tangled_for)
+        g_hash_table_remove_all(applier->tangled);
+    FoldRules rules = {care != CARE_FOLDED || batch->ordered, batch->tolerant,
+                       may_reinsert(applier->job), applier->tangled};
+    fold_changes((const Change *)batch->changes->data, batch->changes->len, rules, &batch->arena,
+                 batch->sets);
+}
+
 static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GError **error)
 {
     Csn passed = applier->reached.csn;
@@ -245,10 +274,7 @@ static bool follow(Applier *applier, BatchReader *reader, Batch batches[2], GErr
             continue;
         }
 
-        (care != CARE_FOLDED || batch->ordered ? fold_nothing
-         : batch->tolerant                     ? fold_warily
-                                               : fold_changes)((const Change *)batch->changes->data,
-                                           batch->changes->len, &batch->arena, batch->sets);
+        fold_batch(applier, batch, care, passed);
         if (!wait_for_sender(applier, error))
             return false;
         applier->sending_care = care;
@@ -330,6 +356,16 @@ static bool reconsider(const Applier *applier, const Ledger *ledger, GError **re
     return error_pass(error, cause ? &cause : refusal);
 }
 
+static void take_more_care(Applier *applier)
+{
+    bool untangles = applier->clashed && applier->sending_care == CARE_FOLDED &&
+                     may_reinsert(applier->job) &&
+                     g_hash_table_add(applier->tangled, (char *)applier->clashed);
+    applier->care = applier->sending_care + !untangles;
+    applier->careful_until = MAX(applier->failed_at, applier->reached.csn + 1);
+    applier->tangled_for = TANGLED_BATCHES;
+}
+
 static bool run_connected(Applier *applier, GError **error)
 {
     g_autoptr(GError) refusal = NULL;
@@ -345,9 +381,9 @@ static bool run_connected(Applier *applier, GError **error)
             if (!reconsider(applier, ledger, &refusal, error))
                 return false;
         } else if (refusal) {
-            applier->care = applier->sending_care + 1;
-            applier->careful_until = MAX(applier->failed_at, applier->reached.csn + 1);
+            take_more_care(applier);
         }
+        applier->clashed = NULL;
         g_clear_error(&refusal);
         if (apply_from(applier, ledger, &refusal))
             return true;
@@ -363,7 +399,9 @@ bool apply_run(Job *job, ChangeReader *trail, Csn goal, Stop *stop, GError **err
     g_autoptr(Table) positions = ledger_position_table(job->target_driver);
     g_autoptr(GArray) tallies = g_array_new(FALSE, TRUE, sizeof(Tally));
     g_autoptr(Cascades) cascades = job->delivery ? NULL : cascades_new(job);
-    Applier applier = {job, trail, goal, stop, positions, cascades, .tallies = tallies};
+    g_autoptr(GHashTable) tangled = g_hash_table_new(NULL, NULL);
+    Applier applier = {
+        job, trail, goal, stop, positions, cascades, .tangled = tangled, .tallies = tallies};
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
     do {

@@ -7,7 +7,8 @@
 /* With the folding of one batch and the sending of another, this keeps apply under 64 MB. */
 enum {
     BATCH_BYTES = 14 << 20,
-    BYTES_PER_CHANGE = 96
+    BYTES_PER_CHANGE = 96,
+    LARGE_VALUE = 8 * 1024,
 };
 
 typedef struct {
@@ -223,6 +224,23 @@ static void adapt_change(BatchReader *reader, Batch *batch, const Adapter *adapt
                       change_kind_name(event->change.kind), csn);
 }
 
+/* A log with whole rows repeats the large values that an update keeps. The target need not write
+ * them again. */
+static void omit_kept_values(Change *change, Arena *arena)
+{
+    const Table *table = change->table;
+    Value *after = NULL;
+    for (unsigned i = 0; i < table->column_count; i++) {
+        if (change->after[i].size < LARGE_VALUE || table_is_key(table, i) ||
+            !value_equal(change->before[i], change->after[i]))
+            continue;
+        after = after ?: arena_copy(arena, change->after, table->column_count * sizeof *after);
+        after[i] = ABSENT_VALUE;
+    }
+    if (after && row_has_key(table, change->before) && !change_moves_key(change))
+        change->after = after;
+}
+
 static void add_change(BatchReader *reader, Batch *batch, Event *event)
 {
     Csn csn = event->log.csn;
@@ -241,10 +259,13 @@ static void add_change(BatchReader *reader, Batch *batch, Event *event)
     if (csn > reader->bounds.counted)
         batch_count(batch, (Tally){destination->route, event->change.kind, FATE_APPLIED, 1,
                                    destination->adapter ? batch->bad->len : 0});
-    if (csn > reader->bounds.applied) {
-        event->change.table = destination->target;
-        g_array_append_val(batch->changes, event->change);
-    }
+    if (csn <= reader->bounds.applied)
+        return;
+    Change *change = &event->change;
+    change->table = destination->target;
+    if (change->kind == CHANGE_UPDATE && change->before != change->after && !change->cascade)
+        omit_kept_values(change, &batch->arena);
+    g_array_append_val(batch->changes, *change);
 }
 
 static void end_at(BatchReader *reader, Batch *batch, Position end)

@@ -1,5 +1,10 @@
 #include "engine/apply/fold.h"
 
+enum {
+    WIDE_COLUMNS = 100,
+    MANY_ROWS = 200,
+};
+
 /* What has happened to one key, or to the twins of one keyless row. */
 typedef struct Net {
     struct Net *next;   /* of its table, in order of first appearance */
@@ -16,6 +21,7 @@ typedef struct {
     const Table *table;
     uint32_t run; /* unique among all tables' runs */
     Net *first, **last;
+    uint32_t count;
 } Pending;
 
 typedef struct {
@@ -34,7 +40,7 @@ typedef struct {
     Slot *slots;
     size_t slot_mask;
     GArray *items[CHANGE_DELETE + 1]; /* of the table being flushed, by kind */
-    bool wary;
+    FoldRules rules;
 } Fold;
 
 typedef struct {
@@ -74,6 +80,7 @@ static Net *add_net(Fold *fold, Pending *pending, const Value *row)
     *net = (Net){.key = row, .run = pending->run};
     *pending->last = net;
     pending->last = &net->next;
+    pending->count++;
     return net;
 }
 
@@ -123,7 +130,7 @@ static void sort_items(Item *items, size_t count)
     }
 }
 
-/* Rows in key order touch each index and heap page once. The first eight bytes are enough. */
+/* The first eight bytes of the key, which are all of an integer's. */
 static uint64_t key_order(const Table *table, const Value *row)
 {
     char prefix[8] = {0};
@@ -131,6 +138,32 @@ static uint64_t key_order(const Table *table, const Value *row)
     if (value.size)
         memcpy(prefix, value.data, MIN(value.size, sizeof prefix));
     return load_be(prefix, sizeof prefix);
+}
+
+static int compare_keys(gconstpointer first, gconstpointer second, gpointer unused G_GNUC_UNUSED)
+{
+    const Change *a = ((const Item *)first)->change, *b = ((const Item *)second)->change;
+    int order = 0;
+    for (unsigned i = 0; !order && i < a->table->key_count; i++) {
+        Value x = key_value(a->table, a->before ?: a->after, i);
+        Value y = key_value(a->table, b->before ?: b->after, i);
+        order = x.size && y.size ? memcmp(x.data, y.data, MIN(x.size, y.size)) : 0;
+        order = order ?: (x.size > y.size) - (x.size < y.size);
+    }
+    return order;
+}
+
+/* Rows in key order touch each index and heap page once. */
+static void sort_by_key(Item *items, size_t count)
+{
+    sort_items(items, count);
+    for (size_t first = 0, i = 1; items[0].change->table->key_count && i <= count; i++) {
+        if (i < count && items[i].order == items[first].order)
+            continue;
+        if (i - first > 1)
+            g_qsort_with_data(items + first, (int)(i - first), sizeof *items, compare_keys, NULL);
+        first = i;
+    }
 }
 
 static uint64_t presence_hash(const Change *change)
@@ -154,7 +187,7 @@ static void emit_items(Fold *fold, Item *items, size_t count)
 {
     if (!count)
         return;
-    sort_items(items, count);
+    sort_by_key(items, count);
     bool mixed = false;
     for (size_t i = 0; items[0].change->kind == CHANGE_UPDATE && i < count; i++)
         mixed |= (items[i].order = presence_hash(items[i].change)) != 0;
@@ -200,27 +233,38 @@ static void emit_passing_rows(Fold *fold, const Pending *pending, ChangeKind kin
     g_array_set_size(items, 0);
 }
 
+static bool is_reinserted(const Fold *fold, const Pending *pending)
+{
+    const Table *table = pending->table;
+    return fold->rules.may_reinsert &&
+           (g_hash_table_contains(fold->rules.tangled, table->label) ||
+            (table->column_count >= WIDE_COLUMNS && pending->count >= MANY_ROWS));
+}
+
 /* Deletes go first and inserts last, which frees most unique values before they are used again. */
 static void flush(Fold *fold, Pending *pending)
 {
     const Table *table = pending->table;
     GArray **items = fold->items;
-    if (fold->wary && table->key_count) {
+    if (fold->rules.wary && table->key_count) {
         emit_passing_rows(fold, pending, CHANGE_INSERT);
         emit_passing_rows(fold, pending, CHANGE_DELETE);
     }
+    bool reinserts = is_reinserted(fold, pending);
     for (const Net *net = pending->first; net; net = net->next) {
         /* A row deleted and inserted again is cheaper to update, unless the target has columns of
          * its own that the insert would have reset. */
-        bool replaces = net->removes && net->after && !table->partial;
-        size_t deletes = net->twins < 0 ? (size_t)-net->twins : net->removes && !replaces;
+        bool stays = net->after && (net->removes || !net->inserts);
+        bool updates = stays && (table->partial ? !net->removes
+                                                : !reinserts || !is_complete(table, net->after));
+        size_t deletes = net->twins < 0 ? (size_t)-net->twins : (net->removes || stays) && !updates;
         if (deletes)
             add_items(fold, items[CHANGE_DELETE],
                       (Change){table, net->key, NULL, CHANGE_DELETE, false}, deletes);
         if (net->twins > 0)
             add_items(fold, items[CHANGE_INSERT],
                       (Change){table, NULL, net->key, CHANGE_INSERT, false}, net->twins);
-        else if (net->after && net->inserts && !replaces)
+        else if (net->after && !updates)
             add_items(fold, items[CHANGE_INSERT],
                       (Change){table, NULL, net->after, CHANGE_INSERT, false}, 1);
         else if (net->after)
@@ -325,17 +369,26 @@ static Pending *pending_for(Fold *fold, const Table *table)
     return pending;
 }
 
-static void fold_all(const Change *changes, size_t count, bool wary, Arena *arena, GArray *sets)
+void fold_changes(const Change *changes, size_t count, FoldRules rules, Arena *arena, GArray *sets)
 {
+    if (rules.ordered) {
+        fold_nothing(changes, count, arena, sets);
+        return;
+    }
     /* A change makes at most two nets, and the slots are never more than two thirds full. */
     size_t slot_count = (size_t)1 << g_bit_storage(3 * count);
     g_autofree Net *nets = g_new(Net, 2 * count);
     g_autofree Slot *slots = g_new0(Slot, slot_count);
     g_autoptr(GHashTable) by_table = tables_by_name_new();
     g_autoptr(GPtrArray) all = g_ptr_array_new();
-    Fold fold = {
-        arena,       sets, by_table, all, .nets = nets, .slots = slots, .slot_mask = slot_count - 1,
-        .wary = wary};
+    Fold fold = {arena,
+                 sets,
+                 by_table,
+                 all,
+                 .nets = nets,
+                 .slots = slots,
+                 .slot_mask = slot_count - 1,
+                 .rules = rules};
     for (size_t kind = 0; kind < G_N_ELEMENTS(fold.items); kind++)
         fold.items[kind] = g_array_new(FALSE, FALSE, sizeof(Item));
 
@@ -348,16 +401,6 @@ static void fold_all(const Change *changes, size_t count, bool wary, Arena *aren
     flush_all(&fold);
     for (size_t kind = 0; kind < G_N_ELEMENTS(fold.items); kind++)
         g_array_unref(fold.items[kind]);
-}
-
-void fold_changes(const Change *changes, size_t count, Arena *arena, GArray *sets)
-{
-    fold_all(changes, count, false, arena, sets);
-}
-
-void fold_warily(const Change *changes, size_t count, Arena *arena, GArray *sets)
-{
-    fold_all(changes, count, true, arena, sets);
 }
 
 void fold_nothing(const Change *changes, size_t count, Arena *arena, GArray *sets)

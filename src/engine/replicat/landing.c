@@ -273,7 +273,7 @@ static bool apply_batch(Dock *dock, GError **error)
     const Change *changes = (const Change *)batch->changes->data;
     size_t count = batch->changes->len, failed;
     bool ordered = batch->ordered || dock->landing->job->options.ordered;
-    (ordered ? fold_nothing : fold_warily)(changes, count, &batch->arena, batch->sets);
+    fold_changes(changes, count, (FoldRules){ordered, .wary = true}, &batch->arena, batch->sets);
     batch->single = true;
     return end_bulk(dock, error) &&
            (delivery_send(dock->delivery, dock->target, batch, COMMIT_NOT, true, &failed, error) ||

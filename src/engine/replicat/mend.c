@@ -88,8 +88,8 @@ static bool attempt(Mender *mender, const Change *changes, size_t count, GError 
 {
     bool ordered = count == 1 || mender->batch->ordered || mender->delivery->job->options.ordered;
     arena_reset(&mender->scratch);
-    (ordered ? fold_nothing : fold_warily)(changes, count, &mender->scratch,
-                                           g_array_set_size(mender->sets, 0));
+    fold_changes(changes, count, (FoldRules){ordered, .wary = true}, &mender->scratch,
+                 g_array_set_size(mender->sets, 0));
     return attempt_sets(mender, (const ChangeSet *)mender->sets->data, mender->sets->len, error);
 }
 

@@ -189,8 +189,8 @@ static bool write_list(const Repair *repair, Connection *target, const Table *ta
                              kind == CHANGE_DELETE ? NULL : row, kind, false};
             g_array_append_val(changes, change);
         }
-        (singly ? fold_nothing : fold_changes)((const Change *)changes->data, changes->len, &arena,
-                                               g_array_set_size(sets, 0));
+        fold_changes((const Change *)changes->data, changes->len, (FoldRules){.ordered = singly},
+                     &arena, g_array_set_size(sets, 0));
         size_t failed;
         if (!target->driver->target->apply(target, (const ChangeSet *)sets->data, sets->len,
                                            COMMIT_NOT, &failed, error))

@@ -145,6 +145,9 @@ static int compare_rows(gconstpointer a, gconstpointer b)
 static void run_seed(Table **tables, unsigned seed)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    g_autoptr(GHashTable) tangled = g_hash_table_new(NULL, NULL);
+    for (int i = 0; i < TABLES; i++)
+        g_hash_table_add(tangled, (char *)tables[i]->label);
     Model ordered, folded;
     model_init(&ordered, tables);
     model_init(&folded, tables);
@@ -157,7 +160,7 @@ static void run_seed(Table **tables, unsigned seed)
             model_apply(&ordered, &changes[i]);
         }
         g_autoptr(GArray) sets = g_array_new(FALSE, FALSE, sizeof(ChangeSet));
-        fold_changes(changes, count, &arena, sets);
+        fold_changes(changes, count, (FoldRules){.may_reinsert = seed % 2, tangled}, &arena, sets);
         for (unsigned i = 0; i < sets->len; i++) {
             const ChangeSet *set = &g_array_index(sets, ChangeSet, i);
             assert_contract(set);
@@ -207,7 +210,7 @@ static void test_hot_rows_become_one_sorted_set(void)
         changes[i] = (Change){table, row, row, CHANGE_UPDATE, false};
     }
     g_autoptr(GArray) sets = g_array_new(FALSE, FALSE, sizeof(ChangeSet));
-    fold_changes(changes, G_N_ELEMENTS(changes), &arena, sets);
+    fold_changes(changes, G_N_ELEMENTS(changes), (FoldRules){0}, &arena, sets);
     g_assert_cmpuint(sets->len, ==, 1);
     const ChangeSet *set = &g_array_index(sets, ChangeSet, 0);
     g_assert_cmpuint(set->count, ==, 10);
@@ -217,10 +220,36 @@ static void test_hot_rows_become_one_sorted_set(void)
     }
 }
 
+/* The keys differ only in their second column. */
+static void test_a_tangled_table_is_emptied_first_and_in_key_order(void)
+{
+    g_autoptr(Table) table = table_new(NULL, "t", COLUMNS);
+    table->key_count = 2;
+    table->key[1] = 1;
+    g_autoptr(GHashTable) tangled = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(tangled, (char *)table->label);
+    g_auto(Arena) arena = {0};
+    Change changes[10];
+    for (int i = 0; i < 10; i++) {
+        const Value *row = values_of(&arena, &(Row){{7, 9 - i, i}});
+        changes[i] = (Change){table, row, row, CHANGE_UPDATE, false};
+    }
+    g_autoptr(GArray) sets = g_array_new(FALSE, FALSE, sizeof(ChangeSet));
+    fold_changes(changes, G_N_ELEMENTS(changes), (FoldRules){.may_reinsert = true, tangled}, &arena,
+                 sets);
+    g_assert_cmpuint(sets->len, ==, 2);
+    const ChangeSet *set = (const ChangeSet *)sets->data;
+    g_assert_true(set[0].count == 10 && set[0].changes[0]->kind == CHANGE_DELETE);
+    g_assert_true(set[1].count == 10 && set[1].changes[0]->kind == CHANGE_INSERT);
+    for (int i = 0; i < 10; i++)
+        g_assert_cmpint(value_integer(set[1].changes[i]->after[1]), ==, i);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/fold/equals-replay", test_folding_equals_replay);
     g_test_add_func("/fold/hot-rows", test_hot_rows_become_one_sorted_set);
+    g_test_add_func("/fold/tangled", test_a_tangled_table_is_emptied_first_and_in_key_order);
     return g_test_run();
 }
