@@ -3,6 +3,8 @@
 import struct
 from collections import namedtuple
 
+import pytest
+
 from across import document, moment, number, stored_rows
 from databases import assert_same
 from portable import Shop, auditing
@@ -185,3 +187,22 @@ def test_a_busy_application_is_loaded_and_followed(lockstep, any_source, any_tar
     lockstep("teardown", "--yes")
     assert any_source.own_tables() == any_target.own_tables() == []
     assert_same(any_source, any_target)
+
+
+@pytest.mark.parametrize("engine", ["pg_target", "mysql_target", "sqlite_target"])
+def test_rows_that_are_written_anew_lose_nothing(lockstep, mysql_source, engine, request):
+    """Updates of a wide table, and those that move unique values, become deletes and inserts."""
+    source, target = mysql_source, request.getfixturevalue(engine)
+    wide = ", ".join(f"c{n} int DEFAULT {n}" for n in range(100))
+    for table, columns in ("wide", wide), ("queue", "c1 int, UNIQUE (place)"):
+        source.each(f"CREATE TABLE {table} (id int PRIMARY KEY, place int, body text, {columns})",
+                    f"INSERT INTO {table} (id, place, body) VALUES " + ", ".join(
+                        f"({n}, {n}, repeat('{n % 10}', {9000 if n > 290 else 9}))"
+                        for n in range(300)))
+    lockstep.catch_up(source, target)
+    source.each("UPDATE wide SET c1 = id", "UPDATE queue SET c1 = id",
+                "UPDATE queue SET place = -1 WHERE id = 9",
+                "UPDATE queue SET place = place + 1 WHERE id < 9 ORDER BY id DESC",
+                "UPDATE queue SET place = 0 WHERE id = 9")
+    lockstep.catch_up()
+    assert_same(source, target)
