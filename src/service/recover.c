@@ -1,6 +1,7 @@
 #include "service/recover.h"
 
 #include "base/log.h"
+#include "engine/adapt/adapt_log.h"
 #include "engine/late/late.h"
 #include "engine/publish/publish.h"
 #include "service/teardown.h"
@@ -109,6 +110,8 @@ static bool renumber(const Job *job, Connection *target, const Ledger *ledger, G
 
 bool recover_target(const Job *job, Stop *stop, GError **error)
 {
+    if (!apply_log_restart(job, error))
+        return false;
     if (job_publishes(job))
         return publish_restart(job, stop, error);
     const SqlOps *sql = job->target_driver->sql;

@@ -71,6 +71,26 @@ def test_a_file_restored_from_an_older_copy(lockstep, sqlite_source, sqlite_targ
     assert_same(sqlite_source, sqlite_target)
 
 
+def test_values_coerced_after_a_recovery_are_recorded_though_their_csns_are_lower(
+        lockstep, sqlite_source, pg_target, tmp_path):
+    sqlite_source.sql("CREATE TABLE t (id integer PRIMARY KEY, n integer)")
+    shutil.copy(sqlite_source.path, tmp_path / "copy")
+    lockstep.catch_up(sqlite_source, pg_target, "--column-type=t.n=int2", "--on-bad-value=null")
+    sqlite_source.each(*(f"INSERT INTO t VALUES ({n}, 1)" for n in range(50)))
+    lockstep.catch_up()
+    sqlite_source.sql("UPDATE t SET n = 70000 WHERE id = 7")
+    lockstep.catch_up()
+    for path in tmp_path.glob("shop.db*"):
+        path.unlink()
+    shutil.copy(tmp_path / "copy", sqlite_source.path)
+    lockstep.catch_up("--recover")
+    sqlite_source.sql("INSERT INTO t VALUES (1, 80000)")
+    lockstep.catch_up()
+    assert pg_target.sql("SELECT * FROM t") == [(1, None)]
+    assert_mentions((lockstep.home / "dirrpt/replicat.dsc").read_text(),
+                    "70000 became NULL", "80000 became NULL")
+
+
 def test_another_server_in_the_sources_place(lockstep, items, pg_target, sqlite_target):
     lockstep.catch_up(items, sqlite_target)
     assert_mentions(lockstep.fails("sync", pg_target, sqlite_target), "--recover")

@@ -10,6 +10,8 @@ enum {
     COPY_BYTES = 64 * 1024
 };
 
+#define NEW_LOG "Recovered: the CSNs below are those of a new log\n"
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 /* Appends all that `lines` has from its start. The lock keeps two writers' lines apart. */
@@ -30,14 +32,18 @@ static bool append_to_discards(const Job *job, FILE *lines, GError **error)
     return ok && file_sync_parent(path, error);
 }
 
+static bool append_text(const Job *job, char *text, size_t size, GError **error)
+{
+    g_autoptr(FILE) lines = fmemopen(text, size, "r");
+    return lines ? append_to_discards(job, lines, error)
+                 : error_set_errno(error, "cannot write %s", job->discard_path);
+}
+
 static FILE *open_spool(const Job *job)
 {
-    g_autofree char *path = g_strconcat(job->discard_path, ".XXXXXX", NULL);
-    int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return NULL;
-    unlink(path);
-    return fdopen(fd, "w+");
+    g_autofree char *folder = g_path_get_dirname(job->discard_path);
+    int fd = file_open_scratch(folder, NULL);
+    return fd < 0 ? NULL : fdopen(fd, "w+");
 }
 
 bool load_log_add(LoadLog *log, const Job *job, const Adapter *adapter, const GArray *bad,
@@ -77,6 +83,8 @@ static void find_last_line(ApplyLog *log, const Job *job)
     g_autoptr(FILE) file = fopen(job->discard_path, "re");
     g_autofree char *start = line_start(job), *line = NULL;
     for (size_t size = 0; file && getline(&line, &size, file) > 0;) {
+        if (g_str_equal(line, NEW_LOG))
+            log->csn = log->change = 0;
         if (!g_str_has_prefix(line, start))
             continue;
         char *rest;
@@ -109,11 +117,15 @@ bool apply_log_flush(ApplyLog *log, const Job *job, GError **error)
 {
     if (!log->pending || !log->pending->len)
         return true;
-    g_autoptr(FILE) lines = fmemopen(log->pending->str, log->pending->len, "r");
-    bool ok = lines ? append_to_discards(job, lines, error)
-                    : error_set_errno(error, "cannot write %s", job->discard_path);
+    bool ok = append_text(job, log->pending->str, log->pending->len, error);
     g_string_truncate(log->pending, 0);
     return ok;
+}
+
+bool apply_log_restart(const Job *job, GError **error)
+{
+    return !g_file_test(job->discard_path, G_FILE_TEST_EXISTS) ||
+           append_text(job, (char[]){NEW_LOG}, strlen(NEW_LOG), error);
 }
 
 void apply_log_clear(ApplyLog *log)

@@ -34,4 +34,6 @@ void apply_log_add(ApplyLog *log, const Job *job, const Adapter *adapter, const 
                    Csn csn, uint64_t change);
 /* Writes what has been added, durably. */
 bool apply_log_flush(ApplyLog *log, const Job *job, GError **error);
+/* Notes in the file that the job's CSNs begin anew, so that its earlier lines vouch for none. */
+bool apply_log_restart(const Job *job, GError **error);
 void apply_log_clear(ApplyLog *log);
