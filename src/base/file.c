@@ -27,21 +27,17 @@ bool file_sync_parent(const char *path, GError **error)
 
 bool file_replace(const char *path, const char *text, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
     g_autofree char *draft = g_strdup_printf("%s.%08x" DRAFT_SUFFIX, path, g_random_int());
-    bool written =
-        g_file_set_contents_full(draft, text, -1, G_FILE_SET_CONTENTS_DURABLE, 0600, &cause);
-    if (written && rename(draft, path) == 0)
-        return file_sync_parent(path, error);
-    if (written)
-        error_set_errno(error, "cannot write %s", path);
-    unlink(draft);
-    if (written)
-        return false;
-    if (!g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOSPC))
-        return error_set(error, ERROR_FAILED, "%s", cause->message);
-    errno = ENOSPC;
-    return error_set_errno(error, "cannot write %s", path);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set_errno(error, "cannot write %s", path);
+    bool ok = file_write_all(fd, text, strlen(text), path, error) &&
+              ((fsync(fd) == 0 && rename(draft, path) == 0) ||
+               error_set_errno(error, "cannot write %s", path));
+    close(fd);
+    if (!ok)
+        unlink(draft);
+    return ok && file_sync_parent(path, error);
 }
 
 void file_remove_drafts(const char *folder)

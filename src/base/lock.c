@@ -1,6 +1,7 @@
 /* The length of the locked range stands for the holder, so the two appear and vanish together. */
 #include "base/lock.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -13,8 +14,11 @@ int lock_take(const char *path, pid_t holder, GError **error)
     }
     if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = holder}) == 0)
         return fd;
+    if (errno == EAGAIN || errno == EACCES)
+        error_set(error, ERROR_RETRY, "%s is locked", path);
+    else
+        error_set_errno(error, "cannot lock %s", path);
     close(fd);
-    error_set(error, ERROR_RETRY, "%s is locked", path);
     return -1;
 }
 

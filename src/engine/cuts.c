@@ -4,7 +4,6 @@
 #include "engine/preflight.h"
 #include "engine/preflight_columns.h"
 #include "engine/watch.h"
-#include "model/convert.h"
 
 enum {
     NAMES_SHOWN = 10,

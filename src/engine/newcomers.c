@@ -31,8 +31,8 @@ static gpointer known_key(const Fingerprint *print)
 
 bool newcomers_kept_out(const Plan *plan, const Table *table)
 {
-    return plan_excludes(plan, table) || (table->partition && table->parents->len &&
-                                          newcomers_kept_out(plan, table->parents->pdata[0]));
+    const Table *parent = table_partitioned_parent(table);
+    return plan_excludes(plan, table) || (parent && newcomers_kept_out(plan, parent));
 }
 
 /* An excluded table's partition must be on record before it is detached. */

@@ -128,7 +128,6 @@ static void check_cascade(const Job *job, Report *report, const Route *child, co
 
 void preflight_cascades(const Job *job, Report *report)
 {
-    static const char *const actions[] = {"CASCADE", "SET NULL", NULL};
     const GPtrArray *routes = job->routes;
     g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < routes->len; i++)
@@ -140,8 +139,7 @@ void preflight_cascades(const Job *job, Report *report)
             const ForeignKey *key = child->whole->foreign_keys->pdata[j];
             const Route *parent = g_hash_table_lookup(by_name, key->parent_name);
             if (parent && key->parent_schema == parent->whole->schema &&
-                (g_strv_contains(actions, key->on_delete) ||
-                 g_strv_contains(actions, key->on_update)))
+                (action_may_be_omitted(key->on_delete) || action_may_be_omitted(key->on_update)))
                 check_cascade(job, report, child, parent, key);
         }
     }

@@ -79,14 +79,13 @@ static bool find_successors(Reviser *reviser, GError **error)
 bool former_is_same_table(const Former *former)
 {
     const Revision *revision = former->trace->revision;
-    return former->successor && (revision ? revision->after : former->trace->before) &&
-           (revision ? revision->after : former->trace->before)->id == former->successor->id;
+    const Table *traced = revision ? revision->after : former->trace->before;
+    return former->successor && traced && traced->id == former->successor->id;
 }
 
-static bool edit_plan(Reviser *reviser, GError **error)
+static void follow_revisions(const Reviser *reviser)
 {
     Plan *plan = reviser->revised->job->own_plan;
-    Naming naming = job_naming(reviser->job, false);
     for (unsigned i = 0; i < reviser->formers->len; i++) {
         const Former *former = &g_array_index(reviser->formers, Former, i);
         const Revision *revision = former->trace->revision;
@@ -98,6 +97,13 @@ static bool edit_plan(Reviser *reviser, GError **error)
         else
             plan_follow_revision(plan, revision);
     }
+}
+
+static bool edit_plan(Reviser *reviser, GError **error)
+{
+    follow_revisions(reviser);
+    Plan *plan = reviser->revised->job->own_plan;
+    Naming naming = job_naming(reviser->job, false);
     const Edit *edit = reviser->request->edit;
     if (!edit)
         return true;

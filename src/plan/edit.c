@@ -86,14 +86,14 @@ static bool check_filters(const Group *group, const Group *given, const GPtrArra
 {
     for (unsigned i = 0; i < wanted->len; i++) {
         const Table *table = ((const Route *)wanted->pdata[i])->whole;
-        g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+        g_autoptr(GPtrArray) old = g_ptr_array_new(), added = g_ptr_array_new();
         group_list_filters(group, table, old);
-        group_list_filters(given, table, new);
-        for (unsigned j = 0; new->len &&j < old->len; j++) {
+        group_list_filters(given, table, added);
+        for (unsigned j = 0; added->len && j < old->len; j++) {
             const Rule *rule = old->pdata[j];
             bool repeated = rule->source->name.wild || rule->replaces;
-            for (unsigned k = 0; k < new->len; k++)
-                repeated |= rule->condition == ((const Rule *)new->pdata[k])->condition;
+            for (unsigned k = 0; k < added->len; k++)
+                repeated |= rule->condition == ((const Rule *)added->pdata[k])->condition;
             if (!repeated) {
                 error_set(error, ERROR_FAILED, "the plan has another filter for %s (%s)",
                           table->label, rule->source->origin);

@@ -34,13 +34,13 @@ static void follow_map(Group *group, const Table *before, const Table *after)
 {
     if (!is_taken(group, before))
         return;
-    const Rule *old = group_find_rule(group, before), *new = group_find_rule(group, after);
+    const Rule *old = group_find_rule(group, before), *now = group_find_rule(group, after);
     if (spells_out_target(old)) {
         /* Another table may come to have the old name, and the two must not share a target. */
         group_amend_map(group, after, old);
         group_amend_map(group, before, find_general_map(group, before));
     } else if (!is_taken(group, after) ||
-               (!spells_out_target(new) && !rule_is_default_map(old) && !same_target(old, new))) {
+               (!spells_out_target(now) && !rule_is_default_map(old) && !same_target(old, now))) {
         group_amend_map(group, after, old);
     }
 }
@@ -91,21 +91,21 @@ static gboolean covers(gconstpointer outer, gconstpointer inner)
 
 static void follow_excluded_columns(Group *group, const Revision *revision, const GPtrArray *lost)
 {
-    g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+    g_autoptr(GPtrArray) old = g_ptr_array_new(), now = g_ptr_array_new();
     list_excluded(group, revision->before, old);
-    list_excluded(group, revision->after, new);
+    list_excluded(group, revision->after, now);
     for (unsigned i = 0; i < lost->len; i++)
         list_excluded(group, lost->pdata[i], old);
     g_autoptr(GPtrArray) missing = patterns_new();
     for (unsigned i = 0; i < old->len; i++)
-        if (!g_ptr_array_find_with_equal_func(new, old->pdata[i], covers, NULL))
+        if (!g_ptr_array_find_with_equal_func(now, old->pdata[i], covers, NULL))
             g_ptr_array_add(missing, pattern_copy(old->pdata[i]));
-    g_ptr_array_extend(new, missing, NULL, NULL);
+    g_ptr_array_extend(now, missing, NULL, NULL);
     for (unsigned i = 0; i < revision->after->column_count; i++) {
         int origin = revision->origins[i].position;
         const char *name = revision->after->columns[i].name;
         if (origin >= 0 && patterns_match_column(old, revision->before->columns[origin].name) &&
-            !patterns_match_column(new, name))
+            !patterns_match_column(now, name))
             g_ptr_array_add(missing, pattern_new_exact(NULL, name));
     }
     if (missing->len)
@@ -124,8 +124,8 @@ static void follow_choices(Group *group, const Group *said, const Revision *revi
         const Choice *old =
             origin < 0 ? NULL
                        : group_find_choice(said, before, before->columns[origin].name, types);
-        const Choice *new = group_find_choice(said, after, name, types);
-        if (!old || (new &&new->type == old->type &&new->rule == old->rule))
+        const Choice *now = group_find_choice(said, after, name, types);
+        if (!old || (now && now->type == old->type && now->rule == old->rule))
             continue;
         Choice choice = {pattern_new_exact(after->schema, after->name),
                          pattern_new_exact(NULL, name), old->type, old->rule};
@@ -173,9 +173,9 @@ static void follow_filters(Group *group, const Revision *revision, const GPtrArr
     group_list_filters(group, after, of_after);
     const char *mark = mark_of(before);
     unsigned ignored = find_marked(of_after, mark);
-    g_autoptr(GPtrArray) old = g_ptr_array_new(), new = g_ptr_array_new();
+    g_autoptr(GPtrArray) old = g_ptr_array_new(), now = g_ptr_array_new();
     filters_in_force(of_before, ignored, old);
-    filters_in_force(of_after, ignored, new);
+    filters_in_force(of_after, ignored, now);
     for (unsigned i = 0; i < lost->len; i++) {
         g_autoptr(GPtrArray) inherited = g_ptr_array_new();
         group_list_filters(group, lost->pdata[i], inherited);
@@ -189,8 +189,8 @@ static void follow_filters(Group *group, const Revision *revision, const GPtrArr
                         formula_rename(((const Rule *)old->pdata[i])->condition, before, names));
     /* What was said of this very table under the new name, when it last had that, is out of date.
      */
-    for (unsigned i = 0; i < new->len; i++) {
-        const Rule *rule = new->pdata[i];
+    for (unsigned i = 0; i < now->len; i++) {
+        const Rule *rule = now->pdata[i];
         if (!g_ptr_array_find(of_before, rule, NULL) && (!rule->replaces || !old->len))
             g_ptr_array_add(conditions, g_strdup(rule->condition));
     }

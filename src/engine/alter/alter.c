@@ -1,19 +1,6 @@
 /* The first half of a schema change. Each stage looks at the target and the ledger for what is left
  * to do, and commits that with the ledger's record of it. */
-#include "drivers/stage.h"
 #include "engine/alter/alter_parts.h"
-#include "engine/schema.h"
-
-enum {
-    SHORT_NAME = 44 /* leaves room for a suffix in every engine */
-};
-
-static bool is_misnamed(const Route *route, const LedgerTable *entry)
-{
-    return !route->late && entry &&
-           (g_strcmp0(entry->schema, route->target_schema) != 0 ||
-            entry->name != route->target_name);
-}
 
 /* The entries of tables that are no longer routes. */
 static GPtrArray *list_orphans(const Session *session)
@@ -148,83 +135,6 @@ static bool retire_orphans(Session *session, GError **error)
     return !orphans->len || session_look(session, error);
 }
 
-/* A view is only dropped: it is made again under its new name. */
-static bool rename_table(Session *session, const LedgerTable *entry, const char *schema,
-                         const char *name, GError **error)
-{
-    const Table *table = session_table(session, entry->schema, entry->name);
-    g_autoptr(GArray) alterations = alterations_new();
-    alterations_add(
-        alterations, table ? ALTER_RENAME_TABLE : ALTER_DROP_VIEW, table, entry->name, schema, name,
-        .said = table ? spell("renamed to %s%s%s", schema ?: "", schema ? "." : "", name) : NULL);
-    bool ok = session_make(session, alterations, error) &&
-              (entry->retired || table ||
-               ledger_record_settled(session->target, entry, UNSETTLED, error)) &&
-              ledger_rename(session->target, entry, schema, name, error);
-    return session_commit(session, alterations, ok, error);
-}
-
-/* A table that is retired, or that is to be renamed itself, makes way under a name of its own. */
-static bool rename_or_make_way(Session *session, const Subject *subject, GError **error)
-{
-    const Route *route = subject->route;
-    const char *schema = route->target_schema, *name = route->target_name;
-    const Table *other = session_table(session, schema, name);
-    const LedgerTable *holder = ledger_named(session->ledger, schema, other ? other->name : name);
-    if (!other && !holder)
-        return rename_table(session, subject->entry, schema, name, error);
-    const Subject *follower = other ? g_hash_table_lookup(session->by_table, other) : NULL;
-    if (follower && follower->route->late)
-        return error_set(error, ERROR_FAILED, "%s is being loaded again", other->label);
-    if (!holder || !g_str_equal(holder->pipeline, session->job->pipeline)) {
-        session->halted = true;
-        error_set(error, ERROR_FAILED,
-                  "%s is to be called %s on the target, where that name is taken",
-                  route->whole->label, name);
-        return error_hint(error, "rename or drop the target's other table, and run lockstep again");
-    }
-    const char *stem =
-        holder->retired && strlen(name) <= SHORT_NAME ? name : session->job->pipeline;
-    const char *aside =
-        spell("%s_%s_%u", stem, holder->retired ? "dropped" : "renaming", holder->number);
-    return rename_table(session, holder, schema, aside, error);
-}
-
-/* Tables whose names are free need no new look at the target in between, and go first. Failing
- * those, one table makes way. */
-static bool rename_some(Session *session, bool contested, bool *any, GError **error)
-{
-    for (unsigned i = 0; i < session->subjects->len && !(contested && *any); i++) {
-        const Subject *subject = session->subjects->pdata[i];
-        const Route *route = subject->route;
-        if (!is_misnamed(route, subject->entry) || route->progress->stale ||
-            (!contested &&
-             (session_table(session, route->target_schema, route->target_name) ||
-              ledger_named(session->ledger, route->target_schema, route->target_name))))
-            continue;
-        *any = true;
-        g_autoptr(GError) cause = NULL;
-        if (rename_or_make_way(session, subject, &cause))
-            continue;
-        if (!alter_was_refused(cause) || session->halted)
-            return error_pass(error, &cause);
-        if (!session_give_up(session, route, cause, error))
-            return false;
-    }
-    return true;
-}
-
-static bool rename_tables(Session *session, GError **error)
-{
-    for (bool any = true; any;) {
-        any = false;
-        if (!rename_some(session, false, &any, error) || !rename_some(session, true, &any, error) ||
-            (any && !session_look(session, error)))
-            return false;
-    }
-    return true;
-}
-
 static bool stays_attached(const Session *session, const Subject *subject, const Table *parent)
 {
     const Subject *above = g_hash_table_lookup(session->by_table, parent);
@@ -262,22 +172,6 @@ static bool prepare_tables(Session *session, GError **error)
             return error_context(error, "cannot alter table %s on the target", table->label);
     }
     return !altered || session_look(session, error);
-}
-
-bool session_make_types(Session *session, const Subject *subject, const GArray *alterations,
-                        GError **error)
-{
-    g_autoptr(GPtrArray) steps = g_ptr_array_new();
-    for (unsigned i = 0; !session->native && i < alterations->len; i++) {
-        const Alteration *alteration = alteration_at(alterations, i);
-        const Piece *piece =
-            alteration->kind == ALTER_ADD_COLUMN && alteration->table == subject->table
-                ? session_piece(session, PIECE_COLUMN, subject->route, alteration->name)
-                : NULL;
-        if (piece && piece->step)
-            g_ptr_array_add(steps, (Step *)piece->step);
-    }
-    return schema_run_steps(session->job, session->target, steps, error);
 }
 
 /* Partitions and heirs change with their parents, so they are altered in one transaction. */
@@ -371,70 +265,6 @@ static bool make_room(Session *session, GError **error)
             return false;
     }
     return true;
-}
-
-/* The target's tables that lockstep made and follows. */
-static GPtrArray *list_own(const Job *job)
-{
-    GPtrArray *own = g_ptr_array_new();
-    for (unsigned i = 0; i < job->routes->len; i++) {
-        const Route *route = job->routes->pdata[i];
-        if (route->create && route->existing)
-            g_ptr_array_add(own, route->existing);
-    }
-    return own;
-}
-
-/* Adds the types that the columns of a late table have changed to. */
-static void add_new_types(const Route *route, GHashTable *ids)
-{
-    for (unsigned i = 0; route->late && route->create && i < route->voided->len; i++) {
-        const Revision *revision = route->voided->pdata[i];
-        for (unsigned j = 0; j < revision->after->column_count; j++) {
-            const Column *column = &revision->after->columns[j];
-            int from = revision->origins[j].position;
-            if (from < 0)
-                from = table_find_column(revision->before, column->name);
-            if (from >= 0 &&
-                revision->before->columns[from].native.declared_id != column->native.declared_id)
-                g_hash_table_add(ids, GUINT_TO_POINTER(column->native.declared_id));
-        }
-    }
-}
-
-/* Apply's statements name types, so this cannot wait until the table is staged. */
-static bool retire_types(Job *job, Connection *target, GError **error)
-{
-    const StageOps *ops = job->target_driver->stage;
-    if (job->source_driver != job->target_driver || !ops || !ops->retire_type)
-        return true;
-    g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; i < job->routes->len; i++)
-        add_new_types(job->routes->pdata[i], ids);
-    if (!g_hash_table_size(ids))
-        return true;
-    g_autoptr(Connection) source = job_open_source(job, target->stop, error);
-    if (!source || !job_find_targets(job, target, error))
-        return false;
-    g_autoptr(GPtrArray) own = list_own(job);
-    g_autoptr(GList) list = g_hash_table_get_keys(ids);
-    for (const GList *id = list; id; id = id->next)
-        if (!ops->retire_type(source, target, GPOINTER_TO_UINT(id->data), own, error))
-            return false;
-    return job_find_targets(job, target, error);
-}
-
-bool alter_types(const Job *job, Connection *target, GError **error)
-{
-    const AlterOps *ops = job->target_driver->alter;
-    g_autoptr(GPtrArray) own = list_own(job);
-    bool creates = false;
-    for (unsigned i = 0; i < job->routes->len; i++)
-        creates |= ((const Route *)job->routes->pdata[i])->create;
-    if (!creates || job->source_driver != job->target_driver || !ops || !ops->widen_types)
-        return true;
-    g_autoptr(Connection) source = job_open_source(job, target->stop, error);
-    return source && ops->widen_types(source, target, own, error);
 }
 
 static bool leave_to_user(const Session *session, GError **error)

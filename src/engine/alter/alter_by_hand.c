@@ -33,7 +33,7 @@ static bool check_column(const Session *session, const Route *route, const Revis
 bool alter_by_hand(const Session *session, const Route *route, const LedgerTable *entry,
                    GError **error)
 {
-    if (g_strcmp0(entry->schema, route->target_schema) != 0 || entry->name != route->target_name) {
+    if (is_misnamed(route, entry)) {
         error_set(error, ERROR_FAILED, "table %s has a new name, and lockstep cannot alter %s",
                   route->whole->label, session->target->version);
         return error_hint(error, START_AGAIN);

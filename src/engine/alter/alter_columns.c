@@ -2,7 +2,6 @@
  * column keeps whatever else the user has done to it on the target. */
 #include "engine/adapt/adapt_schema.h"
 #include "engine/alter/alter_parts.h"
-#include "model/ddl.h"
 
 Revision *revisions_join(const Route *route, Csn since)
 {
@@ -58,15 +57,15 @@ static const Column *successor(const Subject *subject, const char *name)
 bool column_changes_type(const Subject *subject, const char *name)
 {
     const Column *old = column_named(subject->revision->before, name);
-    const Column *new = successor(subject, name);
-    return new &&type_differs(old, new) && !(old->enum_name && new->enum_name);
+    const Column *now = successor(subject, name);
+    return now && type_differs(old, now) && !(old->enum_name && now->enum_name);
 }
 
 bool keeps_expression(const Session *session, const Subject *subject, const char *old,
-                      const char *new)
+                      const char *now)
 {
     Lexeme a = lexeme_first(old ?: "", session->syntax),
-           b = lexeme_first(new ?: "", session->syntax);
+           b = lexeme_first(now ?: "", session->syntax);
     for (; a.kind != LEXEME_END && b.kind != LEXEME_END; a = lexeme_next(a), b = lexeme_next(b)) {
         const char *name = lexeme_text(a), *wanted = name;
         if ((a.kind == LEXEME_WORD || a.kind == LEXEME_NAME) &&
@@ -86,11 +85,11 @@ bool keeps_expression(const Session *session, const Subject *subject, const char
 bool column_goes(const Session *session, const Subject *subject, const char *name)
 {
     const Column *old = column_named(subject->revision->before, name);
-    const Column *new = successor(subject, name);
-    return !new ||
+    const Column *now = successor(subject, name);
+    return !now ||
            (old->generated && subject->route->create &&
-            (type_differs(old, new) ||
-             !keeps_expression(session, subject, old->generated_text, new->generated_text)));
+            (type_differs(old, now) ||
+             !keeps_expression(session, subject, old->generated_text, now->generated_text)));
 }
 
 typedef struct {
@@ -174,18 +173,18 @@ static void plan_renames(const Planner *planner)
     g_autoptr(GArray) second = alterations_new();
     for (unsigned i = 0; i < before->column_count; i++) {
         const char *name = before->columns[i].name;
-        const Column *column = on_target(planner, name), *new = successor(subject, name);
-        if (!column || column_goes(planner->session, subject, name) || new->name == name ||
+        const Column *column = on_target(planner, name), *now = successor(subject, name);
+        if (!column || column_goes(planner->session, subject, name) || now->name == name ||
             inherits(planner, name))
             continue;
         const char *from = column->name;
-        if (is_taken(subject->table, new->name)) {
+        if (is_taken(subject->table, now->name)) {
             from = spell("lockstep_renaming_%u_%u", subject->route->number, i);
             alterations_add(planner->alterations, ALTER_RENAME_COLUMN, subject->table, column->name,
                             .new_name = from);
         }
-        alterations_add(second, ALTER_RENAME_COLUMN, subject->table, from, .new_name = new->name,
-                        .said = spell("renamed column %s to %s", name, new->name));
+        alterations_add(second, ALTER_RENAME_COLUMN, subject->table, from, .new_name = now->name,
+                        .said = spell("renamed column %s to %s", name, now->name));
     }
     g_array_append_vals(planner->alterations, second->data, second->len);
 }
@@ -267,10 +266,10 @@ static bool plan_addition(const Planner *planner, unsigned position, Alteration 
     return true;
 }
 
-static bool default_differs(const Column *old, const Column *new)
+static bool default_differs(const Column *old, const Column *now)
 {
-    return old->default_kind != new->default_kind || old->updates_to_now != new->updates_to_now ||
-           (old->default_kind != DEFAULT_SEQUENCE && old->default_text != new->default_text);
+    return old->default_kind != now->default_kind || old->updates_to_now != now->updates_to_now ||
+           (old->default_kind != DEFAULT_SEQUENCE && old->default_text != now->default_text);
 }
 
 /* Sets `retypes`, unless the target's column holds the new values as it is. */
@@ -301,21 +300,21 @@ static bool plan_type(const Planner *planner, const Column *old, const Alteratio
 static bool plan_change(const Planner *planner, const Column *old, const Alteration *wanted,
                         GError **error)
 {
-    const Column *new = successor(planner->subject, old->name);
-    const Column *has = on_target(planner, old->name) ?: on_target(planner, new->name);
+    const Column *now = successor(planner->subject, old->name);
+    const Column *has = on_target(planner, old->name) ?: on_target(planner, now->name);
     if (!has)
         return error_set(error, ERROR_FAILED, "it has no column %s", old->name);
-    Alteration change = {ALTER_CHANGE_COLUMN,   planner->subject->table, new->name,
+    Alteration change = {ALTER_CHANGE_COLUMN,   planner->subject->table, now->name,
                          .old = *has,           .column = *has,          .placed = wanted->placed,
                          .after = wanted->after};
     Column *column = &change.column;
     g_autoptr(GPtrArray) said = strings_new();
-    column->name = new->name;
+    column->name = now->name;
     if (!plan_type(planner, old, wanted, &change, error))
         return false;
     if (change.retypes)
         strings_add(said, "now of type %s", column->type);
-    if (default_differs(old, new) && new->default_kind != DEFAULT_SEQUENCE) {
+    if (default_differs(old, now) && now->default_kind != DEFAULT_SEQUENCE) {
         column->default_kind = wanted->column.default_kind;
         column->default_text = wanted->column.default_text;
         column->updates_to_now = wanted->column.updates_to_now;
@@ -324,19 +323,19 @@ static bool plan_change(const Planner *planner, const Column *old, const Alterat
         strings_add(said, change.value || column->default_kind ? "with a new default"
                                                                : "without a default");
     }
-    if (has->not_null && old->not_null && !new->not_null && !wanted->column.not_null) {
+    if (has->not_null && old->not_null && !now->not_null && !wanted->column.not_null) {
         column->not_null = false;
         strings_add(said, "allowing NULL");
     }
     if (planner->session->native && planner->subject->route->create &&
-        old->invisible != new->invisible) {
-        column->invisible = new->invisible;
-        strings_add(said, new->invisible ? "invisible" : "visible");
+        old->invisible != now->invisible) {
+        column->invisible = now->invisible;
+        strings_add(said, now->invisible ? "invisible" : "visible");
     }
     if (change.placed)
         strings_add(said, "in its new place");
     g_autofree char *summary = strings_summary(said, said->len);
-    change.said = spell("changed column %s: %s", new->name, summary);
+    change.said = spell("changed column %s: %s", now->name, summary);
     if (said->len)
         g_array_append_val(planner->alterations, change);
     return true;
@@ -355,20 +354,20 @@ bool plan_columns(Session *session, const Subject *subject, GArray *alterations,
     const char *previous = NULL;
     int furthest = -1;
     for (unsigned i = 0; i < selected->column_count; i++) {
-        const Column *new = &selected->columns[i];
-        int from = revision->origins[table_find_column(revision->after, new->name)].position;
+        const Column *now = &selected->columns[i];
+        int from = revision->origins[table_find_column(revision->after, now->name)].position;
         const Column *old = from < 0 ? NULL : &revision->before->columns[from];
         Alteration wanted = {.table = subject->table,
-                             .name = new->name,
+                             .name = now->name,
                              .after = previous,
                              .placed = ordered && (!old || from < furthest)};
-        if (!new->generated && (!plan_column(&planner, i, &wanted, error) ||
+        if (!now->generated && (!plan_column(&planner, i, &wanted, error) ||
                                 !(old ? plan_change(&planner, old, &wanted, error)
                                       : plan_addition(&planner, i, wanted, error))))
             return false;
-        if (!new->generated ||
+        if (!now->generated ||
             (old && on_target(&planner, old->name) && !column_goes(session, subject, old->name)))
-            previous = new->name;
+            previous = now->name;
         furthest = MAX(furthest, from);
     }
     return true;
@@ -378,12 +377,12 @@ void plan_labels(const Session *session, const Subject *subject, GArray *alterat
 {
     const Table *before = subject->revision->before;
     for (unsigned i = 0; i < before->column_count; i++) {
-        const Column *old = &before->columns[i], *new = successor(subject, old->name);
+        const Column *old = &before->columns[i], *now = successor(subject, old->name);
         int position = job_find_column(session->job, subject->table, old->name);
-        if (new &&new->labels != old->labels && position >= 0 &&
+        if (now && now->labels != old->labels && position >= 0 &&
             subject->table->columns[position].enum_name)
             alterations_add(alterations, ALTER_ADD_LABELS, subject->table, old->name,
-                            .old = subject->table->columns[position], .column = *new,
-                            .said = spell("added labels for column %s", new->name));
+                            .old = subject->table->columns[position], .column = *now,
+                            .said = spell("added labels for column %s", now->name));
     }
 }

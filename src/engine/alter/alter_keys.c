@@ -125,8 +125,8 @@ void plan_drop_foreign_key(const Table *table, const ForeignKey *key, GArray *al
 /* A partition has its parent's foreign keys, and loses them with it. */
 static bool is_inherited(const Table *table, const ForeignKey *key)
 {
-    return table->partition && table->parents->len &&
-           find_foreign_key(table->parents->pdata[0], key, NULL);
+    const Table *parent = table_partitioned_parent(table);
+    return parent && find_foreign_key(parent, key, NULL);
 }
 
 void plan_unreferring(const Session *session, const Table *parent, const char *column,
@@ -160,14 +160,14 @@ static void free_column(const Session *session, const Subject *subject, const ch
 static bool keeps_foreign_key(const Session *session, const Subject *subject, const ForeignKey *old,
                               const ForeignKey *made)
 {
-    const ForeignKey *new = find_named(subject->revision->after->foreign_keys, old->name);
+    const ForeignKey *now = find_named(subject->revision->after->foreign_keys, old->name);
     const Subject *parent =
-        new ? session_subject(session, new->parent_schema, new->parent_name) : NULL;
+        now ? session_subject(session, now->parent_schema, now->parent_name) : NULL;
     return parent && parent->table && foreign_key_refers_to(made, parent->table) &&
-           revision_keeps_names(subject->revision, old->columns, new->columns) &&
-           (parent->revision || same_names(made->parent_columns, new->parent_columns)) &&
-           old->on_update == new->on_update && old->on_delete == new->on_delete &&
-           old->deferred == new->deferred && old->sets_some == new->sets_some;
+           revision_keeps_names(subject->revision, old->columns, now->columns) &&
+           (parent->revision || same_names(made->parent_columns, now->parent_columns)) &&
+           old->on_update == now->on_update && old->on_delete == now->on_delete &&
+           old->deferred == now->deferred && old->sets_some == now->sets_some;
 }
 
 static void loosen_foreign_keys(const Session *session, const Subject *subject, GArray *alterations)
@@ -199,11 +199,11 @@ static bool keeps_check(const Session *session, const Subject *subject, const Ch
 {
     const Table *after = subject->revision->after;
     int column = session->native ? revision_follow(subject->revision, old->name) : -1;
-    const Check *new = find_named(after->checks, old->name);
-    if (!new &&column >= 0 && session->ops->rigid)
-        new = find_named(after->checks, after->columns[column].name);
-    return new && (!new->unenforced || old->unenforced) &&
-           keeps_expression(session, subject, old->text, new->text);
+    const Check *now = find_named(after->checks, old->name);
+    if (!now && column >= 0 && session->ops->rigid)
+        now = find_named(after->checks, after->columns[column].name);
+    return now && (!now->unenforced || old->unenforced) &&
+           keeps_expression(session, subject, old->text, now->text);
 }
 
 static void drop_check(const Subject *subject, const Check *made, GArray *alterations)
@@ -232,19 +232,19 @@ static void loosen_checks(const Session *session, const Subject *subject, GArray
 }
 
 static bool same_index(const Session *session, const Subject *subject, const Index *old,
-                       const Index *new)
+                       const Index *now)
 {
     for (unsigned i = 0; i < old->columns->len; i++)
         if (column_goes(session, subject, old->columns->pdata[i]))
             return false;
-    if (old->unique != new->unique || old->deferrable != new->deferrable ||
-        old->plain != new->plain || old->primary != new->primary ||
-        (session->native && old->traits != new->traits) ||
-        !revision_keeps_names(subject->revision, old->columns, new->columns))
+    if (old->unique != now->unique || old->deferrable != now->deferrable ||
+        old->plain != now->plain || old->primary != now->primary ||
+        (session->native && old->traits != now->traits) ||
+        !revision_keeps_names(subject->revision, old->columns, now->columns))
         return false;
-    for (unsigned i = 0; i < MIN(old->descending->len, new->descending->len); i++)
+    for (unsigned i = 0; i < MIN(old->descending->len, now->descending->len); i++)
         if (g_array_index(old->descending, gboolean, i) !=
-            g_array_index(new->descending, gboolean, i))
+            g_array_index(now->descending, gboolean, i))
             return false;
     return true;
 }
@@ -254,14 +254,14 @@ static const Index *index_successor(const Session *session, const Subject *subje
                                     const Index *old)
 {
     const Revision *revision = subject->revision;
-    const Index *new = find_named(revision->after->indexes, old->name);
-    if (new)
-        return same_index(session, subject, old, new) ? new : NULL;
+    const Index *now = find_named(revision->after->indexes, old->name);
+    if (now)
+        return same_index(session, subject, old, now) ? now : NULL;
     for (unsigned i = 0; i < revision->after->indexes->len; i++) {
-        new = revision->after->indexes->pdata[i];
-        if (!find_named(revision->before->indexes, new->name) &&
-            same_index(session, subject, old, new))
-            return new;
+        now = revision->after->indexes->pdata[i];
+        if (!find_named(revision->before->indexes, now->name) &&
+            same_index(session, subject, old, now))
+            return now;
     }
     return NULL;
 }
@@ -306,14 +306,14 @@ static void loosen_indexes(const Session *session, const Subject *subject, GArra
     for (unsigned i = 0; i < before->indexes->len; i++) {
         const Index *old = before->indexes->pdata[i],
                     *made = find_index(subject->table, before, old);
-        const Index *new = made ? index_successor(session, subject, old) : NULL;
-        if (!made || (new && (new->name == old->name || new->name == made->name)))
+        const Index *now = made ? index_successor(session, subject, old) : NULL;
+        if (!made || (now && (now->name == old->name || now->name == made->name)))
             continue;
-        if (new && made->name == old->name &&
-            session->ops->renames_indexes &&name_is_free(session, subject, new->name, alterations))
+        if (now && made->name == old->name && session->ops->renames_indexes &&
+            name_is_free(session, subject, now->name, alterations))
             alterations_add(alterations, ALTER_RENAME_INDEX, subject->table, made->name,
-                            .new_name = new->name,
-                            .said = spell("renamed index %s to %s", made->name, new->name));
+                            .new_name = now->name,
+                            .said = spell("renamed index %s to %s", made->name, now->name));
         else if (!made->primary)
             drop_index(session, subject, old, made, alterations);
     }

@@ -4,14 +4,14 @@
 #include "engine/adapt/adapt_schema.h"
 #include "engine/alter/alter_parts.h"
 
-static bool keeps_labels(const Column *old, const Column *new)
+static bool keeps_labels(const Column *old, const Column *now)
 {
     /* A SET lists its members in their order. */
     for (unsigned i = 0; old->labels && old->labels[i]; i++)
-        if (!new->labels || !(old->kind == KIND_ENUM ? g_strv_contains(new->labels, old->labels[i])
-                                                     : !g_strcmp0(new->labels[i], old->labels[i])))
+        if (!now->labels || !(old->kind == KIND_ENUM ? g_strv_contains(now->labels, old->labels[i])
+                                                     : !g_strcmp0(now->labels[i], old->labels[i])))
             return false;
-    return !old->labels == !new->labels || old->kind == KIND_ENUM;
+    return !old->labels == !now->labels || old->kind == KIND_ENUM;
 }
 
 /* MySQL's strings without a length have one after all. */
@@ -24,58 +24,57 @@ static int string_rank(const Column *column)
                                                                     : 3;
 }
 
-static bool string_widens(const Column *old, const Column *new)
+static bool string_widens(const Column *old, const Column *now)
 {
     static const int bytes[] = {255, 65535, 16777215, G_MAXINT};
-    if (old->padded != new->padded || (old->padded && old->size != new->size) ||
-        (old->charset && new->charset && old->charset != new->charset) || !keeps_labels(old, new))
+    if (old->padded != now->padded || (old->padded && old->size != now->size) ||
+        (old->charset && now->charset && old->charset != now->charset) || !keeps_labels(old, now))
         return false;
-    if (new->size)
-        return old->size && new->size >= old->size;
-    return old->size ? bytes[string_rank(new)] / 4 >= old->size
-                     : string_rank(new) >= string_rank(old);
+    if (now->size)
+        return old->size && now->size >= old->size;
+    return old->size ? bytes[string_rank(now)] / 4 >= old->size
+                     : string_rank(now) >= string_rank(old);
 }
 
-bool type_widens(const Column *old, const Column *new)
+bool type_widens(const Column *old, const Column *now)
 {
-    if (old->kind != new->kind || (new->is_unsigned && !old->is_unsigned))
+    if (old->kind != now->kind || (now->is_unsigned && !old->is_unsigned))
         return false;
-    bool same_base = g_strcmp0(old->native.base, new->native.base) == 0;
-    bool as_fine = new->scale < 0 || (old->scale >= 0 && new->scale >= old->scale);
+    bool same_base = g_strcmp0(old->native.base, now->native.base) == 0;
+    bool as_fine = now->scale < 0 || (old->scale >= 0 && now->scale >= old->scale);
     switch (old->kind) {
     case KIND_INTEGER:
-        return new->size > old->size ||
-               (new->size == old->size &&same_base &&
-                old->is_unsigned ==
-                    new->is_unsigned &&new->native.modifier >= old->native.modifier);
+        return now->size > old->size ||
+               (now->size == old->size && same_base && old->is_unsigned == now->is_unsigned &&
+                now->native.modifier >= old->native.modifier);
     case KIND_FLOAT:
-        return adapt_same_type(old, new) || (new->size > old->size && !strchr(new->type, ','));
+        return adapt_same_type(old, now) || (now->size > old->size && !strchr(now->type, ','));
     case KIND_BYTES:
     case KIND_TEXT:
-        return string_widens(old, new);
+        return string_widens(old, now);
     case KIND_DECIMAL:
-        return !new->size ||
-               (old->size && as_fine && new->size - new->scale >= old->size - old->scale);
+        return !now->size ||
+               (old->size && as_fine && now->size - now->scale >= old->size - old->scale);
     case KIND_TIME:
     case KIND_TIMESTAMP:
     case KIND_INSTANT:
         return as_fine;
     case KIND_ENUM:
-        return old->native.id == new->native.id &&keeps_labels(old, new);
+        return old->native.id == now->native.id && keeps_labels(old, now);
     default:
-        return adapt_same_type(old, new) || (same_base && old->scale >= 0 && as_fine) ||
-               (old->native.id && old->native.id == new->native.id &&new->native.modifier ==
-                                      (new->native.modifier < 0 ? -1 : old->native.modifier));
+        return adapt_same_type(old, now) || (same_base && old->scale >= 0 && as_fine) ||
+               (old->native.id && old->native.id == now->native.id &&
+                now->native.modifier == (now->native.modifier < 0 ? -1 : old->native.modifier));
     }
 }
 
 /* A type keeps its number when it is renamed. */
-bool type_differs(const Column *old, const Column *new)
+bool type_differs(const Column *old, const Column *now)
 {
-    bool same = old->native.declared_id ? old->native.declared_id == new->native.declared_id &&
-                                              old->native.modifier == new->native.modifier
-                                        : g_str_equal(old->type, new->type);
-    return !same || old->collation != new->collation || old->labels != new->labels;
+    bool same = old->native.declared_id ? old->native.declared_id == now->native.declared_id &&
+                                              old->native.modifier == now->native.modifier
+                                        : g_str_equal(old->type, now->type);
+    return !same || old->collation != now->collation || old->labels != now->labels;
 }
 
 static const char *type_obstacle(const Job *job, const Route *old, unsigned from,

@@ -1,10 +1,11 @@
 /* What the alter_*.c files offer each other. alter.c and alter_finish.c are the two halves. They
- * have alterations planned by alter_columns.c and alter_keys.c, and made by alter_session.c. */
+ * have alterations planned by alter_names.c, alter_columns.c and alter_keys.c, and made by
+ * alter_session.c. */
 #pragma once
 
 #include "engine/alter/alter.h"
 #include "engine/ledger.h"
-#include "model/convert.h"
+#include "model/sql_token.h"
 
 /* A table that lockstep has on the target, or the view that stands for a partitioned one. */
 typedef struct Subject {
@@ -75,9 +76,20 @@ GArray *alterations_new(void);
 #define revised_until(route, entry) MAX((entry)->revised, (route)->late ? (entry)->cut : 0)
 #define UNSETTLED CSN_NEVER
 
-/* alter.c: the enum types that converted columns become. */
+/* alter_names.c */
+
+/* Whether the table has yet to get its route's name. `entry` may be NULL. */
+bool is_misnamed(const Route *route, const LedgerTable *entry);
+bool rename_tables(Session *session, GError **error);
+
+/* alter_types.c */
+
+/* Moves aside the target's types that a late table's columns need under another definition. */
+bool retire_types(Job *job, Connection *target, GError **error);
+/* Makes the enum types that converted columns become. */
 bool session_make_types(Session *session, const Subject *subject, const GArray *alterations,
                         GError **error);
+
 /* alter_finish.c: gives the unsettled tables what they lack. */
 bool session_finish(Session *session, GError **error);
 /* replay.c: forgets the step whose statement, with that number in the journal, was refused. */
@@ -89,9 +101,9 @@ bool alter_by_hand(const Session *session, const Route *route, const LedgerTable
                    GError **error);
 
 /* alter_obstacle.c. The types are of one engine. */
-bool type_differs(const Column *old, const Column *new);
-/* True if `new` holds every value of `old`, unchanged. */
-bool type_widens(const Column *old, const Column *new);
+bool type_differs(const Column *old, const Column *now);
+/* True if `now` holds every value of `old`, unchanged. */
+bool type_widens(const Column *old, const Column *now);
 /* Gives `target` the kind in which that column of the route's `selected` is written to it, and
  * converts the value. False if it cannot be held as it is. */
 bool convert_fill(const Job *job, const Route *route, unsigned column, Column *target, Value *fill,
@@ -107,7 +119,7 @@ bool revision_keeps_names(const Revision *revision, const GPtrArray *before,
 bool column_goes(const Session *session, const Subject *subject, const char *name);
 /* Whether the target can keep an expression, as renames there make it the new one. */
 bool keeps_expression(const Session *session, const Subject *subject, const char *old,
-                      const char *new);
+                      const char *now);
 /* Whether a column stays, with another type. */
 bool column_changes_type(const Subject *subject, const char *name);
 /* ERROR_FAILED if the table is not what its revision starts from. */

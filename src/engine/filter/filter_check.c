@@ -48,10 +48,8 @@ static void check_as_child(const Job *job, const Route *route, const Formula *fo
                            const ForeignKey *key, Report *report)
 {
     const char *label = route->whole->label;
-    for (unsigned i = 0;
-         (action_may_be_omitted(key->on_delete) || action_may_be_omitted(key->on_update)) &&
-         i < key->columns->len;
-         i++) {
+    bool acts = action_may_be_omitted(key->on_delete) || action_may_be_omitted(key->on_update);
+    for (unsigned i = 0; acts && i < key->columns->len; i++) {
         const char *name = key->columns->pdata[i];
         if (!reads(route, formula, name))
             continue;

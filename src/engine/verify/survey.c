@@ -107,8 +107,7 @@ static gint in_catalog_order(gconstpointer first, gconstpointer second)
 GPtrArray *survey_run(Job *job, GError **error)
 {
     static const ScanPass pass = {wants_source, visit, .without_digests = true};
-    g_autoptr(GPtrArray) comparisons =
-        g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
+    g_autoptr(GPtrArray) comparisons = comparisons_new();
     g_autoptr(GPtrArray) findings = g_ptr_array_new_with_free_func(finding_free);
     g_autoptr(GPtrArray) progress = g_ptr_array_new();
     g_autoptr(GHashTable) by_column = g_hash_table_new(NULL, NULL);

@@ -89,7 +89,7 @@ static GPtrArray *pair_tables(const Endpoint *source, const Endpoint *target)
 {
     g_autoptr(Catalog) sources = read_catalog(source);
     g_autoptr(Catalog) targets = read_catalog(target);
-    GPtrArray *comparisons = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
+    GPtrArray *comparisons = comparisons_new();
     for (unsigned i = 0; i < sources->tables->len; i++) {
         const Table *table = sources->tables->pdata[i];
         bool exists = false;
