@@ -27,6 +27,12 @@ def dump_command(source: Database, target: Database, options: str = "") -> list[
             f" | psql -Xq -v ON_ERROR_STOP=1 -o /dev/null {target.url}"]
 
 
+def delayed(rig: Rig, url: str, port: int) -> str:
+    """The same database, 20 ms away."""
+    proxy = rig.scratch.enter_context(delaying_proxy(port, round_trip=0.020))
+    return url.replace(f":{port}/", f":{proxy}/")
+
+
 class Contender:
     """One way to copy `source`, with an empty target of its own."""
 
@@ -150,8 +156,7 @@ class Sync(Follower):
 class DelayedSync(Sync):
     def __init__(self, rig: Rig, name: str, source: Database) -> None:
         super().__init__(rig, name, source)
-        port = rig.scratch.enter_context(delaying_proxy(rig.target.port, round_trip=0.020))
-        self.url = self.url.replace(f":{rig.target.port}/", f":{port}/")
+        self.url = delayed(rig, self.url, rig.target.port)
 
 
 class SqliteSync(Sync):

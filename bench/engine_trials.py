@@ -2,7 +2,7 @@
 
 import shlex
 
-from contenders import COPY, SYNC, VERIFY
+from contenders import COPY, DELAYED, SYNC, VERIFY, delayed
 from engines import TABLES, AnyDatabase, MysqlDatabase, compare, source_on, target_on, write_only
 from rig import Database, Figures, Rig, log
 from trials import Outcome
@@ -27,6 +27,8 @@ class Pair:
         self.rig, self.name, self.source = rig, name, source
         self.target = target_on(rig, engine)
         self.url, self.folder = self.target.url, rig.directory()
+        if name == DELAYED:
+            self.url = delayed(rig, self.url, self.target.server.port)
 
     def mysql_ends(self) -> tuple[MysqlDatabase, MysqlDatabase]:
         assert isinstance(self.source, MysqlDatabase) and isinstance(self.target, MysqlDatabase)

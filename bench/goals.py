@@ -74,6 +74,9 @@ ROWS = [
     Row("distance", "Catch up 200k pgbench transactions over a 20 ms round trip",
         partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB,
         [Goal(DELAYED, SYNC, 0.5)]),
+    Row("maria-distance", "Catch up 200k oltp_write_only transactions over a 20 ms round trip",
+        partial(engine_trials.catch_up, MARIADB, MARIADB), FOLLOWING_MB,
+        [Goal(DELAYED, SYNC, 0.5)]),
     Row("direct", "Load 5M rows between two homes", partial(trials.load, workloads.mixed),
         LOADING_MB, [Goal(ours, peer, 1 / 1.3) for ours, peer in (
             (DIRECT_BARE, COPY), (DIRECT, COPY), (DIRECT, COPY_INTO))]),
@@ -83,9 +86,9 @@ ROWS = [
     Row("mapping", "Apply 200k oltp_write_only transactions through a COLMAP and a FILTER",
         mapping_trial.catch_up, FOLLOWING_MB,
         [Goal(mapping_trial.COMPUTED, mapping_trial.PLAIN, 1 / 1.5)]),
-    Row("memory", "Catch up one transaction of 5M changes",
+    Row("memory", "Catch up one transaction of 10M changes",
         partial(trials.catch_up, workloads.pgbench, workloads.one_transaction), LOADING_MB,
-        [Goal(SYNC, None, LOADING_MB, "rss")]),
+        [Goal(SYNC, None, LOADING_MB, "rss"), Goal(SYNC, SUBSCRIPTION, 2)]),
     Row("sqlite-load", "Load 5M rows into SQLite", partial(trials.load, workloads.mixed),
         LOADING_MB, [Goal(SQLITE)]),
     Row("sqlite-pgbench", "Catch up 200k pgbench transactions into SQLite",
@@ -128,7 +131,8 @@ ROWS = [
       for name, engine in (("odbc", POSTGRES), ("maria-odbc", MARIADB))),
     *(Row(f"{prefix}{name}", f"Load, catch up and verify {shape.title}, {engine}",
           partial(shape_trial.run, shape, engine), LOADING_MB,
-          [Goal(ours, peer, 2 if (ours, figure) == (SYNC, "seconds") else None, figure)
+          [Goal(ours, peer if shape.peers else None,
+                2 if shape.peers and (ours, figure) == (SYNC, "seconds") else None, figure)
            for ours in (SYNC, shape_trial.ACROSS, SQLITE)
            for figure in ("load", "seconds", "verify")])
       for prefix, engine, peer in (("", POSTGRES, SUBSCRIPTION),

@@ -18,6 +18,7 @@ class Shape:
     rows: int = 500_000
     transactions: int = 100_000
     indexes: list[str] = field(default_factory=list)
+    peers: bool = True  # False where they would scan the table for each of its rows.
 
     def values(self, number: str) -> str:
         return ", ".join(value.format(number) for _, value in self.columns.values())
@@ -47,6 +48,9 @@ SHAPES = {
     "keyless": Shape(
         "a keyless table", {"id": NUMBER, **REST}, "CHECK (id > 0)",
         ["UPDATE t SET k = k + 1 WHERE id = a"], 100_000, 2_000, ["id"]),
+    "keyless-bulk": Shape(
+        "a keyless table with no index, updated whole", {"id": NUMBER, **REST}, "CHECK (id > 0)",
+        ["UPDATE t SET k = k + 1"], transactions=1, peers=False),
     "unique": Shape(
         "three unique indexes",
         {"id": NUMBER, "email": ("varchar(80)", EMAIL), "code": NUMBER, **REST},

@@ -143,4 +143,4 @@ def three_transactions(rig: Rig, database: Database) -> None:
 
 
 def one_transaction(rig: Rig, database: Database) -> None:
-    database.sql("BEGIN", *bulk_changes(rig, 2_000_000, 2_000_000, 1_000_000), "COMMIT")
+    database.sql("BEGIN", *bulk_changes(rig, 5_000_000, 3_000_000, 2_000_000), "COMMIT")
