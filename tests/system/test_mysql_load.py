@@ -235,11 +235,13 @@ def test_hidden_columns_and_odd_values_arrive(lockstep, mysql_source, mysql_targ
         SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO';
         CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, secret int INVISIBLE, f float,
             g float(7,2), z int(6) ZEROFILL, d date, t time(2), b bit(10), c char(5) CHARSET cp1251,
-            w varchar(5) CHARSET utf16, e enum('a''b', 'c\\\\d'));
+            w varchar(5) CHARSET utf16, e enum('a''b', 'c\\\\d'),
+            at timestamp NULL DEFAULT '2024-03-31 01:30:00');
         INSERT INTO t (id, secret, f, g, z, d, t, b, c, w, e) VALUES
             (0, 2, 7.654321, 1.1, 42, '2024-02-30', '-00:00:00.50', 513, 'я? ', '😀?', 2)""")
     mysql_source.admin.sql("SET GLOBAL sql_mode = 'ANSI,PAD_CHAR_TO_FULL_LENGTH,"
-                           "NO_BACKSLASH_ESCAPES', GLOBAL sql_select_limit = 0")
+                           "NO_BACKSLASH_ESCAPES', GLOBAL sql_select_limit = 0,"
+                           "GLOBAL time_zone = '+05:30'")
     lockstep("copy", mysql_source, mysql_target)
     lockstep("copy", mysql_source, sqlite_target)
     lockstep("verify", mysql_source, mysql_target)
@@ -247,7 +249,7 @@ def test_hidden_columns_and_odd_values_arrive(lockstep, mysql_source, mysql_targ
     assert_same(mysql_source, mysql_target)
     assert sqlite_target.sql("SELECT * FROM t") == [
         (0, 2, 7.654321193695068, 1.100000023841858, 42, "2024-02-30", "-00:00:00.5", 513, "я?",
-         "😀?", "c\\d")]
+         "😀?", "c\\d", "2024-03-31 01:30:00")]
 
 
 def test_a_generated_invisible_key_is_the_key(lockstep, mysql_source, mysql_target):
@@ -272,9 +274,10 @@ def test_text_too_large_to_convert_is_not_taken_for_null(lockstep, mysql_source,
     mysql_source.sql("""CREATE TABLE t (id int PRIMARY KEY, s longtext CHARSET cp1251);
                         INSERT INTO t VALUES (1, NULL), (2, REPEAT('я?', 400000))""")
     mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 1048576")
-    assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*id = 2",
-                    "max_allowed_packet")
-    mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 2097152")
+    if mysql_source.is_mariadb:  # MySQL converts it.
+        assert_mentions(lockstep.fails("copy", mysql_source, sqlite_target), r"t\.s .*id = 2",
+                        "max_allowed_packet")
+        mysql_source.admin.sql("SET GLOBAL max_allowed_packet = 2097152")
     lockstep("copy", mysql_source, sqlite_target, "--if-exists", "replace")
     assert sqlite_target.sql("SELECT * FROM t") == [(1, None), (2, "я?" * 400000)]
 

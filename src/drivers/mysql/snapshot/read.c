@@ -100,7 +100,7 @@ static bool stream_rows(MyConnection *my, MYSQL_RES *result, const Table *table,
     for (unsigned i = 0; i < width; i++)
         if (may_be_unreadable(&table->columns[i]))
             g_array_append_val(doubtful, i);
-    g_autofree Value *values = g_new(Value, capacity * width + 1);
+    g_autofree Value *values = g_new0(Value, capacity * width + 1);
     g_auto(Arena) arena = {0};
     for (MYSQL_ROW fields; (fields = mysql_fetch_row(result));) {
         const unsigned long *sizes = mysql_fetch_lengths(result);
