@@ -14,7 +14,7 @@ static char *format_list(const char *format, va_list arguments)
 #define FORMAT_ARGUMENTS(text, format)                                                             \
     va_list arguments;                                                                             \
     va_start(arguments, format);                                                                   \
-    g_autofree char *text = format_list(format, arguments);                                        \
+    g_autofree char *text = format_list(format, arguments); /* NOLINT */                           \
     va_end(arguments)
 
 void sqlite_append(GString *sql, const char *format, ...)
