@@ -86,7 +86,7 @@ static const char *why_reload(const Reviser *reviser, const Former *former, cons
     if (former->trace->reload)
         return former->trace->reload;
     if (progress->stale)
-        return "it has changes under a definition that cannot be traced";
+        return progress->stale_reason ?: "it has changes under a definition that cannot be traced";
     if (reviser->job->options.captures_only)
         return !revision                        ? NULL
                : !alter_keeps_key(revision)     ? "its key has changed"

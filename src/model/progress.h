@@ -27,9 +27,10 @@ typedef struct {
     const char *_Atomic name; /* NULL for a route that carries no rows, or is no longer one */
     uint64_t expected_rows, expected_bytes;
     _Atomic TableState state;
-    _Atomic uint64_t rows, bytes; /* loaded */
-    atomic_bool stale;            /* a stage has found that it must be loaded again */
-    Counts counts;                /* under the lock */
+    _Atomic uint64_t rows, bytes;     /* loaded */
+    atomic_bool stale;                /* a stage has found that it must be loaded again */
+    const char *_Atomic stale_reason; /* why, interned; or NULL */
+    Counts counts;                    /* under the lock */
 } TableProgress;
 
 /* Who is held up by something that may pass. */

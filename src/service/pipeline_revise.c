@@ -68,6 +68,7 @@ static bool adopt(Pipeline *pipeline, Revised *revised, Csn epoch, GError **erro
             g_hash_table_contains(revised->voided, route->whole)) {
             route->progress->state = TABLE_WAITING;
             route->progress->stale = false;
+            route->progress->stale_reason = NULL;
         }
     }
     g_mutex_lock(&job->progress->lock);

@@ -95,6 +95,12 @@ def test_changes_are_replayed_through_kills(any_source, any_target, new_home):
                                 "filter include iotype ddl\nnext 3\n".encode())
     assert_mentions(logdump.finish(0).out, "DDLOP", "renamed column v to w")
 
+    if source.engine == "sqlite":
+        home("stop ext")
+        source.each("ALTER TABLE t ADD unseen int", "UPDATE t SET unseen = 1")
+        home("start ext")
+        assert_mentions(home.wait_for("ext", "ABENDED"), "t: it was written to before")
+
 
 def test_what_is_not_replayed(source, new_home):
     home = new_home("a", source)

@@ -27,6 +27,7 @@ bool sqlite_fail_changed(const Route *route, const char *reason, GError **error)
 
 bool sqlite_fail_stale(const Route *route, const char *reason, GError **error)
 {
+    route->progress->stale_reason = intern(reason);
     route->progress->stale = true;
     return sqlite_fail_changed(route, reason, error);
 }
