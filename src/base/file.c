@@ -10,6 +10,10 @@
 
 bool file_make_folder(const char *path, GError **error)
 {
+    g_autofree char *parent = g_path_get_dirname(path);
+    if (!g_str_equal(parent, path) && !g_file_test(parent, G_FILE_TEST_EXISTS) &&
+        !file_make_folder(parent, error))
+        return false;
     if (g_mkdir_with_parents(path, 0700) != 0)
         return error_set_errno(error, "cannot create the folder %s", path);
     return file_sync_parent(path, error);

@@ -103,6 +103,23 @@ static bool decide_route(const Preflight *preflight, Route *route, GPtrArray *fu
     return true;
 }
 
+/* For a pipeline that has taken the target over. `entry` may be NULL. */
+static void check_claimed_route(const Preflight *preflight, const Route *route,
+                                const LedgerTable *entry)
+{
+    const Job *job = preflight->job;
+    if (job->plan->replicat->amended && !route->structure_only && entry && route->existing) {
+        preflight_new_columns(job, preflight->report, route);
+        if (!route->create || entry->loaded || !job->target_driver->schema->alter_column)
+            preflight_new_types(job, preflight->report, route);
+    }
+    if (!entry && !route->structure_only && !route->edition)
+        problem_fix(report_problem(preflight->report,
+                                   "the pipeline did not begin with a target table %s",
+                                   route->target_name),
+                    "undo the edit to the parameter files");
+}
+
 static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GError **error)
 {
     const Job *job = preflight->job;
@@ -124,17 +141,7 @@ static bool decide_routes(const Preflight *preflight, const Ledger *ledger, GErr
             rival = entry->pipeline;
         } else if (ledger->claimed) {
             route->create = ours && entry->created;
-            if (job->plan->replicat->amended && !route->structure_only && entry &&
-                route->existing) {
-                preflight_new_columns(preflight->job, preflight->report, route);
-                if (!route->create || entry->loaded || !job->target_driver->schema->alter_column)
-                    preflight_new_types(preflight->job, preflight->report, route);
-            }
-            if (!entry && !route->structure_only && !route->edition)
-                problem_fix(report_problem(preflight->report,
-                                           "the pipeline did not begin with a target table %s",
-                                           route->target_name),
-                            "undo the edit to the parameter files");
+            check_claimed_route(preflight, route, entry);
         } else if (g_hash_table_contains(imported, route)) {
             route->create = false;
         } else if (!decide_route(preflight, route, full, error)) {
@@ -210,6 +217,25 @@ bool preflight_check_pair(const Job *job, const Connection *source, const Connec
     return true;
 }
 
+static Intent intent_of(const Preflight *preflight, const Ledger *ledger)
+{
+    const Job *job = preflight->job;
+    return (Intent){
+        .routes = job->routes,
+        .pipeline = job_is_pipeline(job) ? job->pipeline : NULL,
+        .with_schema = !job->options.without_schema && job->options.if_exists != IF_EXISTS_ADOPT,
+        .with_data = !job->options.without_data,
+        .native_schema = preflight->source->origin == preflight->target->driver,
+        .catalog = job->catalog,
+        .source = preflight->source,
+        .first = !ledger->claimed,
+        .parks_triggers = job->options.parks_triggers,
+        .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
+        .clears = !ledger->claimed && (job->options.if_exists == IF_EXISTS_TRUNCATE ||
+                                       job->options.if_exists == IF_EXISTS_REPLACE),
+    };
+}
+
 bool preflight_run(Job *job, Report *report, GError **error)
 {
     if (job_publishes(job))
@@ -238,20 +264,7 @@ bool preflight_run(Job *job, Report *report, GError **error)
         preflight_cascades(job, report);
     if (!ledger->loaded)
         transport_check(job, prepared, report);
-    Intent intent = {
-        .routes = job->routes,
-        .pipeline = job_is_pipeline(job) ? job->pipeline : NULL,
-        .with_schema = !job->options.without_schema && job->options.if_exists != IF_EXISTS_ADOPT,
-        .with_data = !job->options.without_data,
-        .native_schema = source->origin == target->driver,
-        .catalog = job->catalog,
-        .source = source,
-        .first = !ledger->claimed,
-        .parks_triggers = job->options.parks_triggers,
-        .replaces = job->options.if_exists == IF_EXISTS_REPLACE,
-        .clears = !ledger->claimed && (job->options.if_exists == IF_EXISTS_TRUNCATE ||
-                                       job->options.if_exists == IF_EXISTS_REPLACE),
-    };
+    Intent intent = intent_of(&preflight, ledger);
     g_clear_pointer(&job->replacing, g_ptr_array_unref);
     job->replacing = g_ptr_array_ref(report->replacing);
     if (!prepared) {

@@ -6,14 +6,13 @@ enum {
     DOUBLE_DIGITS = 17
 };
 
-static void trim(Decimal *decimal)
+Decimal decimal_trimmed(Decimal number)
 {
-    for (; decimal->count && *decimal->digits == '0'; decimal->count--, decimal->point--)
-        decimal->digits++;
-    while (decimal->count && decimal->digits[decimal->count - 1] == '0')
-        decimal->count--;
-    if (!decimal->count)
-        *decimal = (Decimal){.digits = "", .scale = decimal->scale};
+    for (; number.count && *number.digits == '0'; number.count--, number.point--)
+        number.digits++;
+    while (number.count && number.digits[number.count - 1] == '0')
+        number.count--;
+    return number.count ? number : (Decimal){.digits = "", .scale = number.scale};
 }
 
 static bool parse_exponent(const char *at, const char *end, int *exponent)
@@ -50,7 +49,7 @@ bool decimal_parse(Value text, Arena *arena, Decimal *decimal)
         return false;
     decimal->point = (decimal->point < 0 ? decimal->count : decimal->point) + exponent;
     decimal->scale = MAX(decimal->count - decimal->point, 0);
-    trim(decimal);
+    *decimal = decimal_trimmed(*decimal);
     return true;
 }
 
@@ -95,8 +94,8 @@ bool decimal_round(Decimal *decimal, int scale, Arena *arena)
     memcpy(digits + 1, decimal->digits, kept);
     for (int i = kept; up && ++digits[i] > '9'; i--)
         digits[i] = '0';
-    *decimal = (Decimal){decimal->negative, digits, kept + 1, decimal->point + 1, scale};
-    trim(decimal);
+    *decimal =
+        decimal_trimmed((Decimal){decimal->negative, digits, kept + 1, decimal->point + 1, scale});
     return false;
 }
 

@@ -13,6 +13,8 @@ typedef struct {
     int scale; /* how many digits it was written with after the point */
 } Decimal;
 
+/* Takes the zeros off either end of `digits`. */
+Decimal decimal_trimmed(Decimal number);
 /* Reads -12.50, .5 or 1e-3. False for anything else, and for an exponent beyond any engine's. */
 bool decimal_parse(Value text, Arena *arena, Decimal *decimal);
 /* The shortest that reads back as this finite number. */

@@ -7,15 +7,6 @@ static int digit_at(Decimal number, int place)
     return index >= 0 && index < number.count ? number.digits[index] - '0' : 0;
 }
 
-static Decimal trimmed(Decimal number)
-{
-    for (; number.count && *number.digits == '0'; number.count--, number.point--)
-        number.digits++;
-    while (number.count && number.digits[number.count - 1] == '0')
-        number.count--;
-    return number.count ? number : (Decimal){.digits = "", .scale = number.scale};
-}
-
 static int compare_sizes(Decimal a, Decimal b)
 {
     if (!a.count || !b.count)
@@ -48,7 +39,7 @@ Decimal decimal_add(Decimal a, Decimal b, Arena *arena)
         carry = sum < 0 ? -1 : sum / 10;
         digits[i] = (char)('0' + sum - 10 * carry);
     }
-    return trimmed((Decimal){a.negative, digits, count, point, MAX(a.scale, b.scale)});
+    return decimal_trimmed((Decimal){a.negative, digits, count, point, MAX(a.scale, b.scale)});
 }
 
 Decimal decimal_multiply(Decimal a, Decimal b, Arena *arena)
@@ -65,7 +56,7 @@ Decimal decimal_multiply(Decimal a, Decimal b, Arena *arena)
         }
         digits[i] = (char)('0' + carry);
     }
-    return trimmed(
+    return decimal_trimmed(
         (Decimal){a.negative != b.negative, digits, count, a.point + b.point, a.scale + b.scale});
 }
 
@@ -93,5 +84,5 @@ Decimal decimal_divide(Decimal a, Decimal b, int scale, Arena *arena)
         for (digits[i] = '0'; memcmp(rest, divisor, width) >= 0; digits[i]++)
             subtract_digits(rest, divisor, width);
     }
-    return trimmed((Decimal){a.negative != b.negative, digits, count, point, scale});
+    return decimal_trimmed((Decimal){a.negative != b.negative, digits, count, point, scale});
 }

@@ -1,13 +1,19 @@
 #include "plan/amend.h"
 
+static bool matches(const Pattern *pattern, const Subject *schema, const Subject *name)
+{
+    return name_matches(&pattern->name, name) && name_matches(&pattern->schema, schema);
+}
+
 const Rule *group_find_rule(const Group *group, const Table *table)
 {
     bool has_default_map = group_has_default_map(group);
+    g_auto(Subject) schema = subject_of(table->schema), name = subject_of(table->name);
     const Rule *best = NULL;
     for (unsigned i = 0; i < group->rules->len; i++) {
         const Rule *rule = group->rules->pdata[i];
         if ((rule->kind == RULE_TABLE || rule->kind == RULE_MAP) &&
-            pattern_matches_table(rule->source, table) &&
+            matches(rule->source, &schema, &name) &&
             (!best || rule_map_rank(rule, has_default_map) > rule_map_rank(best, has_default_map)))
             best = rule;
     }
@@ -16,11 +22,13 @@ const Rule *group_find_rule(const Group *group, const Table *table)
 
 const Pattern *group_find_exclusion(const Group *group, const Table *table)
 {
-    const Rule *rule = group_find_rule(group, table);
+    g_auto(Subject) schema = subject_of(table->schema), name = subject_of(table->name);
     for (unsigned i = group->exclusions->len; i--;) {
         const Pattern *exclusion = group->exclusions->pdata[i];
-        if ((!rule || exclusion->turn >= rule->source->turn) &&
-            pattern_matches_table(exclusion, table))
+        if (!matches(exclusion, &schema, &name))
+            continue;
+        const Rule *rule = group_find_rule(group, table);
+        if (!rule || exclusion->turn >= rule->source->turn)
             return exclusion;
     }
     return NULL;
@@ -44,13 +52,4 @@ void group_amend_map(Group *group, const Table *table, const Rule *map)
 {
     g_autoptr(Pattern) same = pattern_new_any();
     group_amend_table(group, RULE_MAP, table, map ? map->target : same);
-}
-
-void plan_swap(Plan *a, Plan *b)
-{
-    Group extract = *a->extract, replicat = *a->replicat;
-    *a->extract = *b->extract;
-    *a->replicat = *b->replicat;
-    *b->extract = extract;
-    *b->replicat = replicat;
 }

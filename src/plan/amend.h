@@ -15,6 +15,3 @@ Pattern *group_amend(Group *group, Pattern *pattern);
 Rule *group_amend_table(Group *group, RuleKind kind, const Table *table, const Pattern *target);
 /* THEN MAP, to where `map` sends tables, or if that is NULL to the table's own name. */
 void group_amend_map(Group *group, const Table *table, const Rule *map);
-
-/* Gives each plan the other's statements. */
-void plan_swap(Plan *a, Plan *b);

@@ -5,6 +5,16 @@
 #include "plan/row_filter.h"
 #include "plan/unmatched.h"
 
+/* Gives each plan the other's statements. */
+static void plan_swap(Plan *a, Plan *b)
+{
+    Group extract = *a->extract, replicat = *a->replicat;
+    *a->extract = *b->extract;
+    *a->replicat = *b->replicat;
+    *b->extract = extract;
+    *b->replicat = replicat;
+}
+
 static Naming with_strictness(const Naming *naming, bool strict)
 {
     Naming copy = *naming;

@@ -114,8 +114,9 @@ static void follow_excluded_columns(Group *group, const Revision *revision, cons
             g_steal_pointer(&missing));
 }
 
-/* Looks the choices up in `said`, which stays as it is while `group` gains. */
-static void follow_choices(Group *group, const Group *said, const Revision *revision, bool types)
+/* Appends the choices that the columns need under their new names. */
+static void list_choices(const Group *group, const Revision *revision, bool types,
+                         GPtrArray *choices)
 {
     const Table *before = revision->before, *after = revision->after;
     for (unsigned i = 0; i < after->column_count; i++) {
@@ -123,14 +124,24 @@ static void follow_choices(Group *group, const Group *said, const Revision *revi
         const char *name = after->columns[i].name;
         const Choice *old =
             origin < 0 ? NULL
-                       : group_find_choice(said, before, before->columns[origin].name, types);
-        const Choice *now = group_find_choice(said, after, name, types);
+                       : group_find_choice(group, before, before->columns[origin].name, types);
+        const Choice *now = old ? group_find_choice(group, after, name, types) : NULL;
         if (!old || (now && now->type == old->type && now->rule == old->rule))
             continue;
         Choice choice = {pattern_new_exact(after->schema, after->name),
                          pattern_new_exact(NULL, name), old->type, old->rule};
-        group->amended |= group_put_choice(group, g_memdup2(&choice, sizeof choice));
+        g_ptr_array_add(choices, g_memdup2(&choice, sizeof choice));
     }
+}
+
+/* All are looked up before any is made, since columns may have traded names. */
+static void follow_choices(Group *group, const Revision *revision)
+{
+    g_autoptr(GPtrArray) choices = g_ptr_array_new();
+    list_choices(group, revision, true, choices);
+    list_choices(group, revision, false, choices);
+    for (unsigned i = 0; i < choices->len; i++)
+        group->amended |= group_put_choice(group, choices->pdata[i]);
 }
 
 static const char *mark_of(const Table *table)
@@ -215,13 +226,10 @@ void plan_follow_revision(Plan *plan, const Revision *revision)
     const Table *before = revision->before, *after = revision->after;
     if (!after)
         return;
-    g_autoptr(Plan) edited = plan_copy(plan);
     if (!table_same_name(before, after)) {
-        follow_selection(edited->extract, before, after);
-        follow_map(edited->replicat, before, after);
+        follow_selection(plan->extract, before, after);
+        follow_map(plan->replicat, before, after);
     }
-    plan_keep_hidden(edited, revision);
-    follow_choices(edited->replicat, plan->replicat, revision, true);
-    follow_choices(edited->replicat, plan->replicat, revision, false);
-    plan_swap(plan, edited);
+    plan_keep_hidden(plan, revision);
+    follow_choices(plan->replicat, revision);
 }

@@ -1,6 +1,5 @@
 #include "engine/verify/repair.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -44,7 +43,6 @@ struct Repair {
     const GPtrArray *comparisons;
     Mending *tables;
     int fd;
-    char *path;
     GString *buffer;
     uint64_t written;
 };
@@ -53,8 +51,8 @@ static bool flush(Repair *repair, GError **error)
 {
     GString *buffer = repair->buffer;
     if (buffer->len &&
-        ((repair->fd < 0 && !scratch_file_create(&repair->fd, &repair->path, error)) ||
-         !file_write_all(repair->fd, buffer->str, buffer->len, repair->path, error)))
+        ((repair->fd < 0 && (repair->fd = file_open_scratch(scratch_folder(), error)) < 0) ||
+         !file_write_all(repair->fd, buffer->str, buffer->len, scratch_folder(), error)))
         return error_hint(error, "set TMPDIR to a folder with room for the differing rows");
     repair->written += buffer->len;
     g_string_truncate(buffer, 0);
@@ -80,11 +78,8 @@ static const Value *retrieve(const Repair *repair, Link *link, unsigned width, A
                              GError **error)
 {
     char *record = arena_alloc(arena, link->size);
-    errno = EIO; /* for a short read */
-    if (pread(repair->fd, record, link->size, (off_t)link->offset) != (ssize_t)link->size) {
-        error_set_errno(error, "cannot read %s", repair->path);
+    if (!file_read_at(repair->fd, record, link->size, link->offset, scratch_folder(), error))
         return NULL;
-    }
     Cursor cursor = cursor_over(record + sizeof *link, link->size - sizeof *link);
     memcpy(link, record, sizeof *link);
     Value *row = arena_new(arena, Value, width);
@@ -157,7 +152,6 @@ void repair_free(Repair *repair)
     if (repair->fd >= 0)
         close(repair->fd);
     g_string_free(repair->buffer, TRUE);
-    g_free(repair->path);
     g_free(repair->tables);
     g_free(repair);
 }
@@ -199,24 +193,16 @@ static bool write_list(const Repair *repair, Connection *target, const Table *ta
     return true;
 }
 
-static Table *without_key(const Table *table)
-{
-    g_autofree unsigned *columns = g_new(unsigned, table->column_count + 1);
-    for (unsigned i = 0; i < table->column_count; i++)
-        columns[i] = i;
-    Table *copy = table_project(table, columns, table->column_count);
-    copy->key_count = 0;
-    return copy;
-}
-
 /* Rows that have traded unique values can be updated in no order. They are deleted and inserted,
  * unless that would lose columns of the target's own. */
 static bool write_table(Repair *repair, Connection *target, unsigned index, GError **error)
 {
     Mending *mending = &repair->tables[index];
     const Table *table = ((const Comparison *)repair->comparisons->pdata[index])->target;
-    if (mending->last[LIST_STRAYS].size && !mending->keyless)
-        mending->keyless = without_key(table);
+    if (mending->last[LIST_STRAYS].size && !mending->keyless) {
+        mending->keyless = table_copy(table);
+        mending->keyless->key_count = 0;
+    }
     bool replaces = mending->careful && !table->partial;
     const Link *last = mending->last;
     return write_list(repair, target, mending->keyless, last[LIST_STRAYS], CHANGE_DELETE, false,

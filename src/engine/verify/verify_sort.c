@@ -1,7 +1,5 @@
 #include "engine/verify/verify_sort.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,7 +9,6 @@ struct Sorter {
     Suspect *buffer;
     size_t capacity, count;
     int fd;           /* -1 until the buffer first overflows */
-    char *path;       /* that the file had */
     uint64_t spilled; /* every run in the file but the last has `capacity` suspects */
 };
 
@@ -33,7 +30,6 @@ void sorter_free(Sorter *sorter)
 {
     if (sorter->fd >= 0)
         close(sorter->fd);
-    g_free(sorter->path);
     g_free(sorter->buffer);
     g_free(sorter);
 }
@@ -50,19 +46,12 @@ static int compare(const void *first, const void *second)
     return (a->row > b->row) - (a->row < b->row);
 }
 
-bool scratch_file_create(int *fd, char **path, GError **error)
-{
-    *path = g_build_filename(scratch_folder(), "lockstep-XXXXXX", NULL);
-    *fd = g_mkstemp_full(*path, O_RDWR | O_CLOEXEC, 0600);
-    return (*fd >= 0 && unlink(*path) == 0) || error_set_errno(error, "cannot create %s", *path);
-}
-
 static bool spill(Sorter *sorter, GError **error)
 {
     qsort(sorter->buffer, sorter->count, sizeof(Suspect), compare);
-    if ((sorter->fd < 0 && !scratch_file_create(&sorter->fd, &sorter->path, error)) ||
-        !file_write_all(sorter->fd, sorter->buffer, sorter->count * sizeof(Suspect), sorter->path,
-                        error))
+    if ((sorter->fd < 0 && (sorter->fd = file_open_scratch(scratch_folder(), error)) < 0) ||
+        !file_write_all(sorter->fd, sorter->buffer, sorter->count * sizeof(Suspect),
+                        scratch_folder(), error))
         return error_hint(error, "set TMPDIR to a folder with room to sort the differing rows");
     sorter->spilled += sorter->count;
     sorter->count = 0;
@@ -80,10 +69,9 @@ bool sorter_add(Sorter *sorter, const Suspect *suspect, GError **error)
 static bool refill(const Sorter *sorter, Run *run, size_t window, GError **error)
 {
     size_t count = MIN(window, run->limit - run->position), size = count * sizeof(Suspect);
-    errno = EIO; /* for a short read */
-    if (pread(sorter->fd, run->window, size, (off_t)(run->position * sizeof(Suspect))) !=
-        (ssize_t)size)
-        return error_set_errno(error, "cannot read %s", sorter->path);
+    if (!file_read_at(sorter->fd, run->window, size, run->position * sizeof(Suspect),
+                      scratch_folder(), error))
+        return false;
     run->position += count;
     run->next = run->window;
     run->end = run->window + count;

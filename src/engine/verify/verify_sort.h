@@ -24,6 +24,3 @@ typedef bool (*SuspectTaker)(void *context, const Suspect *suspect, GError **err
 /* Calls `take` with each suspect in order. Call it once. */
 bool sorter_drain(Sorter *sorter, SuspectTaker take, void *context, const Stop *stop,
                   GError **error);
-
-/* Makes a file without a name. `path` gets the one that it had, for messages. */
-bool scratch_file_create(int *fd, char **path, GError **error);

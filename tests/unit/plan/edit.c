@@ -186,6 +186,10 @@ static void test_renames(void)
     follow(plan, "b, a");
     assert_routes(plan, "a, b", "a>public.x, b");
 
+    g_autoptr(Plan) typed = plan_of((Selection){.column_types = LIST("a.x=text", "a.y=int")});
+    follow(typed, "a: id x y, a: id y x");
+    assert_routes(typed, "a: id y x", "a y:text x:int");
+
     g_autoptr(Plan) filtered = plan_of((Selection){.filters = LIST("*: x > 1")});
     for (int round = 0; round < 2; round++) {
         follow(filtered, "a: id x, a: id y");

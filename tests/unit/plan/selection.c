@@ -101,7 +101,7 @@ static char *hostile_name(GRand *random)
 }
 
 /* In quotes, or bare with escapes. */
-static char *spell(GRand *random, const char *name)
+static char *spell_somehow(GRand *random, const char *name)
 {
     bool quoted = g_rand_boolean(random);
     GString *out = g_string_new(quoted ? "\"" : "");
@@ -139,7 +139,7 @@ static void round_trip(GRand *random)
     g_autoptr(GPtrArray) spellings = g_ptr_array_new_with_free_func(g_free);
     for (int i = 0; i < COUNT; i++) {
         g_ptr_array_add(names, hostile_name(random));
-        g_ptr_array_add(spellings, spell(random, names->pdata[i]));
+        g_ptr_array_add(spellings, spell_somehow(random, names->pdata[i]));
     }
     char **name = (char **)names->pdata, **typed = (char **)spellings->pdata;
 
