@@ -7,10 +7,27 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/lock.h"
+
 enum {
     POLL_MS = 10,
     TEXT_LIMIT = 32768, /* of an error; a message must fit the socket's buffer */
 };
+
+char *channel_lock_path(const Home *home, const char *name)
+{
+    return g_str_equal(name, CHANNEL_PIPELINE)
+               ? home_file(home, HOME_LOCK)
+               : g_strdup_printf("%s/dirchk/%s.lock", home->path, name);
+}
+
+pid_t channel_process(const Home *home, const char *name)
+{
+    g_autofree char *path = channel_lock_path(home, name);
+    pid_t holder;
+    lock_is_held(path, &holder);
+    return holder;
+}
 
 /* A socket's address is short, so it goes through a descriptor of the folder. */
 static int open_socket(const Home *home, const char *name, bool listens)
@@ -77,6 +94,13 @@ json_t *channel_receive(int channel, const Stop *stop, GError **error)
     return message;
 }
 
+json_t *channel_await(int channel, int milliseconds, const Stop *stop)
+{
+    bool ready = false;
+    stop_poll(stop, channel, POLLIN, milliseconds, &ready, NULL);
+    return ready ? channel_receive(channel, NULL, NULL) : NULL;
+}
+
 void channel_reply(int channel, json_t *answer, const GError *failure)
 {
     json_t *reply = answer ?: json_object();
@@ -104,12 +128,12 @@ json_t *channel_call(int channel, json_t *request, const Stop *stop, GError **er
     return NULL;
 }
 
-int channel_reach(const Home *home, const Stop *stop, GError **error)
+static int reach(const Home *home, const char *name, const Stop *stop, GError **error)
 {
     for (;;) {
         g_autoptr(GError) cause = NULL;
-        int channel = channel_connect(home, CHANNEL_PIPELINE, &cause);
-        if (channel < 0 && (!error_is(cause, ERROR_RETRY) || !home_is_locked(home)))
+        int channel = channel_connect(home, name, &cause);
+        if (channel < 0 && (!error_is(cause, ERROR_RETRY) || !channel_process(home, name)))
             error_pass(error, &cause);
         else if (channel < 0 && stop_sleep(stop, POLL_MS, error))
             continue;
@@ -117,9 +141,10 @@ int channel_reach(const Home *home, const Stop *stop, GError **error)
     }
 }
 
-json_t *channel_ask(const Home *home, json_t *request, const Stop *stop, GError **error)
+json_t *channel_ask(const Home *home, const char *name, json_t *request, const Stop *stop,
+                    GError **error)
 {
-    int channel = channel_reach(home, stop, error);
+    int channel = reach(home, name, stop, error);
     if (channel < 0) {
         json_decref(request);
         return NULL;

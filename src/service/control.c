@@ -98,8 +98,8 @@ static bool wait_once(Wait *wait, GError **error)
     if (source && !watch_barrier(source, start->pipeline.settled, &goal, error))
         return false;
     /* Some schema changes show only in the catalog. A pipeline that has just ended cannot look. */
-    g_autoptr(json_t) reply =
-        channel_ask(wait->home, json_pack("{ss}", "ask", "check"), wait->stop, &cause);
+    g_autoptr(json_t) reply = channel_ask(wait->home, CHANNEL_PIPELINE,
+                                          json_pack("{ss}", "ask", "check"), wait->stop, &cause);
     if (!source)
         return fail_moved(error);
     if (cause && !error_is(cause, ERROR_RETRY))
@@ -107,24 +107,10 @@ static bool wait_once(Wait *wait, GError **error)
     return wait_for_state(wait, goal, error) && (reply || watch_check(job, source, error));
 }
 
-typedef struct {
-    Stop *stop;
-    int milliseconds;
-} Alarm;
-
-static gpointer ring(gpointer data)
-{
-    Alarm *alarm = data;
-    bool rang = stop_sleep(alarm->stop, alarm->milliseconds, NULL);
-    stop_trigger(alarm->stop);
-    return GINT_TO_POINTER(rang);
-}
-
 bool control_wait(Home *home, double timeout_seconds, Stop *stop, GError **error)
 {
     g_autoptr(Stop) limited = stop_new(stop);
-    Alarm alarm = {limited, timeout_seconds < 0 ? -1 : (int)MIN(timeout_seconds * 1000, G_MAXINT)};
-    GThread *timer = g_thread_new("timeout", ring, &alarm);
+    StopTimer *timer = stop_timer_start(limited, timeout_seconds);
     Wait wait = {home, limited, .patient_until = g_get_monotonic_time() + STARTING_MICROSECONDS};
     g_autoptr(GError) cause = NULL;
     Backoff backoff = {0};
@@ -132,8 +118,7 @@ bool control_wait(Home *home, double timeout_seconds, Stop *stop, GError **error
         while (!wait_once(&wait, &cause) && backoff_retry(&backoff, limited, &cause) &&
                wait_for_state(&wait, 0, &cause))
             ;
-    stop_trigger(limited);
-    if (g_thread_join(timer) && error_is(cause, ERROR_STOPPED)) {
+    if (stop_timer_cancel(timer) && error_is(cause, ERROR_STOPPED)) {
         g_clear_error(&cause);
         if (!home_is_locked(home)) {
             fail_not_running(&wait, &cause);

@@ -43,7 +43,8 @@ static bool try_edit(Home *home, const Edit *edit, GPtrArray *news, bool *runnin
                      GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    g_autoptr(json_t) answer = channel_ask(home, edit_to_request(edit), stop, &cause);
+    g_autoptr(json_t) answer =
+        channel_ask(home, CHANNEL_PIPELINE, edit_to_request(edit), stop, &cause);
     size_t index;
     const json_t *line;
     json_array_foreach (json_object_get(answer, "lines"), index, line)

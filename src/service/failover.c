@@ -84,8 +84,7 @@ static bool check_successor(const Pipeline *pipeline, Connection *source, Csn *c
                             GError **error)
 {
     const Job *job = pipeline->job;
-    g_autoptr(TrailWriter) trail = trail_writer_open(pipeline->home->trail, job->source_identity,
-                                                     NULL, pipeline->request->trail_limits, error);
+    g_autoptr(TrailWriter) trail = pipeline_open_trail(pipeline, error);
     if (!trail)
         return false;
     *captured = trail_writer_durable(trail)->csn;

@@ -91,7 +91,7 @@ static bool connect_or_run(Hold *hold, GError **error)
     }
 }
 
-bool hold_again(Hold *hold, GError **error)
+static bool take_hold(Hold *hold, GError **error)
 {
     for (;;) {
         g_autoptr(GError) cause = NULL;
@@ -110,7 +110,7 @@ Hold *hold_open(Home *home, Stop *stop, GError **error)
 {
     g_autoptr(Hold) hold = g_new0(Hold, 1);
     *hold = (Hold){home, stop, .channel = -1};
-    return hold_again(hold, error) ? g_steal_pointer(&hold) : NULL;
+    return take_hold(hold, error) ? g_steal_pointer(&hold) : NULL;
 }
 
 void hold_free(Hold *hold)
@@ -125,13 +125,6 @@ bool hold_advance(Hold *hold, Csn csn, GError **error)
     if (hold->channel < 0)
         return error_set(error, ERROR_RETRY, "the hold on the pipeline has ended");
     return call(hold, json_pack("{ss sI}", "ask", "advance", "csn", (json_int_t)csn), error);
-}
-
-bool hold_release(Hold *hold, GError **error)
-{
-    g_autoptr(GError) cause = NULL;
-    return hold->channel < 0 || call(hold, json_pack("{ss}", "ask", "release"), &cause) ||
-           !error_is(cause, ERROR_STOPPED) || error_pass(error, &cause);
 }
 
 bool hold_stop_pipeline(Hold *hold, GError **error)

@@ -18,10 +18,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Hold, hold_free)
  * - ERROR_REJECTED: the target refuses a transaction, and stands just before it. The hold goes on.
  * - ERROR_RETRY: a schema change or a late table has ended the hold. Open another. */
 bool hold_advance(Hold *hold, Csn csn, GError **error);
-/* Lets apply flow again. A pipeline in this process goes on until the hold is freed. */
-bool hold_release(Hold *hold, GError **error);
-/* Holds it again, as hold_open did. */
-bool hold_again(Hold *hold, GError **error);
 /* Stops the pipeline without applying more, waits for that, and leaves the home locked. */
 bool hold_stop_pipeline(Hold *hold, GError **error);
 

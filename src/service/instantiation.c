@@ -92,22 +92,11 @@ static bool run_ddl(const Pipeline *pipeline, bool whole, GError **error)
     return !whole || release_target(job, error);
 }
 
-static bool restart_trail(const Pipeline *pipeline, const LogPosition *start, GError **error)
-{
-    const char *prefix = pipeline->home->trail;
-    if (!trail_remove(prefix, error))
-        return false;
-    g_autoptr(TrailWriter) trail = trail_writer_open(prefix, pipeline->job->source_identity, start,
-                                                     pipeline->request->trail_limits, error);
-    return trail && trail_writer_sync(trail, error);
-}
-
 static bool find_fork(const Pipeline *pipeline, Csn *fork, GError **error)
 {
     Job *job = pipeline->job;
     g_auto(Arena) arena = {0};
-    g_autoptr(TrailWriter) trail = trail_writer_open(pipeline->home->trail, job->source_identity,
-                                                     NULL, pipeline->request->trail_limits, error);
+    g_autoptr(TrailWriter) trail = pipeline_open_trail(pipeline, error);
     if (!trail)
         return false;
     LogPosition position = *trail_writer_durable(trail);
@@ -115,7 +104,7 @@ static bool find_fork(const Pipeline *pipeline, Csn *fork, GError **error)
         return false;
     g_clear_pointer(&trail, trail_writer_free);
     *fork = position.csn;
-    return !position.token.size || restart_trail(pipeline, &position, error);
+    return !position.token.size || pipeline_restart_trail(pipeline, &position, error);
 }
 
 /* A physical copy has what the pipeline had added to the source. */

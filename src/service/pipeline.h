@@ -50,6 +50,11 @@ bool pipeline_edit(Home *home, const Edit *edit, GPtrArray *news, Stop *stop, GE
 /* Starts the job again from nothing, for a pipeline that has not been prepared. */
 bool pipeline_pass_preflight(Pipeline *pipeline, bool patient, GError **error);
 
+/* The trail's writer, while nothing is capturing. */
+TrailWriter *pipeline_open_trail(const Pipeline *pipeline, GError **error);
+/* Removes the trail, and durably begins another there. */
+bool pipeline_restart_trail(const Pipeline *pipeline, const LogPosition *start, GError **error);
+
 /* Adds the next step to an error that stops a pipeline. */
 void pipeline_explain(GError **error);
 /* Records in the home that the pipeline has failed, or with NULL that it has stopped. */

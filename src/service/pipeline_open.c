@@ -23,6 +23,22 @@ void pipeline_free(Pipeline *pipeline)
     g_free(pipeline);
 }
 
+TrailWriter *pipeline_open_trail(const Pipeline *pipeline, GError **error)
+{
+    return trail_writer_open(pipeline->home->trail, pipeline->job->source_identity, NULL,
+                             pipeline->request->trail_limits, error);
+}
+
+bool pipeline_restart_trail(const Pipeline *pipeline, const LogPosition *start, GError **error)
+{
+    const char *prefix = pipeline->home->trail;
+    if (!trail_remove(prefix, error))
+        return false;
+    g_autoptr(TrailWriter) trail = trail_writer_open(prefix, pipeline->job->source_identity, start,
+                                                     pipeline->request->trail_limits, error);
+    return trail && trail_writer_sync(trail, error);
+}
+
 void pipeline_explain(GError **error)
 {
     if (error_is(*error, ERROR_GAP))

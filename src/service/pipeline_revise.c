@@ -91,8 +91,7 @@ bool pipeline_revise(Pipeline *pipeline, Connection *source, const Edit *edit,
     const PipelineRecord *record = &pipeline->state->pipeline;
     if (!source->driver->source->protect(source, job->pipeline, error))
         return false;
-    g_autoptr(TrailWriter) trail = trail_writer_open(pipeline->home->trail, job->source_identity,
-                                                     NULL, pipeline->request->trail_limits, error);
+    g_autoptr(TrailWriter) trail = pipeline_open_trail(pipeline, error);
     Csn epoch;
     if (!trail || !failover_check_branch(job, source, trail_writer_durable(trail), &epoch, error))
         return false;

@@ -50,7 +50,7 @@ static void add_to_whole(Status *status, const GroupRecord *group, const GroupSt
                          double lag)
 {
     bool task = group_is_task(group);
-    bool runs = now->state == GROUP_RUNNING || now->state == GROUP_STARTING;
+    bool runs = group_status_is_alive(now);
     if (now->state == GROUP_ABENDED)
         add_message(task ? &status->warnings : &status->error, group, now->error ?: "abended");
     if (runs && now->trouble)
@@ -102,8 +102,7 @@ bool status_read_groups(Status *status, GError **error)
 {
     status->groups = json_array();
     status->group_tables = json_array();
-    g_autofree char *path = home_file(status->home, HOME_REGISTRY);
-    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+    if (!home_has_groups(status->home))
         return true;
     g_autoptr(Registry) registry = registry_open(status->home, error);
     g_autoptr(GArray) groups = registry ? registry_groups(registry, error) : NULL;

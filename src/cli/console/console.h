@@ -88,10 +88,6 @@ bool console_is_logged_in(const Console *console, GError **error);
 /* Opens the database of DBLOGIN. */
 Connection *console_connect(const Console *console, OpenMode mode, GError **error);
 
-/* files.c */
-
-char *console_parameter_path(const Console *console, const GroupRecord *group);
-
 /* console.c */
 
 /* Asks whether to go on, and fails unless the answer is yes. */

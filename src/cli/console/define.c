@@ -153,8 +153,9 @@ static bool alter_one(Console *console, const Choice *choice, const GroupRecord 
         return false;
     take_texts(&group, options);
     bool moved = g_strcmp0(group.path, old->path) != 0;
-    bool has_checkpoint = status.checkpoint_at && status.placed == group.placed;
-    uint64_t file = moved ? 0 : has_checkpoint ? status.file : group.begin_file;
+    uint64_t file = moved                                   ? 0
+                    : group_has_checkpoint(&group, &status) ? status.file
+                                                            : group.begin_file;
     if (moved) /* a place in one trail means nothing in another */
         group.begin = BEGIN_FIRST;
     if (is_placed(options) && !place(&group, options, file, error))

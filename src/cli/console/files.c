@@ -95,12 +95,6 @@ static bool shell(Prompt *prompt, Words *words, GError **error)
            run_shell(prompt->tool, words->rest, NULL, error);
 }
 
-char *console_parameter_path(const Console *console, const GroupRecord *group)
-{
-    return group->parameters ? home_file(console->home, group->parameters)
-                             : group_parameter_path(console->home, group->name);
-}
-
 typedef enum {
     OF_PARAMETERS,
     OF_REPORT,
@@ -129,7 +123,7 @@ static char *take_file(Prompt *prompt, Words *words, GError **error)
     g_autoptr(Registry) registry = registry_open(console->home, NULL);
     g_auto(GroupRecord) group = {0};
     return registry && registry_find(registry, name, &group, NULL)
-               ? console_parameter_path(console, &group)
+               ? group_parameter_file(console->home, &group)
                : group_parameter_path(console->home, upper);
 }
 

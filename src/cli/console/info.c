@@ -21,7 +21,7 @@ typedef struct {
 /* Its checkpoint, or where it will begin if it has none or has been moved since. */
 static Place place_of(const GroupRecord *group, const GroupStatus *status)
 {
-    if (status->checkpoint_at && status->placed == group->placed)
+    if (group_has_checkpoint(group, status))
         return (Place){status->csn, status->file, status->rba, status->time};
     bool by_place = group->begin == BEGIN_PLACE;
     return (Place){group->begin == BEGIN_CSN ? group->begin_csn : 0,
@@ -32,11 +32,6 @@ static Place place_of(const GroupRecord *group, const GroupStatus *status)
 static Clock checkpoint_age(const GroupRecord *group, const GroupStatus *status)
 {
     return clock_span(clock_since(status->checkpoint_at ?: status->started_at ?: group->added_at));
-}
-
-static bool is_alive(const GroupStatus *status)
-{
-    return status->state == GROUP_RUNNING || status->state == GROUP_STARTING;
 }
 
 static void print_task(Prompt *prompt, const GroupRecord *group, const GroupStatus *status)
@@ -90,13 +85,13 @@ static void print_summary(Prompt *prompt, const GroupRecord *group, const GroupS
     else
         prompt_print(prompt, "Checkpoint Lag       %s (updated %s ago)\n",
                      clock_span(status->lag).text, checkpoint_age(group, status).text);
-    if (is_alive(status))
+    if (group_status_is_alive(status))
         prompt_print(prompt, "Process ID           %" PRIu64 "\n", status->pid);
     if (group_is_task(group))
         print_task(prompt, group, status);
     else
         print_reader(prompt, group, place_of(group, status));
-    print_field(prompt, "Waiting", is_alive(status) ? status->trouble : NULL);
+    print_field(prompt, "Waiting", group_status_is_alive(status) ? status->trouble : NULL);
     print_field(prompt, "Error", status->state == GROUP_ABENDED ? status->error : NULL);
     prompt_print(prompt, "\n");
 }
@@ -119,7 +114,7 @@ static void print_detail(Console *console, const GroupRecord *group, const GArra
                      i + 1 == trails->len ? "\n" : "");
     }
     g_autofree char *report = group_report_path(console->home, group->name);
-    g_autofree char *parameters = console_parameter_path(console, group);
+    g_autofree char *parameters = group_parameter_file(console->home, group);
     g_autofree char *events = home_file(console->home, HOME_EVENT_LOG);
     print_field(prompt, "Current directory", console->home->path);
     print_field(prompt, "Report file", report);

@@ -82,6 +82,10 @@ void group_report(GroupRun *run, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void group_report_table(GroupRun *run, const Rule *rule, const Table *table);
 /* The trail that was added to the group for that output, or NULL. */
 const TrailRecord *group_find_trail(const GroupRun *run, const Output *output, GError **error);
+/* Fails unless the group has a database. */
+bool group_require_database(const GroupRun *run, GError **error);
+/* Reads a table's dotted name as a parameter file spells it. */
+Pattern *group_parse_pattern(const char *text, GError **error);
 
 /* Runs the group in this process. Fails only if it cannot begin: an abend is in `ended`, and has
  * been logged. */
@@ -121,9 +125,19 @@ char *group_send(const Home *home, const GroupRecord *group, const char *const *
 bool group_delete(Home *home, const GroupRecord *group, Stop *stop, GError **error);
 
 char *group_parameter_path(const Home *home, const char *name);
+/* That, unless the group was added with PARAMS. */
+char *group_parameter_file(const Home *home, const GroupRecord *group);
 char *group_report_path(const Home *home, const char *name);
-/* Ages the old reports of that name and begins a new one. Returns its descriptor, or -1. */
-int report_create(const Home *home, const char *name, GError **error);
+
+/* Ages the old reports of that name, begins this process's, and sends the log there. Messages from
+ * `event_level` up go to the event log too. */
+bool report_open(const Home *home, const char *name, LogLevel event_level, GError **error);
+/* Ages it in its turn, and begins another. */
+bool report_roll_over(GError **error);
+void report_write(const char *text);
+/* In a detached process, whatever a library or a crash prints goes there too. */
+void report_take_standard_error(void);
+void report_close(void);
 
 /* YYYY-MM-DD HH:MM:SS, for microseconds since 1970. */
 typedef struct {

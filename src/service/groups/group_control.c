@@ -123,37 +123,23 @@ static char *send_to_sync(const Home *home, const GroupRecord *group, const char
     return NULL;
 }
 
-/* Waits while the group starts. */
-static int reach(const Home *home, const GroupRecord *group, const Stop *stop, GError **error)
-{
-    while (group_is_running(home, group)) {
-        g_autoptr(GError) cause = NULL;
-        int channel = channel_connect(home, group->name, &cause);
-        if (channel >= 0)
-            return channel;
-        if (!(error_is(cause, ERROR_RETRY) ? stop_sleep(stop, POLL_MS, error)
-                                           : error_pass(error, &cause)))
-            return -1;
-    }
-    fail_not_running(group, error);
-    return -1;
-}
-
 char *group_send(const Home *home, const GroupRecord *group, const char *const *words,
                  const Stop *stop, GError **error)
 {
     if (group->of_sync && group_is_running(home, group))
         return send_to_sync(home, group, words[0], error);
-    int channel = reach(home, group, stop, error);
-    if (channel < 0)
-        return NULL;
     json_t *list = json_array();
     for (; *words; words++) {
         g_autofree char *word = g_utf8_make_valid(*words, -1);
         json_array_append_new(list, json_string(word));
     }
-    g_autoptr(json_t) answer = channel_call(channel, json_pack("{so}", "send", list), stop, error);
-    close(channel);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(json_t) answer =
+        channel_ask(home, group->name, json_pack("{so}", "send", list), stop, &cause);
+    if (error_is(cause, ERROR_RETRY) && !group_is_running(home, group))
+        fail_not_running(group, error);
+    else if (cause)
+        error_pass(error, &cause);
     return answer ? g_strdup(json_string_value(json_object_get(answer, "reply")) ?: "") : NULL;
 }
 

@@ -15,9 +15,9 @@ bool readers_need(const Home *home, Registry *registry, const char *prefix, bool
             continue;
         if (!registry_status(registry, group, &status, error))
             return false;
-        uint32_t file = status.checkpoint_at && status.placed == group->placed ? status.needed_file
-                        : group->begin == BEGIN_PLACE                          ? group->begin_file
-                                                                               : 0;
+        uint32_t file = group_has_checkpoint(group, &status) ? status.needed_file
+                        : group->begin == BEGIN_PLACE        ? group->begin_file
+                                                             : 0;
         if (*reason && file >= *needed)
             continue;
         *needed = file;

@@ -3,15 +3,11 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "plan/suggest.h"
+#include "service/channel.h"
 #include "service/groups/registry_tables.h"
 #include "service/pipeline.h"
 
 #define LEGAL_NAME "^(?!(MGR|MANAGER|ALL|ER|EXTRACT|REPLICAT)\\z)[A-Z0-9_][A-Z0-9_$#-]{0,31}\\z"
-
-struct Registry {
-    const Home *home;
-    Store *store; /* NULL while there is no file */
-};
 
 bool group_is_task(const GroupRecord *group)
 {
@@ -27,6 +23,16 @@ const char *group_state_name(GroupState state)
 {
     static const char *const names[] = {"STOPPED", "STARTING", "RUNNING", "ABENDED"};
     return names[MIN(state, GROUP_ABENDED)];
+}
+
+bool group_status_is_alive(const GroupStatus *status)
+{
+    return status->state == GROUP_STARTING || status->state == GROUP_RUNNING;
+}
+
+bool group_has_checkpoint(const GroupRecord *group, const GroupStatus *status)
+{
+    return status->checkpoint_at && status->placed == group->placed;
 }
 
 int64_t group_status_lag(const GroupStatus *status)
@@ -45,25 +51,14 @@ void group_status_clear(GroupStatus *status)
     store_clear_record(&statuses_table, status);
 }
 
-static void clear_trail(gpointer trail)
-{
-    store_clear_record(&trails_table, trail);
-}
-
 static void clear_tally(gpointer tally)
 {
     store_clear_record(&tallies_table, tally);
 }
 
-char *group_lock_path(const Home *home, const GroupRecord *group)
-{
-    return g_strdup_printf("%s/dirchk/%s.lock", home->path,
-                           group->of_sync ? SYNC_EXTRACT : group->name);
-}
-
 int group_take_lock(const Home *home, const GroupRecord *group, pid_t holder, GError **error)
 {
-    g_autofree char *path = group_lock_path(home, group);
+    g_autofree char *path = channel_lock_path(home, group->of_sync ? SYNC_EXTRACT : group->name);
     g_autoptr(GError) cause = NULL;
     int fd = lock_take(path, holder, &cause);
     if (error_is(cause, ERROR_RETRY))
@@ -76,11 +71,9 @@ int group_take_lock(const Home *home, const GroupRecord *group, pid_t holder, GE
 
 pid_t group_process(const Home *home, const GroupRecord *group)
 {
-    g_autofree char *path = group_lock_path(home, group), *whole = home_file(home, HOME_LOCK);
-    pid_t holder;
-    if (!lock_is_held(path, &holder) && group->of_sync)
-        lock_is_held(whole, &holder);
-    return holder;
+    if (!group->of_sync)
+        return channel_process(home, group->name);
+    return channel_process(home, SYNC_EXTRACT) ?: channel_process(home, CHANNEL_PIPELINE);
 }
 
 /* Opens the file if it has appeared, or with `makes` makes it. */
@@ -115,8 +108,8 @@ void registry_close(Registry *registry)
     g_free(registry);
 }
 
-static GArray *read_all(Registry *registry, const StoreTable *table, GDestroyNotify clear,
-                        const char *column, const char *value, GError **error)
+GArray *registry_read(Registry *registry, const StoreTable *table, GDestroyNotify clear,
+                      const char *column, const char *value, GError **error)
 {
     g_autoptr(GArray) records = store_records_new(table, clear);
     bool ok = attach(registry, false, error) &&
@@ -125,7 +118,7 @@ static GArray *read_all(Registry *registry, const StoreTable *table, GDestroyNot
     return ok ? g_steal_pointer(&records) : NULL;
 }
 
-static bool begin(Registry *registry, StoreAccess access, GError **error)
+bool registry_begin(Registry *registry, StoreAccess access, GError **error)
 {
     return attach(registry, true, error) && store_begin(registry->store, access, error);
 }
@@ -138,8 +131,8 @@ static int compare_groups(gconstpointer first, gconstpointer second)
 
 GArray *registry_groups(Registry *registry, GError **error)
 {
-    GArray *groups =
-        read_all(registry, &groups_table, (GDestroyNotify)group_record_clear, NULL, NULL, error);
+    GArray *groups = registry_read(registry, &groups_table, (GDestroyNotify)group_record_clear,
+                                   NULL, NULL, error);
     if (!groups || !home_has_pipeline(registry->home))
         return groups;
     for (GroupKind kind = GROUP_EXTRACT; kind <= GROUP_REPLICAT; kind++) {
@@ -200,14 +193,14 @@ bool registry_add(Registry *registry, GroupRecord *group, GError **error)
         return false;
     state_set_text(&group->pipeline, pipeline_new_name());
     group->added_at = g_get_real_time();
-    return begin(registry, STORE_DURABLE, error) &&
+    return registry_begin(registry, STORE_DURABLE, error) &&
            store_end(registry->store,
                      check_free(registry, group->name, error) &&
                          store_write(registry->store, &groups_table, 0, group, error),
                      error);
 }
 
-static bool check_not_of_sync(const GroupRecord *group, GError **error)
+bool group_check_not_of_sync(const GroupRecord *group, GError **error)
 {
     if (!group->of_sync)
         return true;
@@ -219,7 +212,7 @@ static bool check_not_of_sync(const GroupRecord *group, GError **error)
 
 int registry_hold(Registry *registry, const GroupRecord *group, GError **error)
 {
-    if (!check_not_of_sync(group, error))
+    if (!group_check_not_of_sync(group, error))
         return -1;
     int lock = group_take_lock(registry->home, group, 0, error);
     if (lock < 0)
@@ -232,7 +225,7 @@ bool registry_alter(Registry *registry, const GroupRecord *group, GError **error
     int lock = registry_hold(registry, group, error);
     if (lock < 0)
         return false;
-    bool ok = begin(registry, STORE_DURABLE, error) &&
+    bool ok = registry_begin(registry, STORE_DURABLE, error) &&
               store_end(registry->store,
                         store_write(registry->store, &groups_table, 0, group, error), error);
     close(lock);
@@ -241,7 +234,7 @@ bool registry_alter(Registry *registry, const GroupRecord *group, GError **error
 
 bool registry_erase(Registry *registry, const GroupRecord *group, GError **error)
 {
-    if (!begin(registry, STORE_DURABLE, error))
+    if (!registry_begin(registry, STORE_DURABLE, error))
         return false;
     Store *store = registry->store;
     return store_end(store,
@@ -250,85 +243,6 @@ bool registry_erase(Registry *registry, const GroupRecord *group, GError **error
                          store_delete(store, &statuses_table, "name", group->name, error) &&
                          store_delete(store, &tallies_table, "name", group->name, error),
                      error);
-}
-
-bool registry_delete(Registry *registry, const char *name, GError **error)
-{
-    g_auto(GroupRecord) group = {0};
-    int lock =
-        registry_find(registry, name, &group, error) ? registry_hold(registry, &group, error) : -1;
-    if (lock < 0)
-        return false;
-    bool ok = registry_erase(registry, &group, error);
-    close(lock);
-    return ok;
-}
-
-GArray *registry_trails(Registry *registry, const char *extract, GError **error)
-{
-    g_autofree char *name = extract ? g_ascii_strup(extract, -1) : NULL;
-    g_autoptr(GArray) trails =
-        read_all(registry, &trails_table, clear_trail, "extract", name, error);
-    if (trails && home_has_pipeline(registry->home) && (!name || g_str_equal(name, SYNC_EXTRACT))) {
-        g_array_set_size(trails, trails->len + 1);
-        if (!sync_group_trail(registry->home, &g_array_index(trails, TrailRecord, trails->len - 1),
-                              error))
-            return NULL;
-    }
-    return g_steal_pointer(&trails);
-}
-
-bool trail_paths_equal(const Home *home, const char *a, const char *b)
-{
-    g_autofree char *first = home_file(home, a), *second = home_file(home, b);
-    return g_str_equal(first, second);
-}
-
-static bool is_same_trail(const Home *home, const TrailRecord *a, const TrailRecord *b)
-{
-    return a->remote == b->remote && trail_paths_equal(home, a->path, b->path) &&
-           (!a->remote || g_str_equal(a->extract, b->extract));
-}
-
-/* Writes the trails again without that one, or if it `stays`, with it in its new form. */
-static bool rewrite_trails(Registry *registry, const TrailRecord *trail, bool stays, GError **error)
-{
-    g_autoptr(GArray) trails = registry_trails(registry, NULL, error);
-    bool ok = trails && store_delete(registry->store, &trails_table, NULL, NULL, error);
-    for (unsigned i = 0; ok && i < trails->len; i++) {
-        const TrailRecord *other = &g_array_index(trails, TrailRecord, i);
-        if (!is_same_trail(registry->home, other, trail))
-            ok = g_str_equal(other->extract, SYNC_EXTRACT) ||
-                 store_write(registry->store, &trails_table, 0, other, error);
-        else if (!g_str_equal(other->extract, trail->extract))
-            ok = error_set(error, ERROR_FAILED, "EXTRACT %s already writes the trail %s",
-                           other->extract, other->path);
-    }
-    return ok && (!stays || store_write(registry->store, &trails_table, 0, trail, error));
-}
-
-static bool change_trail(Registry *registry, const TrailRecord *trail, bool stays, GError **error)
-{
-    g_auto(GroupRecord) group = {0};
-    if (!registry_find(registry, trail->extract, &group, error) ||
-        !check_not_of_sync(&group, error))
-        return false;
-    if (group.kind != GROUP_EXTRACT)
-        return error_set(error, ERROR_FAILED, "%s is a Replicat, and writes no trail", group.name);
-    TrailRecord named = *trail;
-    named.extract = group.name;
-    return begin(registry, STORE_DURABLE, error) &&
-           store_end(registry->store, rewrite_trails(registry, &named, stays, error), error);
-}
-
-bool registry_put_trail(Registry *registry, const TrailRecord *trail, GError **error)
-{
-    return change_trail(registry, trail, true, error);
-}
-
-bool registry_delete_trail(Registry *registry, const TrailRecord *trail, GError **error)
-{
-    return change_trail(registry, trail, false, error);
 }
 
 bool registry_status(Registry *registry, const GroupRecord *group, GroupStatus *status,
@@ -348,7 +262,7 @@ bool registry_status(Registry *registry, const GroupRecord *group, GroupStatus *
             return false;
     } while ((process = group_process(registry->home, group)) != before);
 
-    bool active = status->state == GROUP_STARTING || status->state == GROUP_RUNNING;
+    bool active = group_status_is_alive(status);
     if (process && !active) {
         status->state = (uint64_t)process == status->pid ? GROUP_RUNNING : GROUP_STARTING;
         status->pid = process;
@@ -368,7 +282,7 @@ GArray *registry_statistics(Registry *registry, const GroupRecord *group, GError
                    ? g_steal_pointer(&statistics)
                    : NULL;
     g_autoptr(GArray) tallies =
-        read_all(registry, &tallies_table, clear_tally, "name", group->name, error);
+        registry_read(registry, &tallies_table, clear_tally, "name", group->name, error);
     if (!tallies)
         return NULL;
     g_array_set_size(statistics, tallies->len / PERIOD_COUNT);
@@ -387,34 +301,14 @@ GArray *registry_statistics(Registry *registry, const GroupRecord *group, GError
     return g_steal_pointer(&statistics);
 }
 
-/* The console may have altered or deleted a trail meanwhile. */
-static bool save_trails(Registry *registry, const char *name, const GArray *trails, GError **error)
-{
-    g_autoptr(GArray) stored = registry_trails(registry, name, error);
-    bool ok = stored != NULL;
-    for (unsigned i = 0; ok && i < stored->len; i++) {
-        TrailRecord *row = &g_array_index(stored, TrailRecord, i);
-        for (unsigned j = 0; ok && j < trails->len; j++) {
-            const TrailRecord *trail = &g_array_index(trails, TrailRecord, j);
-            if (!is_same_trail(registry->home, row, trail))
-                continue;
-            row->file = trail->file;
-            row->rba = trail->rba;
-            row->written_at = trail->written_at;
-            ok = store_write(registry->store, &trails_table, 0, row, error);
-        }
-    }
-    return ok;
-}
-
 bool registry_save(Registry *registry, const GroupStatus *status, const GArray *trails,
                    const GArray *statistics, const GArray *changed, StoreAccess access,
                    GError **error)
 {
-    if (!begin(registry, access, error))
+    if (!registry_begin(registry, access, error))
         return false;
     bool ok = store_write(registry->store, &statuses_table, 0, status, error) &&
-              save_trails(registry, status->name, trails, error);
+              registry_save_trails(registry, status->name, trails, error);
     for (unsigned i = 0; i < changed->len; i++) {
         unsigned number = g_array_index(changed, unsigned, i);
         const TableStatistics *table = &g_array_index(statistics, TableStatistics, number);
@@ -436,7 +330,7 @@ static void clear_trandata(gpointer record)
 GPtrArray *registry_trandata(Registry *registry, const char *source, GError **error)
 {
     g_autoptr(GArray) records =
-        read_all(registry, &trandata_table, clear_trandata, "source", source, error);
+        registry_read(registry, &trandata_table, clear_trandata, "source", source, error);
     GPtrArray *patterns = records ? strings_new() : NULL;
     for (unsigned i = 0; records && i < records->len; i++)
         strings_add(patterns, "%s", g_array_index(records, TrandataRecord, i).pattern);
@@ -446,7 +340,7 @@ GPtrArray *registry_trandata(Registry *registry, const char *source, GError **er
 bool registry_change_trandata(Registry *registry, const char *source, const GPtrArray *patterns,
                               bool adds, GError **error)
 {
-    if (!begin(registry, STORE_DURABLE, error))
+    if (!registry_begin(registry, STORE_DURABLE, error))
         return false;
     bool ok = true;
     for (unsigned i = 0; ok && i < patterns->len; i++) {

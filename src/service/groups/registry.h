@@ -124,9 +124,8 @@ void group_record_clear(GroupRecord *group);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GroupRecord, group_record_clear)
 /* Checks that the name is legal and free, and fills in `pipeline` and `added_at`. */
 bool registry_add(Registry *registry, GroupRecord *group, GError **error);
-/* These two fail while the group runs. Its trails, status and statistics are deleted with it. */
+/* Fails while the group runs. */
 bool registry_alter(Registry *registry, const GroupRecord *group, GError **error);
-bool registry_delete(Registry *registry, const char *name, GError **error);
 
 /* TrailRecord: those of that Extract, or with NULL all. */
 GArray *registry_trails(Registry *registry, const char *extract, GError **error);
@@ -140,6 +139,10 @@ bool trail_paths_equal(const Home *home, const char *a, const char *b);
 /* A group that has never run is GROUP_STOPPED, with zeros. */
 bool registry_status(Registry *registry, const GroupRecord *group, GroupStatus *status,
                      GError **error);
+/* Starting or running. */
+bool group_status_is_alive(const GroupStatus *status);
+/* False if it has made none, or has been moved since. */
+bool group_has_checkpoint(const GroupRecord *group, const GroupStatus *status);
 /* Its lag by now: a group that makes no checkpoints falls behind by the time since its last. */
 int64_t group_status_lag(const GroupStatus *status);
 void group_status_clear(GroupStatus *status);

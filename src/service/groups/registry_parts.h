@@ -8,7 +8,6 @@
 #define SYNC_EXTRACT "EXTRACT"
 #define SYNC_REPLICAT "REPLICAT"
 
-char *group_lock_path(const Home *home, const GroupRecord *group);
 /* As lock_take, with an error that names the group. */
 int group_take_lock(const Home *home, const GroupRecord *group, pid_t holder, GError **error);
 /* The process that runs the group, or 0. */
@@ -34,7 +33,7 @@ bool sync_group_statistics(const Home *home, const GroupRecord *group, GArray *s
 
 /* Keeps a stopped group from starting until the descriptor is closed. -1 if it runs. */
 int registry_hold(Registry *registry, const GroupRecord *group, GError **error);
-/* registry_delete for a group that the caller holds. */
+/* Deletes a group that the caller holds, with its trails, status and statistics. */
 bool registry_erase(Registry *registry, const GroupRecord *group, GError **error);
 /* Fails unless a group may have that name, which is in upper case. */
 bool group_check_name(const char *name, GError **error);

@@ -1,4 +1,4 @@
-/* The registry's tables, as they are stored. */
+/* The registry's tables, as they are stored, and the way to them. */
 #pragma once
 
 #include "service/groups/registry_parts.h"
@@ -20,3 +20,18 @@ typedef struct {
 } TrandataRecord;
 
 extern const StoreTable groups_table, trails_table, statuses_table, tallies_table, trandata_table;
+
+struct Registry {
+    const Home *home;
+    Store *store; /* NULL while there is no file */
+};
+
+/* The rows whose `column` is `value`, or with NULL all. */
+GArray *registry_read(Registry *registry, const StoreTable *table, GDestroyNotify clear,
+                      const char *column, const char *value, GError **error);
+/* As store_begin. It makes the file if there is none. */
+bool registry_begin(Registry *registry, StoreAccess access, GError **error);
+bool group_check_not_of_sync(const GroupRecord *group, GError **error);
+/* Within a transaction: the write checkpoints of an Extract's trails. */
+bool registry_save_trails(Registry *registry, const char *name, const GArray *trails,
+                          GError **error);

@@ -142,6 +142,14 @@ static Bookmark *await_bookmark(Replicat *replicat, bool resumes, GError **error
     return bookmark;
 }
 
+Discards *replicat_open_discards(const GroupRun *run, Csn applied, GError **error)
+{
+    g_autofree char *name = g_ascii_strdown(run->record->name, -1);
+    g_autofree char *path = g_strdup_printf("dirrpt/%s.dsc", name);
+    return discards_open(&run->parameters->settings->discards, path, run->record->name, applied,
+                         error);
+}
+
 static bool prepare(Replicat *replicat, GError **error)
 {
     GroupRun *run = replicat->run;
@@ -152,14 +160,11 @@ static bool prepare(Replicat *replicat, GError **error)
         return false;
     group_note_running(run);
     group_set_role_data(run, replicat);
-    bool resumes = last->checkpoint_at && last->placed == run->record->placed;
+    bool resumes = group_has_checkpoint(run->record, last);
     g_autoptr(Bookmark) bookmark =
         open_input(replicat, error) ? await_bookmark(replicat, resumes, error) : NULL;
-    g_autofree char *name = g_ascii_strdown(run->record->name, -1);
-    g_autofree char *path = g_strdup_printf("dirrpt/%s.dsc", name);
-    if (!bookmark || !(replicat->discards = discards_open(
-                           &run->parameters->settings->discards, path, run->record->name,
-                           follower->placed ? CSN_NEVER : bookmark->position.csn, error)))
+    if (!bookmark || !(replicat->discards = replicat_open_discards(
+                           run, follower->placed ? CSN_NEVER : bookmark->position.csn, error)))
         return false;
     delivery_new(job, follower->outlets, replicat->discards);
     if (run->start.skips_transaction)
@@ -278,10 +283,8 @@ static void look_last(Replicat *replicat)
 
 static bool run_replicat(GroupRun *run, GError **error)
 {
-    if (!run->database) {
-        error_set(error, ERROR_FAILED, "nothing names the target database");
-        return error_hint(error, "add TARGETDB to the parameters, or DATABASE to GLOBALS");
-    }
+    if (!group_require_database(run, error))
+        return false;
     const Settings *settings = run->parameters->settings;
     g_autoptr(Stop) abort = stop_new(NULL);
     g_auto(Replicat) replicat = {
@@ -308,16 +311,6 @@ static bool run_replicat(GroupRun *run, GError **error)
     return error_pass(error, &replicat.failure);
 }
 
-static Pattern *parse_tables(const char *text, GError **error)
-{
-    const char *rest = text;
-    g_autoptr(GArray) names = names_parse(&rest, 0, SYNTAX_FILE, error);
-    if (!names)
-        return NULL;
-    const Name *last = &g_array_index(names, Name, names->len - 1);
-    return pattern_new(names->len > 1 ? last - 1 : NULL, last, text, SYNTAX_FILE);
-}
-
 static bool send_replicat(GroupRun *run, const char *const *words, GString *reply, GError **error)
 {
     bool handles = g_ascii_strcasecmp(words[0], "HANDLECOLLISIONS") == 0;
@@ -325,7 +318,7 @@ static bool send_replicat(GroupRun *run, const char *const *words, GString *repl
         return false;
     if (words[1] && words[2])
         return error_set(error, ERROR_USAGE, "%s takes one table or wildcard at most", words[0]);
-    Pattern *tables = words[1] ? parse_tables(words[1], error) : pattern_new_any();
+    Pattern *tables = words[1] ? group_parse_pattern(words[1], error) : pattern_new_any();
     if (!tables)
         return false;
     const Replicat *replicat = run->role_data;

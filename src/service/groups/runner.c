@@ -108,12 +108,14 @@ static bool begin(Runner *runner, GError **error)
     status->started_at = g_get_real_time();
     state_set_text(&status->error, NULL);
     state_set_text(&status->trouble, NULL);
-    if (!report_open(runner, error) || !notes_save(runner, STORE_DURABLE, error))
+    if (!report_open(runner->run.home, status->name, LOG_LEVEL_WARNING, error))
+        return false;
+    report_banner(runner);
+    if (!notes_save(runner, STORE_DURABLE, error))
         return false;
     event_log_write(runner->run.home, LOG_LEVEL_INFO, status->name, "%s %s starting",
                     group_kind_name(runner->run.record), status->name);
-    if (runner->detached)
-        report_take_standard_error();
+    report_take_standard_error();
     return true;
 }
 
@@ -174,7 +176,6 @@ bool group_run(Home *home, const char *name, const StartOptions *start, Stop *st
     g_autoptr(Stop) own = stop_new(stop), ending = stop_new(NULL);
     Runner runner = {
         .run = {.home = home, .start = *start, .stop = own},
-        .detached = g_getenv(DETACHED_VARIABLE) != NULL,
         .ending = ending,
         .registry = registry,
     };

@@ -10,7 +10,6 @@ typedef struct {
     GroupRecord record;
     GroupStatus last;
     const Role *role;
-    bool detached;
     Stop *ending; /* of the runner's own threads */
 
     GRecMutex notes; /* guards these */
@@ -42,11 +41,7 @@ GArray *notes_statistics(Runner *runner);
 void notes_reset(Runner *runner);
 
 /* runner_report.c */
-/* Ages the old reports, begins a new one, and sends the log there. */
-bool report_open(Runner *runner, GError **error);
-/* Whatever a library or a crash prints goes there too. */
-void report_take_standard_error(void);
-void report_close(void);
+void report_banner(Runner *runner);
 void report_statistics(Runner *runner);
 
 /* runner_chores.c */

@@ -122,12 +122,12 @@ void chores_keep_time(Runner *runner, Timetable *timetable)
     timetable->rollover_at = schedules_next(reports->rollovers, now);
     report_statistics(runner);
     g_autoptr(GError) error = NULL;
-    if (!report_open(runner, &error)) {
+    if (!report_roll_over(&error)) {
         log_warning("%s", error->message);
         return;
     }
-    if (runner->detached)
-        report_take_standard_error();
+    report_take_standard_error();
+    report_banner(runner);
     chores_announce(runner);
     if (reports->resets)
         notes_reset(runner);

@@ -1,38 +1,11 @@
-/* A group's report. The log goes there, and its warnings and errors to the event log too. */
-#include <fcntl.h>
-#include <stdio.h>
+/* What a group's report says. */
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "service/groups/runner.h"
 
 #define STARS "***********************************************************************"
-
-enum {
-    OLD_REPORTS = 10
-};
-
-/* The log is the process's, and so is this. */
-static struct {
-    GMutex lock;
-    Runner *_Atomic runner;
-    int fd;
-} report = {.fd = -1};
-
-char *group_report_path(const Home *home, const char *name)
-{
-    g_autofree char *upper = g_ascii_strup(name, -1);
-    return g_strdup_printf("%s/dirrpt/%s.rpt", home->path,
-                           g_str_equal(upper, SYNC_REPLICAT) ? SYNC_EXTRACT : upper);
-}
-
-static void append(const char *text)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report.lock);
-    file_write_all(report.fd, text, strlen(text), "the report", NULL);
-}
 
 void group_report(G_GNUC_UNUSED GroupRun *run, const char *format, ...)
 {
@@ -40,9 +13,8 @@ void group_report(G_GNUC_UNUSED GroupRun *run, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *text = log_printable(raw);
-    g_autofree char *line = g_strconcat(text, g_str_has_suffix(text, "\n") ? "" : "\n", NULL);
-    append(line);
+    g_autofree char *line = g_strconcat(raw, g_str_has_suffix(raw, "\n") ? "" : "\n", NULL);
+    report_write(line);
 }
 
 void group_report_table(GroupRun *run, const Rule *rule, const Table *table)
@@ -66,17 +38,6 @@ void group_report_table(GroupRun *run, const Rule *rule, const Table *table)
                  text->str);
 }
 
-static void log_to_report(LogLevel level, const char *message)
-{
-    const Runner *runner = report.runner;
-    g_autofree char *line = event_line(level, message);
-    append(line);
-    if (level != LOG_LEVEL_INFO)
-        event_log_write(runner->run.home, level, runner->run.record->name, "%s", message);
-    if (!runner->detached)
-        log_print(level, message);
-}
-
 static void write_centred(GroupRun *run, const char *text)
 {
     group_report(run, "%*s", (int)(strlen(STARS) + strlen(text)) / 2, text);
@@ -94,7 +55,7 @@ static void write_limit(GroupRun *run, const char *name, int resource)
     group_report(run, "%-21s: %12s %12s", name, texts[0], texts[1]);
 }
 
-static void write_banner(Runner *runner)
+void report_banner(Runner *runner)
 {
     GroupRun *run = &runner->run;
     g_autofree char *title = g_strconcat("lockstep ", runner->role->title, NULL);
@@ -120,60 +81,6 @@ static void write_banner(Runner *runner)
         "\nProcess id: %d\n\nDescription: %s\n\n" STARS
         "\n**            Running with the following parameters                  **\n" STARS,
         getpid(), run->record->description ?: "");
-}
-
-/* NAME.rpt becomes NAME.0.rpt, which no other group's report can be called. */
-static void age_reports(const char *path)
-{
-    int stem = (int)(strlen(path) - strlen(".rpt"));
-    for (int age = OLD_REPORTS - 1; age >= 0; age--) {
-        g_autofree char *older = g_strdup_printf("%.*s.%d.rpt", stem, path, age);
-        g_autofree char *newer = g_strdup_printf("%.*s.%d.rpt", stem, path, age - 1);
-        rename(age ? newer : path, older);
-    }
-}
-
-int report_create(const Home *home, const char *name, GError **error)
-{
-    g_autofree char *path = group_report_path(home, name);
-    g_autofree char *folder = g_path_get_dirname(path);
-    if (!file_make_folder(folder, error))
-        return -1;
-    age_reports(path);
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0)
-        error_set_errno(error, "cannot write %s", path);
-    return fd;
-}
-
-bool report_open(Runner *runner, GError **error)
-{
-    int fd = report_create(runner->run.home, runner->run.record->name, error);
-    if (fd < 0)
-        return false;
-    g_mutex_lock(&report.lock);
-    if (report.fd >= 0)
-        close(report.fd);
-    report.fd = fd;
-    report.runner = runner;
-    g_mutex_unlock(&report.lock);
-    log_set_handler(log_to_report);
-    write_banner(runner);
-    return true;
-}
-
-void report_take_standard_error(void)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report.lock);
-    dup2(report.fd, STDERR_FILENO);
-}
-
-void report_close(void)
-{
-    log_set_handler(NULL);
-    if (report.fd >= 0)
-        close(report.fd);
-    report.fd = -1;
 }
 
 static void add_count(GString *text, const char *name, uint64_t count, bool always)

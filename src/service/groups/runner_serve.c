@@ -108,9 +108,7 @@ static bool answer(Runner *runner, const char *const *words, GString *reply, GEr
 
 static void serve_one(Runner *runner, int channel)
 {
-    bool ready;
-    stop_poll(runner->ending, channel, POLLIN, PATIENCE_SECONDS * 1000, &ready, NULL);
-    g_autoptr(json_t) request = ready ? channel_receive(channel, runner->ending, NULL) : NULL;
+    g_autoptr(json_t) request = channel_await(channel, PATIENCE_SECONDS * 1000, runner->ending);
     json_t *list = json_object_get(request, "send");
     if (!json_array_size(list))
         return;

@@ -10,6 +10,32 @@ char *group_parameter_path(const Home *home, const char *name)
     return g_strdup_printf("%s/dirprm/%s.prm", home->path, lower);
 }
 
+char *group_parameter_file(const Home *home, const GroupRecord *group)
+{
+    return group->parameters ? home_file(home, group->parameters)
+                             : group_parameter_path(home, group->name);
+}
+
+Pattern *group_parse_pattern(const char *text, GError **error)
+{
+    const char *rest = text;
+    g_autoptr(GArray) names = names_parse(&rest, 0, SYNTAX_FILE, error);
+    if (!names)
+        return NULL;
+    const Name *last = &g_array_index(names, Name, names->len - 1);
+    return pattern_new(names->len > 1 ? last - 1 : NULL, last, text, SYNTAX_FILE);
+}
+
+bool group_require_database(const GroupRun *run, GError **error)
+{
+    if (run->database)
+        return true;
+    bool extract = run->record->kind == GROUP_EXTRACT;
+    error_set(error, ERROR_FAILED, "nothing names the %s database", extract ? "source" : "target");
+    return error_hint(error, "add %s to the parameters, or DATABASE to GLOBALS",
+                      extract ? "SOURCEDB" : "TARGETDB");
+}
+
 void group_setup_free(GroupSetup *setup)
 {
     if (!setup)
@@ -36,8 +62,7 @@ static bool check_no_predicate(const Group *parameters, GError **error)
 GroupSetup *group_setup_read(const Home *home, const GroupRecord *group, GError **error)
 {
     g_autoptr(GroupSetup) setup = g_new0(GroupSetup, 1);
-    g_autofree char *path = group->parameters ? home_file(home, group->parameters)
-                                              : group_parameter_path(home, group->name);
+    g_autofree char *path = group_parameter_file(home, group);
     if (!(setup->parameters = group_read(path, group->kind, error)))
         return NULL;
     const char *named = setup->parameters->name;

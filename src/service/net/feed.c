@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "service/groups/accounts.h"
 #include "service/net/omissions.h"
 #include "trail/record.h"
 
@@ -15,23 +16,11 @@ enum {
     IDLE_WAIT_MS = 250,
 };
 
-/* A mapping's changes, which are counted once their receipt has come. */
-typedef struct {
-    Counter *counter;
-    Tally open, committed;
-    bool is_open, is_committed; /* it is in that list */
-} Account;
-
-typedef struct {
-    Counter *counter;
-    Tally tally;
-} Count;
-
 /* A parcel that awaits its receipt. */
 typedef struct {
     uint64_t number;
     Checkpoint checkpoint;
-    GArray *counts;
+    GArray *counts; /* from accounts_take */
 } Sent;
 
 typedef struct {
@@ -53,7 +42,7 @@ typedef struct {
     uint64_t parcels;
     Checkpoint appended; /* the last boundary that the carrier was given */
     GQueue sent;
-    GPtrArray *accounts, *open, *committed;
+    Accounts *accounts; /* each is the `user` of its mapping */
 } Session;
 
 static bool account_for(void *data, const Mapping *mapping, const Event *event,
@@ -70,36 +59,15 @@ static bool account_for(void *data, const Mapping *mapping, const Event *event,
     }
     if (session->transaction <= feed->counted)
         return true;
-    Account *account = mapping->user;
-    if (!account) {
-        account = ((Mapping *)mapping)->user = g_new0(Account, 1);
-        account->counter = group_counter(feed->pump->run, mapping->source->label,
-                                         mapping->mapped->label, feed->output->name);
-        g_ptr_array_add(session->accounts, account);
-    }
-    if (!account->is_open)
-        g_ptr_array_add(session->open, account);
-    account->is_open = true;
-    account->open.ignores += mapped->verdict == MAPPED_IGNORED;
+    if (!mapping->user)
+        ((Mapping *)mapping)->user = accounts_add(
+            session->accounts, group_counter(feed->pump->run, mapping->source->label,
+                                             mapping->mapped->label, feed->output->name));
+    Tally *tally = accounts_charge(session->accounts, mapping->user);
+    tally->ignores += mapped->verdict == MAPPED_IGNORED;
     for (unsigned i = 0; mapped->verdict == MAPPED_CHANGES && i < mapped->count; i++)
-        account->open.changes[mapped->changes[i].kind]++;
+        tally->changes[mapped->changes[i].kind]++;
     return true;
-}
-
-static void close_accounts(Session *session, bool commits)
-{
-    for (unsigned i = 0; i < session->open->len; i++) {
-        Account *account = session->open->pdata[i];
-        if (commits) {
-            tally_add(&account->committed, &account->open);
-            if (!account->is_committed)
-                g_ptr_array_add(session->committed, account);
-            account->is_committed = true;
-        }
-        account->open = (Tally){0};
-        account->is_open = false;
-    }
-    g_ptr_array_set_size(session->open, 0);
 }
 
 static void sent_free(gpointer data)
@@ -161,7 +129,7 @@ static bool take_event(Session *session, const Event *event, GError **error)
     if (event->tokens.size && !omissions_hear(session->omissions, event->tokens, error))
         return false;
     bool sent = session->sending;
-    close_accounts(session, event->kind == EVENT_COMMIT);
+    accounts_end_transaction(session->accounts, event->kind == EVENT_COMMIT);
     session->sending = false;
     session->transaction = 0;
     if (event->kind != EVENT_ABANDON)
@@ -181,14 +149,7 @@ static bool flush(Session *session, GError **error)
     if (!session->unsent)
         return true;
     Sent *sent = g_new(Sent, 1);
-    *sent = (Sent){++session->parcels, session->appended, g_array_new(FALSE, FALSE, sizeof(Count))};
-    for (unsigned i = 0; i < session->committed->len; i++) {
-        Account *account = session->committed->pdata[i];
-        g_array_append_val(sent->counts, ((Count){account->counter, account->committed}));
-        account->committed = (Tally){0};
-        account->is_committed = false;
-    }
-    g_ptr_array_set_size(session->committed, 0);
+    *sent = (Sent){++session->parcels, session->appended, accounts_take(session->accounts)};
     g_queue_push_tail(&session->sent, sent);
     session->unsent = false;
     return carrier_flush(session->carrier, error);
@@ -202,10 +163,7 @@ static void take_receipt(Session *session, const Receipt *receipt)
     bool news = false;
     for (Sent *sent;
          (sent = g_queue_peek_head(&session->sent)) && sent->number <= receipt->parcels;) {
-        for (unsigned i = 0; i < sent->counts->len; i++) {
-            const Count *count = &g_array_index(sent->counts, Count, i);
-            group_count(run, count->counter, &count->tally);
-        }
+        accounts_count(run, sent->counts);
         feed->checkpoint = sent->checkpoint;
         feed->checkpoint.lag =
             sent->checkpoint.time ? g_get_real_time() - sent->checkpoint.time : 0;
@@ -348,13 +306,8 @@ bool feed_carry(Feed *feed, GError **error)
     if (!carrier)
         return false;
     feed->claim.may_start = false;
-    g_autoptr(GPtrArray) accounts = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) open = g_ptr_array_new(), committed = g_ptr_array_new();
-    Session session = {.feed = feed,
-                       .carrier = carrier,
-                       .accounts = accounts,
-                       .open = open,
-                       .committed = committed};
+    g_autoptr(Accounts) accounts = accounts_new();
+    Session session = {.feed = feed, .carrier = carrier, .accounts = accounts};
     bool ok = carry(&session, end, error);
     if (ok || !error_is(*error, ERROR_RETRY)) {
         Receipt receipt;

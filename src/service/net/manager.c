@@ -2,7 +2,6 @@
 #include "service/net/manager.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -32,27 +31,6 @@ typedef struct {
     GArray *purged_at; /* gint64, for each rule */
 } Manager;
 
-/* The log is the process's, and so is this. */
-static struct {
-    const Home *home;
-    int fd;
-    bool detached;
-} report;
-
-static void write_report(const char *text)
-{
-    file_write_all(report.fd, text, strlen(text), "the report", NULL);
-}
-
-static void log_to_report(LogLevel level, const char *message)
-{
-    g_autofree char *line = event_line(level, message);
-    write_report(line);
-    event_log_write(report.home, level, MANAGER_NAME, "%s", message);
-    if (!report.detached)
-        log_print(level, message);
-}
-
 static Settings *read_settings(const Home *home, GError **error)
 {
     g_autofree char *path = group_parameter_path(home, MANAGER_NAME);
@@ -71,11 +49,10 @@ static void use_settings(Manager *manager, Settings *settings)
     manager->chores_at = 0;
     g_array_set_size(manager->purged_at, 0);
     g_array_set_size(manager->purged_at, settings->manager.purges->len);
-    g_autofree char *echo = log_printable(settings->echo->str);
-    write_report(echo);
+    report_write(settings->echo->str);
     for (unsigned i = 0; i < settings->notices->len; i++) {
         g_autofree char *line = event_line(LOG_LEVEL_INFO, settings->notices->pdata[i]);
-        write_report(line);
+        report_write(line);
     }
 }
 
@@ -175,9 +152,7 @@ static void attend(Manager *manager, int listener)
         stop_sleep(manager->stop, TICK_MS, NULL);
         return;
     }
-    bool ready = false;
-    stop_poll(manager->stop, channel, POLLIN, REQUEST_MS, &ready, NULL);
-    g_autoptr(json_t) request = ready ? channel_receive(channel, NULL, NULL) : NULL;
+    g_autoptr(json_t) request = channel_await(channel, REQUEST_MS, manager->stop);
     g_autoptr(GError) error = NULL;
     if (request) {
         json_t *reply = answer(manager, request, &error);
@@ -237,17 +212,15 @@ static bool run_locked(const Home *home, Settings *settings, Stop *stop, GError 
         !(monitor = monitor_start(home, own_settings->http_host, own_settings->http_port, error)))
         return false;
     g_autoptr(Server) server = server_start(home, own_settings, error);
-    if (!server || (report.fd = report_create(home, MANAGER_NAME, error)) < 0)
-        return false;
-    int listener = channel_listen(home, MANAGER_NAME, error);
+    int listener = server ? channel_listen(home, MANAGER_NAME, error) : -1;
     if (listener < 0)
         return false;
-    report.home = home;
-    report.detached = g_getenv(DETACHED_VARIABLE) != NULL;
-    write_report("lockstep Manager\nVersion " LOCKSTEP_VERSION "\n\n");
-    log_set_handler(log_to_report);
-    if (report.detached)
-        dup2(report.fd, STDERR_FILENO);
+    if (!report_open(home, MANAGER_NAME, LOG_LEVEL_INFO, error)) {
+        close(listener);
+        return false;
+    }
+    report_write("lockstep Manager\nVersion " LOCKSTEP_VERSION "\n\n");
+    report_take_standard_error();
 
     g_autoptr(Stop) own = stop_new(stop);
     g_autoptr(Warden) warden = warden_new(home, registry);
@@ -271,8 +244,7 @@ static bool run_locked(const Home *home, Settings *settings, Stop *stop, GError 
     throttle_free(manager.failures);
     settings_free(manager.settings);
     log_info("Manager stopped");
-    log_set_handler(NULL);
-    close(report.fd);
+    report_close();
     return true;
 }
 
@@ -285,7 +257,7 @@ bool manager_run(Home *home, Stop *stop, GError **error)
     g_autoptr(Settings) settings = read_settings(home, error);
     if (!settings || !file_make_folder("dirchk", error) || !file_make_folder("dirdat", error))
         return false;
-    g_autofree char *path = home_file(home, HOME_MANAGER_LOCK);
+    g_autofree char *path = channel_lock_path(home, MANAGER_NAME);
     g_autoptr(GError) cause = NULL;
     int lock = lock_take(path, getpid(), &cause);
     if (lock < 0)

@@ -6,7 +6,6 @@
 #include "service/groups/group.h"
 
 #define MANAGER_NAME "MGR" /* its parameter file and report are named as a group's are */
-#define HOME_MANAGER_LOCK "dirchk/" MANAGER_NAME ".lock"
 
 /* Runs it in this process until the Stop is triggered or manager_stop is called. */
 bool manager_run(Home *home, Stop *stop, GError **error);

@@ -1,7 +1,4 @@
 /* What other processes of the home do to Manager. */
-#include <unistd.h>
-
-#include "base/lock.h"
 #include "model/text_json.h"
 #include "service/net/manager.h"
 
@@ -9,16 +6,9 @@ enum {
     POLL_MS = 10
 };
 
-static pid_t manager_process(const Home *home)
-{
-    g_autofree char *path = home_file(home, HOME_MANAGER_LOCK);
-    pid_t holder = 0;
-    return lock_is_held(path, &holder) ? holder : 0;
-}
-
 bool manager_is_running(const Home *home)
 {
-    return manager_process(home) != 0;
+    return channel_process(home, MANAGER_NAME) != 0;
 }
 
 bool manager_start(const Home *home, const Stop *stop, GError **error)
@@ -31,29 +21,22 @@ bool manager_start(const Home *home, const Stop *stop, GError **error)
 /* Takes `request`. It waits while Manager starts. */
 static json_t *ask(const Home *home, json_t *request, const Stop *stop, GError **error)
 {
-    g_autoptr(json_t) held = request;
-    while (manager_is_running(home)) {
-        g_autoptr(GError) cause = NULL;
-        int channel = channel_connect(home, MANAGER_NAME, &cause);
-        if (channel >= 0) {
-            json_t *answer = channel_call(channel, g_steal_pointer(&held), stop, error);
-            close(channel);
-            return answer;
-        }
-        if (!(error_is(cause, ERROR_RETRY) ? stop_sleep(stop, POLL_MS, error)
-                                           : error_pass(error, &cause)))
-            return NULL;
+    g_autoptr(GError) cause = NULL;
+    json_t *answer = channel_ask(home, MANAGER_NAME, request, stop, &cause);
+    if (error_is(cause, ERROR_RETRY) && !manager_is_running(home)) {
+        error_set(error, ERROR_RETRY, "Manager is not currently running");
+        error_hint(error, "START MGR");
+    } else if (cause) {
+        error_pass(error, &cause);
     }
-    error_set(error, ERROR_RETRY, "Manager is not currently running");
-    error_hint(error, "START MGR");
-    return NULL;
+    return answer;
 }
 
 bool manager_stop(const Home *home, const Stop *stop, GError **error)
 {
-    pid_t process = manager_process(home);
+    pid_t process = channel_process(home, MANAGER_NAME);
     g_autoptr(json_t) answer = ask(home, json_pack("{sb}", "stop", true), stop, error);
-    while (answer && process && manager_process(home) == process)
+    while (answer && process && channel_process(home, MANAGER_NAME) == process)
         if (!stop_sleep(stop, POLL_MS, error))
             return false;
     return answer != NULL;

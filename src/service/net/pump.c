@@ -172,8 +172,7 @@ static bool prepare(Pump *pump, Arena *arena, GError **error)
     }
     if (!pump->forwards)
         group_note_running(run);
-    bool resumes =
-        !pump->forwards && run->last->checkpoint_at && run->last->placed == run->record->placed;
+    bool resumes = !pump->forwards && group_has_checkpoint(run->record, run->last);
     if (resumes && !intake_has_files(pump->prefix))
         return error_set(error, ERROR_GAP, "the trail %s has no files any more", pump->prefix);
     if (!(pump->source = trail_await_source(pump->prefix, pump->stop, error)) ||

@@ -112,7 +112,7 @@ static bool look_at(Warden *warden, const ManagerSettings *settings, const Group
     bool abended = status.state == GROUP_ABENDED;
     if (abended && ward->was_running)
         log_warning("%s %s is ABENDED", group_kind_name(group), group->name);
-    ward->was_running = !abended && status.state != GROUP_STOPPED;
+    ward->was_running = group_status_is_alive(&status);
     ward->abended_at = abended ? ward->abended_at ?: now : 0;
     const StartRule *rule = abended ? find_rule(settings->restarts, group) : NULL;
     if (rule)
@@ -151,7 +151,7 @@ bool warden_describe(Warden *warden, GString *out, GError **error)
         g_auto(GroupStatus) status = {0};
         if (!registry_status(warden->registry, group, &status, error))
             return false;
-        if (status.state == GROUP_STARTING || status.state == GROUP_RUNNING)
+        if (group_status_is_alive(&status))
             g_string_append_printf(rows, "%4u  %-12s %8u %6u  %s\n", count++, group->name,
                                    (unsigned)status.pid, (unsigned)ward_of(warden, group)->restarts,
                                    local_time((int64_t)status.started_at).text);

@@ -59,3 +59,10 @@ void lane_cancel(Lane *lane)
         lane->free_kept(g_steal_pointer(&lane->kept));
     g_clear_pointer(&lane->stop, stop_free);
 }
+
+void lane_give_fork(Lane *lane, const Job *job)
+{
+    lane_cancel(lane);
+    g_clear_pointer(&lane->job, job_free);
+    lane->job = job_fork(job);
+}

@@ -35,3 +35,5 @@ void lane_start(Lane *lane, LaneTask task);
 LaneTask lane_reap(Lane *lane, GError **failure);
 /* Stops the task, if there is one, waits for that, and frees what is kept. */
 void lane_cancel(Lane *lane);
+/* The same, and then replaces the job, which the lane owns, with a fork of this one. */
+void lane_give_fork(Lane *lane, const Job *job);

@@ -31,18 +31,13 @@ void run_end(Run *run, GError **failure)
 static bool prepare(Run *run, GError **error)
 {
     Job *job = run->job;
-    const char *trail = run->pipeline->home->trail;
     g_auto(Arena) arena = {0};
     LogPosition start;
     g_autoptr(Connection) source = job_open_source(job, run->stop, error);
     if (!source ||
         !source->driver->source->prepare(source, job->pipeline, job->routes, &arena, &start,
                                          error) ||
-        !watch_check(job, source, error) || !trail_remove(trail, error))
-        return false;
-    g_autoptr(TrailWriter) writer = trail_writer_open(trail, job->source_identity, &start,
-                                                      run->pipeline->request->trail_limits, error);
-    if (!writer || !trail_writer_sync(writer, error) ||
+        !watch_check(job, source, error) || !pipeline_restart_trail(run->pipeline, &start, error) ||
         (job->options.recovers && !recover_target(job, run->stop, error)))
         return false;
     PipelineRecord *record = &run->pipeline->state->pipeline;

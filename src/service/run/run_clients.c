@@ -85,9 +85,6 @@ static void take_request(Run *run, Client *client, const json_t *request)
         client->want = WANT_ADVANCE;
         client->goal = json_integer_value(json_object_get(request, "csn"));
         run->refused = false;
-    } else if (g_str_equal(ask, "release")) {
-        release(run, client);
-        client_answer(client, NULL, NULL);
     } else if (g_str_equal(ask, "stop")) {
         run->pipeline->handed_over = true;
         run_end(run, NULL);

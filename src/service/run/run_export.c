@@ -51,9 +51,7 @@ void run_tend_export(Run *run)
         return;
     if (!run->pipeline->exported || job_is_superseded(lane->job)) {
         run->pipeline->exported = false;
-        lane_cancel(lane);
-        g_clear_pointer(&lane->job, job_free);
-        lane->job = job_fork(run->job);
+        lane_give_fork(lane, run->job);
         lane_start(lane, task_export);
     } else if (run->pipeline->request->until_caught_up) {
         run_end(run, NULL);

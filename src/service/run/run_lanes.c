@@ -3,13 +3,6 @@
 #include "engine/watch.h"
 #include "service/run/run.h"
 
-static void give_fork(Lane *lane, const Job *job)
-{
-    lane_cancel(lane);
-    g_clear_pointer(&lane->job, job_free);
-    lane->job = job_fork(job);
-}
-
 static void take_ready(Run *run, const Lane *lane)
 {
     run->ready = true;
@@ -168,7 +161,7 @@ static void tend_target(Run *run)
     if (lane->task || !task)
         return;
     if (!run->ready)
-        give_fork(lane, run->job);
+        lane_give_fork(lane, run->job);
     lane->job->paused = false;
     lane->csn = run->applying_to = goal;
     lane_start(lane, task);
@@ -181,10 +174,10 @@ static void tend_late(Run *run)
         newcomers_await_publishing(run->job))
         return;
     if (!run->late_count) {
-        give_fork(lane, run->job);
+        lane_give_fork(lane, run->job);
         lane_start(lane, task_tidy_late);
     } else if (!run->late_is_close) {
-        give_fork(lane, run->job);
+        lane_give_fork(lane, run->job);
         g_array_set_size(run->late_routes, 0);
         for (unsigned i = 0; i < lane->job->routes->len; i++) {
             Route *route = lane->job->routes->pdata[i];

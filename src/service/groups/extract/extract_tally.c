@@ -1,5 +1,6 @@
 /* An Extract's counts are read off its trail, so that they are exact whenever it is killed. */
 #include "model/ddl.h"
+#include "service/groups/accounts.h"
 #include "service/groups/extract/extractor.h"
 
 enum {
@@ -9,15 +10,10 @@ enum {
 };
 
 typedef struct {
-    Counter *counter;
-    Tally open, done; /* of the open transaction, and of those since the last note */
-} Account;
-
-typedef struct {
     GroupRun *run;
     const char *trail;
-    GHashTable *accounts;   /* by Table */
-    GPtrArray *open, *done; /* the Accounts that have something in those */
+    Accounts *accounts;
+    GHashTable *by_table; /* Account */
     const Table *table;
     Account *account;
     Event last; /* the latest boundary, until it is noted */
@@ -27,48 +23,29 @@ static void count(Tallier *tallier, const Change *change)
 {
     if (change->table != tallier->table) {
         tallier->table = change->table;
-        tallier->account = g_hash_table_lookup(tallier->accounts, change->table);
+        tallier->account = g_hash_table_lookup(tallier->by_table, change->table);
     }
     if (!tallier->account) {
         const char *label = change->table->label;
-        tallier->account = g_new0(Account, 1);
-        tallier->account->counter = group_counter(tallier->run, label, label, tallier->trail);
-        g_hash_table_insert(tallier->accounts, (Table *)change->table, tallier->account);
+        tallier->account = accounts_add(tallier->accounts,
+                                        group_counter(tallier->run, label, label, tallier->trail));
+        g_hash_table_insert(tallier->by_table, (Table *)change->table, tallier->account);
     }
-    if (!tally_operations(&tallier->account->open))
-        g_ptr_array_add(tallier->open, tallier->account);
-    tallier->account->open.changes[change->kind]++;
-}
-
-static void end_transaction(Tallier *tallier, bool committed)
-{
-    for (unsigned i = 0; i < tallier->open->len; i++) {
-        Account *account = tallier->open->pdata[i];
-        if (committed && !tally_operations(&account->done))
-            g_ptr_array_add(tallier->done, account);
-        if (committed)
-            tally_add(&account->done, &account->open);
-        account->open = (Tally){0};
-    }
-    g_ptr_array_set_size(tallier->open, 0);
+    accounts_charge(tallier->accounts, tallier->account)->changes[change->kind]++;
 }
 
 static void note(Tallier *tallier, int64_t *time)
 {
     GroupRun *run = tallier->run;
     *time = MAX(*time, tallier->last.time);
+    g_autoptr(GArray) counts = accounts_take(tallier->accounts);
     group_notes_begin(run);
-    for (unsigned i = 0; i < tallier->done->len; i++) {
-        Account *account = tallier->done->pdata[i];
-        group_count(run, account->counter, &account->done);
-        account->done = (Tally){0};
-    }
+    accounts_count(run, counts);
     group_note_written(run, tallier->trail, tallier->last.next);
     group_note_checkpoint(run, &(Checkpoint){.read.csn = tallier->last.log.csn,
                                              .time = *time,
                                              .lag = *time ? g_get_real_time() - *time : 0});
     group_notes_end(run);
-    g_ptr_array_set_size(tallier->done, 0);
     tallier->last.kind = EVENT_NONE;
 }
 
@@ -76,9 +53,9 @@ bool extract_tally(GroupRun *run, const char *trail, Csn after, const Stop *stop
 {
     g_autofree char *prefix = home_file(run->home, trail);
     g_auto(Arena) arena = {0};
-    g_autoptr(GHashTable) accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(GPtrArray) open = g_ptr_array_new(), done = g_ptr_array_new();
-    Tallier tallier = {run, trail, accounts, open, .done = done};
+    g_autoptr(Accounts) accounts = accounts_new();
+    g_autoptr(GHashTable) by_table = g_hash_table_new(NULL, NULL);
+    Tallier tallier = {run, trail, accounts, .by_table = by_table};
     g_autoptr(ChangeReader) reader = trail_reader_open(prefix, NULL, error);
     Event event;
     if (!reader || !trail_find(prefix, after, &arena, &event, error) ||
@@ -91,7 +68,7 @@ bool extract_tally(GroupRun *run, const char *trail, Csn after, const Stop *stop
             !is_ddl_table(event.change.table))
             count(&tallier, &event.change);
         else if (event.kind == EVENT_COMMIT || event.kind == EVENT_ABANDON)
-            end_transaction(&tallier, event.kind == EVENT_COMMIT);
+            accounts_end_transaction(accounts, event.kind == EVENT_COMMIT);
         if (event_is_boundary(&event) && event.log.csn >= after)
             tallier.last = event;
         arena_reset(&arena);

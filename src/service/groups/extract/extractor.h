@@ -87,9 +87,7 @@ char *extractor_reword(const char *message);
 bool extractor_explain(const Extractor *extractor, GError **error);
 
 /* extractor_plan.c */
-/* Reads a dotted name as a parameter file spells it. */
-Pattern *extract_parse_pattern(const char *text, GError **error);
-/* The same pattern for that source's catalog, which may have no schemas. */
+/* A copy of the pattern for that source's catalog, which may have no schemas. */
 Pattern *extract_localise(const Pattern *pattern, const Connection *source);
 /* Gives the job the plan that the parameters and TRANDATA now make. */
 bool extractor_plan(Extractor *extractor, const Connection *source, GError **error);

@@ -7,16 +7,6 @@
 /* The `output` of a rule that stands for no TABLE statement. */
 #define STANDBY UINT_MAX
 
-Pattern *extract_parse_pattern(const char *text, GError **error)
-{
-    const char *rest = text;
-    g_autoptr(GArray) names = names_parse(&rest, 0, SYNTAX_FILE, error);
-    if (!names)
-        return NULL;
-    const Name *last = &g_array_index(names, Name, names->len - 1);
-    return pattern_new(names->len > 1 ? last - 1 : NULL, last, text, SYNTAX_FILE);
-}
-
 Pattern *extract_localise(const Pattern *pattern, const Connection *source)
 {
     Pattern *copy = pattern_copy(pattern);
@@ -53,7 +43,7 @@ static GPtrArray *read_patterns(const json_t *texts)
     GPtrArray *patterns = patterns_new();
     for (size_t i = 0; i < json_array_size(texts); i++) {
         Pattern *pattern =
-            extract_parse_pattern(json_string_value(json_array_get(texts, i)) ?: "", NULL);
+            group_parse_pattern(json_string_value(json_array_get(texts, i)) ?: "", NULL);
         if (pattern)
             g_ptr_array_add(patterns, pattern);
     }

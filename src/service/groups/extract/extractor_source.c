@@ -11,15 +11,9 @@
 #include "service/groups/extract/extractor.h"
 #include "service/run/keeper.h"
 
-static TrailWriter *open_trail(const Extractor *extractor, GError **error)
-{
-    return trail_writer_open(extractor->own->trail, extractor->pipeline.job->source_identity, NULL,
-                             extractor->request.trail_limits, error);
-}
-
 bool extractor_read_captured(Extractor *extractor, GError **error)
 {
-    g_autoptr(TrailWriter) trail = open_trail(extractor, error);
+    g_autoptr(TrailWriter) trail = pipeline_open_trail(&extractor->pipeline, error);
     if (!trail)
         return false;
     extractor->captured = trail_writer_durable(trail)->csn;
@@ -59,7 +53,7 @@ bool extractor_move_trail(Extractor *extractor, const char *path, GError **error
     if (g_str_equal(old, new))
         return true;
     bool private = extractor->record.trail == extractor_private_trail(extractor);
-    g_autoptr(TrailWriter) trail = open_trail(extractor, error);
+    g_autoptr(TrailWriter) trail = pipeline_open_trail(&extractor->pipeline, error);
     if (!trail || !continue_trail(extractor, new, trail_writer_durable(trail), error))
         return false;
     g_clear_pointer(&trail, trail_writer_free);

@@ -24,7 +24,7 @@ bool trandata_patterns(const Home *home, const Connection *source, GPtrArray *pa
     g_autoptr(GPtrArray) texts =
         registry ? registry_trandata(registry, source->identity, error) : NULL;
     for (unsigned i = 0; texts && i < texts->len; i++) {
-        Pattern *pattern = extract_parse_pattern(texts->pdata[i], error);
+        Pattern *pattern = group_parse_pattern(texts->pdata[i], error);
         if (!pattern)
             return false;
         g_ptr_array_add(patterns, pattern);
@@ -184,7 +184,7 @@ bool trandata_run(const Home *home, const Endpoint *database, TrandataAction act
                   const char *name, bool of_schema, GString *reply, Stop *stop, GError **error)
 {
     g_autofree char *text = g_strconcat(name, of_schema ? ".*" : "", NULL);
-    g_autoptr(Pattern) typed = extract_parse_pattern(text, error);
+    g_autoptr(Pattern) typed = group_parse_pattern(text, error);
     g_autoptr(Registry) registry = typed ? registry_open(home, error) : NULL;
     g_autoptr(Connection) source =
         registry ? connection_open(database, OPEN_READ, stop, error) : NULL;

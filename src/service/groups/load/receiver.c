@@ -13,16 +13,11 @@ bool receiver_open(Receiver *receiver, const char *source, GError **error)
 {
     GroupRun *run = receiver->run;
     Job *job = receiver->job;
-    if (!run->database) {
-        error_set(error, ERROR_FAILED, "nothing names the target database");
-        return error_hint(error, "add TARGETDB to the parameters, or DATABASE to GLOBALS");
-    }
+    if (!group_require_database(run, error))
+        return false;
     job->source_identity = g_strdup(source);
     job->source_driver = driver_for_identity(source);
-    g_autofree char *name = g_ascii_strdown(run->record->name, -1);
-    g_autofree char *path = g_strdup_printf("dirrpt/%s.dsc", name);
-    if (!(receiver->discards = discards_open(&run->parameters->settings->discards, path,
-                                             run->record->name, CSN_NEVER, error)) ||
+    if (!(receiver->discards = replicat_open_discards(run, CSN_NEVER, error)) ||
         !(receiver->landing = landing_open(job, run->parameters, receiver->discards,
                                            receiver->cargo, run->record->pipeline, error)))
         return false;

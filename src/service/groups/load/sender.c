@@ -365,10 +365,8 @@ static bool send_tables(Sender *sender, GError **error)
 
 static bool run_extract(GroupRun *run, GError **error)
 {
-    if (!run->database) {
-        error_set(error, ERROR_FAILED, "nothing names the source database");
-        return error_hint(error, "add SOURCEDB to the parameters, or DATABASE to GLOBALS");
-    }
+    if (!group_require_database(run, error))
+        return false;
     const GArray *outputs = run->parameters->settings->outputs;
     g_autoptr(Stop) stop = stop_new(run->stop);
     g_autoptr(Job) job = job_new(run->database, NULL, NULL, stop);
