@@ -109,7 +109,8 @@ static void halt(Course *course)
 static void go_on(Course *course)
 {
     course->due = course->halt = 0;
-    course->at_end = course->follower->job->paused = false;
+    course->at_end = false;
+    course->follower->job->paused = false;
     if (course->follower->ending)
         course->follower->job->paused = true;
 }
