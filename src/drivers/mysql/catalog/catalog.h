@@ -15,8 +15,9 @@ bool my_catalog_read_constraints(MyConnection *my, GHashTable *tables, GError **
 bool my_catalog_make_exact(MyConnection *my, Table *table, GError **error);
 /* True if a label's question mark may stand for another character. */
 bool my_labels_are_doubtful(const Column *column);
-/* With the bytes as the server has them, which need not be UTF-8. */
-MYSQL_RES *my_show_create_table(MyConnection *my, const char *name, GError **error);
+/* Appends each to `texts`, with the bytes as the server has them, which need not be UTF-8. */
+bool my_show_create_tables(MyConnection *my, Table *const *tables, unsigned count, GPtrArray *texts,
+                           GError **error);
 
 /* From the SQL after DEFAULT. */
 void my_catalog_set_default(Column *column, const char *text);

@@ -120,19 +120,18 @@ static const char *action_after(const char *item, const char *words)
     return intern("RESTRICT");
 }
 
-/* MariaDB shows the actions in information_schema only to accounts that may do more than read. */
-static bool read_hidden_actions(MyConnection *my, Table *table, GError **error)
+static bool hides_actions(const Table *table)
 {
-    bool hidden = false;
     for (unsigned i = 0; i < table->foreign_keys->len; i++)
-        hidden |= !((ForeignKey *)table->foreign_keys->pdata[i])->on_delete;
-    if (!hidden)
-        return true;
-    g_autoptr(MYSQL_RES) result = my_show_create_table(my, table->name, error);
-    if (!result)
-        return false;
+        if (!((ForeignKey *)table->foreign_keys->pdata[i])->on_delete)
+            return true;
+    return false;
+}
+
+static void take_actions(Table *table, const char *text)
+{
     g_auto(MyDefinition) definition = {0};
-    my_definition_parse(&definition, mysql_fetch_row(result)[1]);
+    my_definition_parse(&definition, text);
     for (unsigned i = 0; i < table->foreign_keys->len; i++) {
         ForeignKey *key = table->foreign_keys->pdata[i];
         const char *item =
@@ -140,6 +139,21 @@ static bool read_hidden_actions(MyConnection *my, Table *table, GError **error)
         key->on_update = action_after(item, "ON UPDATE ");
         key->on_delete = action_after(item, "ON DELETE ");
     }
+}
+
+/* MariaDB shows the actions in information_schema only to accounts that may do more than read. */
+static bool read_hidden_actions(MyConnection *my, GHashTable *tables, GError **error)
+{
+    g_autoptr(GPtrArray) hiding = g_ptr_array_new(), texts = strings_new();
+    GHashTableIter next;
+    g_hash_table_iter_init(&next, tables);
+    for (gpointer table; g_hash_table_iter_next(&next, NULL, &table);)
+        if (hides_actions(table))
+            g_ptr_array_add(hiding, table);
+    if (!my_show_create_tables(my, (Table *const *)hiding->pdata, hiding->len, texts, error))
+        return false;
+    for (unsigned i = 0; i < hiding->len; i++)
+        take_actions(hiding->pdata[i], texts->pdata[i]);
     return true;
 }
 
@@ -167,13 +181,7 @@ static bool read_checks(MyConnection *my, GHashTable *tables, GError **error)
 
 bool my_catalog_read_constraints(MyConnection *my, GHashTable *tables, GError **error)
 {
-    if (!read_indexes(my, tables, error) || !read_foreign_keys(my, tables, error) ||
-        !read_actions(my, tables, error) || !read_checks(my, tables, error))
-        return false;
-    GHashTableIter next;
-    g_hash_table_iter_init(&next, tables);
-    for (gpointer table; g_hash_table_iter_next(&next, NULL, &table);)
-        if (!read_hidden_actions(my, table, error))
-            return false;
-    return true;
+    return read_indexes(my, tables, error) && read_foreign_keys(my, tables, error) &&
+           read_actions(my, tables, error) && read_checks(my, tables, error) &&
+           read_hidden_actions(my, tables, error);
 }

@@ -8,15 +8,40 @@
 
 #define LABELS MY_OWN_PREFIX "labels"
 
-MYSQL_RES *my_show_create_table(MyConnection *my, const char *name, GError **error)
+enum {
+    TABLES_PER_QUERY = 100
+};
+
+static bool read_definitions(MyConnection *my, const GString *sql, GPtrArray *texts, GError **error)
 {
-    MYSQL_RES *result = my_select(my, error,
-                                  "SET character_set_results = binary; SHOW CREATE TABLE %s;"
-                                  " SET character_set_results = utf8mb4",
-                                  my_quote_name(name));
-    if (!result)
+    int status = mysql_real_query(my->handle, sql->str, sql->len) != 0;
+    for (; status == 0; status = mysql_next_result(my->handle)) {
+        if (!mysql_field_count(my->handle))
+            continue;
+        g_autoptr(MYSQL_RES) result = mysql_store_result(my->handle);
+        MYSQL_ROW row = result ? mysql_fetch_row(result) : NULL;
+        if (!row)
+            return my_fail(my, error);
+        g_ptr_array_add(texts, g_strdup(row[1]));
+    }
+    return status < 0 || my_fail(my, error);
+}
+
+bool my_show_create_tables(MyConnection *my, Table *const *tables, unsigned count, GPtrArray *texts,
+                           GError **error)
+{
+    for (unsigned first = 0; first < count; first += TABLES_PER_QUERY) {
+        g_autoptr(GString) sql = g_string_new("SET character_set_results = binary;");
+        for (unsigned i = first; i < MIN(first + TABLES_PER_QUERY, count); i++)
+            g_string_append_printf(sql, " SHOW CREATE TABLE %s;", my_quote_name(tables[i]->name));
+        g_string_append(sql, " SET character_set_results = utf8mb4");
+        if (read_definitions(my, sql, texts, error))
+            continue;
         my_run(my, NULL, "SET character_set_results = utf8mb4");
-    return result;
+        return error_context(error, "cannot read the definition of table %s",
+                             tables[MIN(texts->len, count - 1)]->name);
+    }
+    return true;
 }
 
 bool my_labels_are_doubtful(const Column *column)
@@ -135,11 +160,11 @@ static bool read_constant(MyConnection *my, const Table *table, Column *column, 
 static bool read_definition(MyConnection *my, Table *table, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    g_autoptr(MYSQL_RES) result = my_show_create_table(my, table->name, &cause);
-    if (!result)
+    g_autoptr(GPtrArray) texts = strings_new();
+    if (!my_show_create_tables(my, &table, 1, texts, &cause))
         return error_is(cause, ERROR_FAILED) || error_pass(error, &cause);
     g_auto(MyDefinition) definition = {0};
-    my_definition_parse(&definition, mysql_fetch_row(result)[1]);
+    my_definition_parse(&definition, texts->pdata[0]);
     for (unsigned i = 0; i < table->column_count; i++) {
         Column *column = &table->columns[i];
         const char *item = my_definition_find(&definition, "", my_quote_name(column->name));

@@ -25,16 +25,34 @@ static bool find_any_writer(MyConnection *my, char **writer, GError **error)
 
 /* A read lock waits for a table's writers; without autocommit, for prepared ones too. Each lock
  * lets go of the one before, so no transaction of the application's can lose a deadlock. */
+static bool lock_in_turn(MyConnection *my, const GPtrArray *tables, unsigned first, unsigned count,
+                         GError **error)
+{
+    g_autoptr(GString) sql = g_string_new(NULL);
+    for (unsigned i = first; i < first + count; i++)
+        g_string_append_printf(sql, "%sLOCK TABLES %s READ%s" MY_LOCK_LEASE, sql->len ? "; " : "",
+                               my_quote_name(((const Table *)tables->pdata[i])->name),
+                               my->mariadb ? " NOWAIT" : "");
+    return my_run(my, error, "%s", sql->str);
+}
+
+/* Many tables to a round trip, and one by one to name the table once a lock has failed. */
 static bool find_writer(Connection *source, const GPtrArray *tables, char **writer, GError **error)
 {
+    enum {
+        TABLES_PER_QUERY = 100
+    };
     g_autoptr(MyConnection) my = my_connect_beside(my_of(source), error);
     if (!my || !my_run(my, error, "SET autocommit = 0, lock_wait_timeout = 1"))
         return false;
-    for (unsigned i = 0; i < tables->len; i++) {
+    unsigned clear = 0;
+    while (clear + TABLES_PER_QUERY <= tables->len &&
+           lock_in_turn(my, tables, clear, TABLES_PER_QUERY, NULL))
+        clear += TABLES_PER_QUERY;
+    for (unsigned i = clear; i < tables->len; i++) {
         const Table *table = tables->pdata[i];
         g_autoptr(GError) cause = NULL;
-        if (my_run(my, &cause, "LOCK TABLES %s READ%s" MY_LOCK_LEASE, my_quote_name(table->name),
-                   my->mariadb ? " NOWAIT" : ""))
+        if (lock_in_turn(my, tables, i, 1, &cause))
             continue;
         if (error_is(cause, ERROR_FAILED))
             return find_any_writer(my, writer, error);

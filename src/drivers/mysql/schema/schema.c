@@ -150,10 +150,9 @@ static Script *extract(Connection *source, const Catalog *catalog, const GPtrArr
     bool ok = (sequences_only ||
                (extract_collation(&extraction, error) && list_grants(&extraction, error))) &&
               extract_numbering(&extraction, sequences_only, error);
-    for (unsigned i = 0; ok && !sequences_only && i < routes->len; i++)
-        ok = my_extract_table(&extraction, routes->pdata[i], error);
     if (ok && !sequences_only)
-        ok = my_extract_programs(&extraction, error) && my_extract_views(&extraction, error);
+        ok = my_extract_tables(&extraction, routes, error) &&
+             my_extract_programs(&extraction, error) && my_extract_views(&extraction, error);
     /* Reading a sequence took a lock that would last as long as the snapshot. */
     if (ok && my_of(source)->snapshot)
         ok = my_snapshot_ops.release(source, error);

@@ -21,7 +21,7 @@ typedef struct {
     GHashTable *absent;  /* the names of tables and views that the target lacks, or has renamed */
 } Extraction;
 
-bool my_extract_table(const Extraction *extraction, const Route *route, GError **error);
+bool my_extract_tables(const Extraction *extraction, const GPtrArray *routes, GError **error);
 bool my_extract_views(const Extraction *extraction, GError **error);
 bool my_extract_programs(const Extraction *extraction, GError **error);
 

@@ -242,14 +242,11 @@ static void add_pieces(const Work *work, const GPtrArray *items)
     }
 }
 
-bool my_extract_table(const Extraction *extraction, const Route *route, GError **error)
+static void extract_table(const Extraction *extraction, const Route *route, const char *text)
 {
-    g_autoptr(MYSQL_RES) result = my_show_create_table(extraction->my, route->whole->name, error);
-    if (!result)
-        return error_context(error, "cannot read the definition of table %s", route->whole->name);
     Work work = {extraction, route, my_quote_name(route->target_name)};
     g_auto(MyDefinition) definition = {0};
-    my_definition_parse(&definition, mysql_fetch_row(result)[1]);
+    my_definition_parse(&definition, text);
     g_autoptr(GPtrArray) items = strings_new();
     for (unsigned i = 0; i < definition.items->len; i++) {
         char *item = item_on_target(&work, definition.items->pdata[i]);
@@ -259,5 +256,17 @@ bool my_extract_table(const Extraction *extraction, const Route *route, GError *
     g_autoptr(GString) options = options_on_target(&work, definition.options);
     add_steps(&work, items, options->str);
     add_pieces(&work, items);
+}
+
+bool my_extract_tables(const Extraction *extraction, const GPtrArray *routes, GError **error)
+{
+    g_autoptr(GPtrArray) tables = g_ptr_array_new(), texts = strings_new();
+    for (unsigned i = 0; i < routes->len; i++)
+        g_ptr_array_add(tables, ((Route *)routes->pdata[i])->whole);
+    if (!my_show_create_tables(extraction->my, (Table *const *)tables->pdata, tables->len, texts,
+                               error))
+        return false;
+    for (unsigned i = 0; i < routes->len; i++)
+        extract_table(extraction, routes->pdata[i], texts->pdata[i]);
     return true;
 }
