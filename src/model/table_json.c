@@ -283,13 +283,18 @@ Table *table_from_json(const json_t *json, GError **error)
     return NULL;
 }
 
-json_t *catalog_to_json(const Catalog *catalog)
+json_t *catalog_to_json_bare(const Catalog *catalog)
 {
     const GPtrArray *unlogged = catalog->unlogged_data, *others = catalog->other_objects;
-    json_t *json =
-        json_pack("{ss* s[] so so}", "dialect", catalog->dialect, "tables", "unlogged_data",
-                  texts_to_json((const char *const *)unlogged->pdata, unlogged->len),
-                  "other_objects", texts_to_json((const char *const *)others->pdata, others->len));
+    return json_pack("{ss* s[] so so}", "dialect", catalog->dialect, "tables", "unlogged_data",
+                     texts_to_json((const char *const *)unlogged->pdata, unlogged->len),
+                     "other_objects",
+                     texts_to_json((const char *const *)others->pdata, others->len));
+}
+
+json_t *catalog_to_json(const Catalog *catalog)
+{
+    json_t *json = catalog_to_json_bare(catalog);
     for (unsigned i = 0; i < catalog->tables->len; i++)
         append_to(json, "tables", table_to_json(catalog->tables->pdata[i]));
     return json;
@@ -303,7 +308,7 @@ static bool descends_from(const Table *table, const Table *ancestor)
     return table == ancestor;
 }
 
-static void link_parents(Catalog *catalog)
+void catalog_link_parents(Catalog *catalog)
 {
     g_autoptr(GHashTable) by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (unsigned i = 0; i < catalog->tables->len; i++) {
@@ -338,7 +343,7 @@ Catalog *catalog_from_json(const json_t *json, GError **error)
         g_ptr_array_add(catalog->unlogged_data, g_strdup(text_from_json(element) ?: ""));
     FOR_EACH (element, json, "other_objects")
         g_ptr_array_add(catalog->other_objects, g_strdup(text_from_json(element) ?: ""));
-    link_parents(catalog);
+    catalog_link_parents(catalog);
     return g_steal_pointer(&catalog);
 }
 
