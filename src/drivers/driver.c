@@ -89,6 +89,14 @@ void connection_close(Connection *connection)
     connection->driver->close(connection);
 }
 
+Catalog *connection_read_definitions(Connection *connection, GError **error)
+{
+    connection->spares_counters = true;
+    Catalog *catalog = connection->driver->catalog->read(connection, error);
+    connection->spares_counters = false;
+    return catalog;
+}
+
 Broker *broker_open(const Endpoint *endpoint, const char *const *own, Stop *stop, GError **error)
 {
     const Driver *driver = driver_for_endpoint(endpoint, error);

@@ -56,8 +56,10 @@ typedef struct {
     /* How many connections may read its snapshot, itself included. The engine sets it before
      * `begin`, which lowers it if no more can be made to agree. */
     unsigned readers;
-    bool yields;      /* set before `begin`: it will `hold` each table, so `begin` need lock none */
-    bool sees_staged; /* set by the engine: its catalog lists staged tables too */
+    /* It will `hold` one table at a time: `begin` need lock none, and each `hold` ends the last. */
+    bool yields;
+    bool spares_counters; /* for connection_read_definitions */
+    bool sees_staged;     /* set by the engine: its catalog lists staged tables too */
     /* Set by the engine after connecting, if the connection serves a pipeline. */
     const char *pipeline;
     /* What a source that `succeeds` another adds to every CSN, or the last `branch` that was met.
@@ -179,7 +181,8 @@ typedef struct {
 
     /* A snapshot with a cut need not lock its tables for as long as it lasts, since a table can be
      * loaded under a later one. Then `hold` comes before each `read`, and sets `held` unless the
-     * table has been rewritten since the cut or is locked; and `release` follows. May be NULL. */
+     * table has been rewritten since the cut or is locked; and `release` follows the last. May be
+     * NULL. */
     bool (*hold)(Connection *connection, const Table *table, bool *held, GError **error);
     bool (*release)(Connection *connection, GError **error);
     /* On a connection without a snapshot: appends to a GArray of uint64_t the sessions for whose
@@ -500,6 +503,10 @@ const Driver *driver_for_identity(const char *identity);
 Connection *connection_open(const Endpoint *endpoint, OpenMode mode, Stop *stop, GError **error);
 void connection_close(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)
+/* The catalog, for a caller who will not convert it to another engine. It lacks the counters'
+ * `next_value` where those are costly to read, and the driver's own `convert` has no use for them.
+ */
+Catalog *connection_read_definitions(Connection *connection, GError **error);
 
 /* For drivers: appends " IN (...)". `quote` makes a literal, which this frees. */
 void lookup_append(GString *sql, const Lookup *lookup, const Table *table,

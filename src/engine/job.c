@@ -196,6 +196,12 @@ static void take_baseline(Job *job, const GPtrArray *routes, const GPtrArray *fi
     }
 }
 
+Catalog *job_read_catalog(const Job *job, Connection *source, GError **error)
+{
+    return job->target_driver == source->driver ? connection_read_definitions(source, error)
+                                                : source->driver->catalog->read(source, error);
+}
+
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error)
 {
     job->source_driver = source->origin;
@@ -208,7 +214,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
     const SourceOps *ops = source->driver->source;
     if (!resuming && ops && !ops->fingerprints(source, NULL, fingerprints, error))
         return false;
-    g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
+    g_autoptr(Catalog) catalog = job_read_catalog(job, source, error);
     if (!catalog || (resuming && !watch_check(job, source, error)))
         return false;
     catalog->dialect = source->origin->dialect;
@@ -225,7 +231,7 @@ bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GErr
 bool job_find_targets(Job *job, Connection *target, GError **error)
 {
     catalog_free(job->target_catalog);
-    job->target_catalog = target->driver->catalog->read(target, error);
+    job->target_catalog = connection_read_definitions(target, error);
     if (!job->target_catalog)
         return false;
     g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -113,6 +113,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 /* Reads the source's catalog and makes the routes. With a baseline, they are just its tables, and
  * ERROR_SCHEMA says that one has changed; without, it takes one. */
 bool job_resolve(Job *job, Connection *source, const Driver *target_driver, GError **error);
+/* The source's, with its counters if the job may have to convert them. */
+Catalog *job_read_catalog(const Job *job, Connection *source, GError **error);
 /* The routes that the job's plan gives that catalog. `strict` is as in Naming. */
 GPtrArray *job_plan_routes(const Job *job, const Catalog *catalog, bool strict, GError **error);
 Naming job_naming(const Job *job, bool strict);

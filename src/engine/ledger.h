@@ -98,6 +98,13 @@ bool ledger_start(Connection *target, const char *pipeline, const char *source, 
                   GError **error);
 bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number, Csn cut,
                        uint64_t rows, GError **error);
+/* For many entries of one pipeline, found by their numbers: `cut` and `rows`, or one mark. */
+bool ledger_record_cuts(Connection *target, const LedgerTable *entries, size_t count,
+                        GError **error);
+bool ledger_record_all_revised(Connection *target, const LedgerTable *entries, size_t count,
+                               GError **error);
+bool ledger_record_all_settled(Connection *target, const LedgerTable *entries, size_t count,
+                               GError **error);
 bool ledger_record_adopted(Connection *target, const char *pipeline, unsigned number,
                            GError **error);
 bool ledger_forget_cut(Connection *target, const char *pipeline, unsigned number, GError **error);

@@ -117,6 +117,63 @@ bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number
                         (int64_t)rows);
 }
 
+/* A column, and where a LedgerTable has its 64 bits. */
+typedef struct {
+    const char *column;
+    size_t offset;
+} Setting;
+
+/* No index leads to a number, so each statement reads all the entries. */
+static bool update_entries(Connection *target, const LedgerTable *entries, size_t count,
+                           const Setting *settings, GError **error)
+{
+    enum {
+        ENTRIES_PER_STATEMENT = 100
+    };
+    for (size_t first = 0; first < count; first += ENTRIES_PER_STATEMENT) {
+        size_t end = MIN(first + ENTRIES_PER_STATEMENT, count);
+        g_autoptr(GString) sql = g_string_new("UPDATE @tables SET");
+        for (const Setting *setting = settings; setting->column; setting++) {
+            g_string_append_printf(sql, "%s %s = CASE %s", setting > settings ? "," : "",
+                                   setting->column, number_column(target));
+            for (size_t i = first; i < end; i++)
+                g_string_append_printf(sql, " WHEN %u THEN %" G_GINT64_FORMAT, entries[i].number,
+                                       G_STRUCT_MEMBER(int64_t, &entries[i], setting->offset));
+            g_string_append(sql, " END");
+        }
+        g_string_append_printf(sql, " WHERE pipeline = $1 AND retired = 0 AND %s IN",
+                               number_column(target));
+        for (size_t i = first; i < end; i++)
+            g_string_append_printf(sql, "%s%u", i > first ? ", " : " (", entries[i].number);
+        if (!ledger_query(target, g_string_append_c(sql, ')')->str, PARAMETERS(entries->pipeline),
+                          NULL, error))
+            return false;
+    }
+    return true;
+}
+
+bool ledger_record_cuts(Connection *target, const LedgerTable *entries, size_t count,
+                        GError **error)
+{
+    static const Setting settings[] = {
+        {"cut", offsetof(LedgerTable, cut)}, {"rows_loaded", offsetof(LedgerTable, rows)}, {0}};
+    return update_entries(target, entries, count, settings, error);
+}
+
+bool ledger_record_all_revised(Connection *target, const LedgerTable *entries, size_t count,
+                               GError **error)
+{
+    static const Setting settings[] = {{"revised", offsetof(LedgerTable, revised)}, {0}};
+    return update_entries(target, entries, count, settings, error);
+}
+
+bool ledger_record_all_settled(Connection *target, const LedgerTable *entries, size_t count,
+                               GError **error)
+{
+    static const Setting settings[] = {{"settled", offsetof(LedgerTable, settled)}, {0}};
+    return update_entries(target, entries, count, settings, error);
+}
+
 bool ledger_record_adopted(Connection *target, const char *pipeline, unsigned number,
                            GError **error)
 {

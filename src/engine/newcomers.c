@@ -52,7 +52,7 @@ static bool check_excluded(const Job *job, const Catalog *catalog, GError **erro
 
 static bool check_catalog(const Job *job, Connection *source, GError **error)
 {
-    g_autoptr(Catalog) catalog = source->driver->catalog->read(source, error);
+    g_autoptr(Catalog) catalog = connection_read_definitions(source, error);
     if (!catalog)
         return false;
     catalog->dialect = source->driver->dialect;

@@ -5,12 +5,28 @@
 enum {
     DEFAULT_CHUNK_SIZE = 16 << 20,
     CHUNKS_PER_JOB = 4,
+    SMALL_TABLE_BYTES = 64 << 10,
+    GROUPS_PER_JOB = 16, /* at least, so that the workers end together */
+    LARGEST_GROUP = 50,
 };
 
-Task *task_new(TableWork *table, bool indexes, Chunk chunk)
+Task *task_new(GPtrArray *tables, bool indexes, Chunk chunk)
 {
-    Task task = {table, indexes, chunk};
+    Task task = {g_ptr_array_ref(tables), indexes, chunk};
     return g_memdup2(&task, sizeof task);
+}
+
+void task_free(Task *task)
+{
+    g_ptr_array_unref(task->tables);
+    g_free(task);
+}
+
+static Task *task_for(TableWork *table, bool indexes, Chunk chunk)
+{
+    g_autoptr(GPtrArray) one = g_ptr_array_new();
+    g_ptr_array_add(one, table);
+    return task_new(one, indexes, chunk);
 }
 
 /* A table is split only if it would otherwise keep one worker busy after the rest are done: in one
@@ -32,7 +48,7 @@ static unsigned queue_copies(const Job *job, Connection *reader, TableWork *tabl
     g_mutex_unlock(&job->progress->lock);
     table->chunk_count = table->chunks_left = count;
     for (unsigned i = 0; i < count; i++)
-        g_queue_push_tail(tasks, task_new(table, false, chunks[i]));
+        g_queue_push_tail(tasks, task_for(table, false, chunks[i]));
     return count;
 }
 
@@ -85,6 +101,40 @@ bool transfer_is_loaded(const Ledger *ledger, const TableWork *table)
     return entry && entry->loaded;
 }
 
+static bool is_small(const Task *task)
+{
+    const TableWork *table = task->tables->pdata[0];
+    return !task->indexes && table->chunk_count == 1 && !table->route->beside &&
+           table->route->source->bytes <= SMALL_TABLE_BYTES;
+}
+
+static bool is_stored(const Task *task)
+{
+    return ((const TableWork *)task->tables->pdata[0])->stored;
+}
+
+/* A small table's transactions and entry in the ledger cost more than its rows, so where there are
+ * many, neighbours become one task. Returns how many tasks that has saved. */
+static unsigned group_small_tables(GQueue *tasks, unsigned jobs)
+{
+    unsigned before = tasks->length, small = 0;
+    for (GList *link = tasks->head; link; link = link->next)
+        small += is_small(link->data);
+    unsigned size = MIN(small / (jobs * GROUPS_PER_JOB), LARGEST_GROUP);
+    for (GList *link = tasks->head; link && link->next;) {
+        Task *group = link->data, *next = link->next->data;
+        if (group->tables->len < size && is_small(group) && is_small(next) &&
+            is_stored(group) == is_stored(next)) {
+            g_ptr_array_add(group->tables, next->tables->pdata[0]);
+            task_free(next);
+            g_queue_delete_link(tasks, link->next);
+        } else {
+            link = link->next;
+        }
+    }
+    return before - tasks->length;
+}
+
 unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *files,
                               GPtrArray *tables, const Ledger *ledger, unsigned jobs, GQueue *tasks)
 {
@@ -97,7 +147,7 @@ unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *fi
         TableWork *table = tables->pdata[i];
         const Route *route = table->route;
         if (transfer_is_loaded(ledger, table)) {
-            g_queue_push_head(tasks, task_new(table, true, (Chunk){0}));
+            g_queue_push_head(tasks, task_for(table, true, (Chunk){0}));
             continue;
         }
         if (ledger)
@@ -108,5 +158,5 @@ unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *fi
         copies +=
             queue_copies(job, table->stored ? files : leader, table, jobs, total_bytes, tasks);
     }
-    return copies;
+    return copies - (ledger ? group_small_tables(tasks, jobs) : 0);
 }

@@ -17,18 +17,21 @@ typedef struct {
 } TableWork;
 
 typedef struct {
-    TableWork *table;
-    bool indexes; /* build the indexes; otherwise copy the chunk */
+    GPtrArray *tables; /* TableWork: one, or several small ones that share their transactions */
+    bool indexes;      /* build the indexes; otherwise copy the chunk */
     Chunk chunk;
 } Task;
 
-Task *task_new(TableWork *table, bool indexes, Chunk chunk);
+/* It takes a reference to `tables`. */
+Task *task_new(GPtrArray *tables, bool indexes, Chunk chunk);
+void task_free(Task *task);
 /* A TableWork for each route with rows, largest first. The rest may be NULL. */
 GPtrArray *transfer_list_work(const GPtrArray *routes, const Export *files, const Script *script,
                               const Ledger *ledger);
 bool transfer_is_loaded(const Ledger *ledger, const TableWork *table);
 /* Queues the chunks of tables that are not loaded, behind the indexes of those that are. Returns
- * the number of chunks. `files` reads the stored tables. `ledger` is NULL for an export. */
+ * the number of tasks that copy. `files` reads the stored tables. `ledger` is NULL for an export.
+ */
 unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *files,
                               GPtrArray *tables, const Ledger *ledger, unsigned jobs,
                               GQueue *tasks);

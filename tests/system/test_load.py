@@ -97,6 +97,19 @@ def test_waiting_for_a_lock_does_not_stall_the_application(lockstep, source, sql
     assert_same(source, sqlite_target)
 
 
+def test_small_tables_that_share_a_transaction_keep_their_own_cuts(lockstep, source, target):
+    source.sql(SLOW_LOAD + ";" + "".join(f"""CREATE TABLE t{n} (id int PRIMARY KEY);
+        INSERT INTO t{n} SELECT generate_series(1, {n});""" for n in range(48)))
+    sync = lockstep.start("sync", source, target, "--jobs", 1, "--max-rate", "6M")
+    sync.until(lambda: lockstep.tables().get("public.slow", {}).get("rows_loaded"))
+    source.sql("""TRUNCATE t20; INSERT INTO t20 SELECT generate_series(21, 40);
+                  UPDATE t19 SET id = -id; UPDATE t21 SET id = -id""")
+    lockstep.wait()
+    assert_same(source, target)
+    tables = lockstep.tables()
+    assert [tables[f"public.t{n}"]["rows_loaded"] for n in range(48)] == list(range(48))
+
+
 @pytest.mark.parametrize("rewrite", [
     "TRUNCATE items; INSERT INTO items VALUES (7, 'seven')", "VACUUM FULL"])
 def test_a_rewrite_during_the_load_loses_no_rows(lockstep, items, target, rewrite):

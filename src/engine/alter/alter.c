@@ -186,11 +186,16 @@ static bool revise_family(Session *session, Subject *const *family, unsigned cou
             (!plan_columns(session, family[i], alterations, error) ||
              !session_make_types(session, family[i], alterations, error)))
             return false;
-    bool ok = session_make(session, alterations, error);
-    for (unsigned i = 0; ok && i < count; i++)
-        ok = !family[i]->revision || !family[i]->entry ||
-             ledger_record_revised(session->target, family[i]->entry, family[i]->revision->until,
-                                   error);
+    g_autofree LedgerTable *entries = g_new(LedgerTable, count);
+    size_t known = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (!family[i]->revision || !family[i]->entry)
+            continue;
+        entries[known] = *family[i]->entry;
+        entries[known++].revised = family[i]->revision->until;
+    }
+    bool ok = session_make(session, alterations, error) &&
+              ledger_record_all_revised(session->target, entries, known, error);
     return session_commit(session, alterations, ok, error);
 }
 

@@ -344,11 +344,16 @@ bool alter_finish(Job *job, Stop *stop, GError **error)
         return true;
     if (!session_enter(&session, error) || !session_finish(&session, error))
         return false;
-    bool ok = session_make_views(&session, error) && target->driver->sql->begin(target, error);
-    for (unsigned i = 0; ok && i < session.subjects->len; i++) {
+    g_autofree LedgerTable *entries = g_new(LedgerTable, session.subjects->len);
+    size_t count = 0;
+    for (unsigned i = 0; i < session.subjects->len; i++) {
         const Subject *subject = session.subjects->pdata[i];
-        ok = !subject->unsettled || !subject->entry ||
-             ledger_record_settled(target, subject->entry, settled_mark(subject->entry), error);
+        if (!subject->unsettled || !subject->entry)
+            continue;
+        entries[count] = *subject->entry;
+        entries[count++].settled = settled_mark(subject->entry);
     }
-    return ok && target->driver->sql->commit(target, COMMIT_DURABLE, error);
+    return session_make_views(&session, error) && target->driver->sql->begin(target, error) &&
+           ledger_record_all_settled(target, entries, count, error) &&
+           target->driver->sql->commit(target, COMMIT_DURABLE, error);
 }

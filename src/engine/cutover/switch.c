@@ -130,7 +130,7 @@ bool switch_plan(SwitchPlan *plan, const Job *job, Connection *source, Connectio
         !plan_sequences(handover, job, source, trusting, error) ||
         (ops->grant && !returns && !read_grants(plan, source, error)))
         return false;
-    g_autoptr(Catalog) latest = source->driver->catalog->read(source, error);
+    g_autoptr(Catalog) latest = job_read_catalog(job, source, error);
     if (latest)
         latest->dialect = job->catalog->dialect;
     return latest && merge_plan(job, target, latest, handover, error);

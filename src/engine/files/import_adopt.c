@@ -109,20 +109,23 @@ bool import_claim(Job *job, Connection *target, const Ledger *ledger, const Scri
     }
     if (!kept || !ledger_claim(target, job, (Position){0}, error))
         return false;
+    g_autofree LedgerTable *entries = g_new(LedgerTable, job->routes->len);
+    size_t count = 0;
     for (unsigned i = 0; i < job->routes->len; i++) {
         const Route *route = job->routes->pdata[i];
         if (!route->source)
             continue;
         const LedgerTable *old =
             g_hash_table_contains(kept, route) ? entry_of(ledger, route) : NULL;
-        LedgerTable entry = {.pipeline = job->pipeline, .number = route->number};
+        entries[count++] = (LedgerTable){job->pipeline, .number = route->number,
+                                         .revised = imported_signature(job, route)};
         *resumes |= old && !old->loaded && !job->options.without_data;
-        if (!ledger_record_revised(target, &entry, imported_signature(job, route), error) ||
-            (old && old->loaded &&
-             !ledger_record_cut(target, job->pipeline, route->number, old->cut, old->rows, error)))
+        if (old && old->loaded &&
+            !ledger_record_cut(target, job->pipeline, route->number, old->cut, old->rows, error))
             return false;
     }
-    return keep_steps(job, target, ledger, script, kept, error) &&
+    return ledger_record_all_revised(target, entries, count, error) &&
+           keep_steps(job, target, ledger, script, kept, error) &&
            ledger_drop_spent_imports(target, error);
 }
 

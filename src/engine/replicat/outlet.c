@@ -118,7 +118,7 @@ static Report *check_tables(Outlets *outlets, const GPtrArray *tables, GError **
 static bool read_target_once(Outlets *outlets, GError **error)
 {
     Connection *target = outlets_inspector(outlets, error);
-    Catalog *catalog = target ? target->driver->catalog->read(target, error) : NULL;
+    Catalog *catalog = target ? connection_read_definitions(target, error) : NULL;
     if (!catalog)
         return false;
     if (outlets->mapper)

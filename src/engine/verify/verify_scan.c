@@ -109,10 +109,8 @@ static bool run_task(Worker *worker, GError **error)
     if (ok && !held)
         return error_set(error, ERROR_RETRY, "it was rewritten or locked meanwhile");
     ok = ok && read_chunk(worker, error);
-    if ((!ok && !error_is(*error, ERROR_FAILED)) || !ops->release(connection, ok ? error : NULL)) {
+    if (!ok && (!error_is(*error, ERROR_FAILED) || !ops->release(connection, NULL)))
         g_clear_pointer(&worker->connection, connection_close);
-        return false;
-    }
     return ok;
 }
 
@@ -151,12 +149,27 @@ static const Task *next_task(Scanner *scanner, Side side)
     return NULL;
 }
 
+/* Under the lock. */
+static void release_last(Worker *worker, const Task *last)
+{
+    Connection *connection = worker->connection;
+    g_autoptr(GError) error = NULL;
+    g_mutex_unlock(&worker->scanner->lock);
+    if (!connection->driver->snapshot->release(connection, &error))
+        g_clear_pointer(&worker->connection, connection_close);
+    g_mutex_lock(&worker->scanner->lock);
+    if (error)
+        fail_task(worker, last, &error);
+}
+
 static gpointer work(gpointer data)
 {
     Worker *worker = data;
     Scanner *scanner = worker->scanner;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&scanner->lock);
+    const Task *last = NULL;
     while (worker->connection && (worker->task = next_task(scanner, worker->side))) {
+        last = worker->task;
         g_autoptr(GError) error = NULL;
         worker->reading = worker->connection->session;
         g_mutex_unlock(&scanner->lock);
@@ -168,6 +181,8 @@ static gpointer work(gpointer data)
         if (stop_triggered(worker->stop))
             g_clear_pointer(&worker->connection, connection_close);
     }
+    if (last && worker->connection && worker->connection->yields)
+        release_last(worker, last);
     scanner->working--;
     g_cond_signal(&scanner->finished);
     return NULL;

@@ -101,6 +101,49 @@ static bool run_step(MyConnection *my, const Step *step, GPtrArray *not_carried,
     return error_context(error, "cannot create %s", step->label);
 }
 
+/* The table whose counter the step sets to `next`, or NULL. */
+static const char *counted_table(const Step *step, uint64_t *next)
+{
+    static const char start[] = "ALTER TABLE `", middle[] = " AUTO_INCREMENT = ";
+    if (step->phase != PHASE_SEQUENCES || !g_str_has_prefix(step->sql, start))
+        return NULL;
+    const char *at = strchr(step->sql, '`'), *name = my_take_name(&at);
+    if (!g_str_has_prefix(at, middle))
+        return NULL;
+    *next = my_number(at + strlen(middle));
+    return name;
+}
+
+/* Adds to `needless` the steps that would set a counter to the value that it has. The rows have
+ * brought most counters there, and each ALTER TABLE waits for the disk. */
+static bool find_needless(MyConnection *my, const Step *const *steps, size_t count,
+                          GHashTable *needless, GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    uint64_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = counted_table(steps[i], &next);
+        if (!name)
+            continue;
+        my_append_literal(g_string_append(names, names->len ? ", " : ""), name, strlen(name));
+        g_hash_table_insert(by_name, (char *)name, (Step *)steps[i]);
+    }
+    if (!names->len)
+        return true;
+    g_autoptr(MYSQL_RES) result =
+        my_select(my, error,
+                  "SELECT table_name, auto_increment FROM information_schema.tables"
+                  " WHERE table_schema = DATABASE() AND table_name IN (%s)",
+                  names->str);
+    for (MYSQL_ROW row; result && (row = mysql_fetch_row(result));) {
+        Step *step = g_hash_table_lookup(by_name, row[0]);
+        if (step && counted_table(step, &next) && next == my_number(row[1]))
+            g_hash_table_add(needless, step);
+    }
+    return result != NULL;
+}
+
 bool my_schema_run(Connection *target, const Step *const *steps, size_t count,
                    GPtrArray *not_carried, GError **error)
 {
@@ -108,8 +151,12 @@ bool my_schema_run(Connection *target, const Step *const *steps, size_t count,
     /* Older servers let a foreign key refer to any index, and newer ones only if asked. */
     if (count && steps[0]->phase == PHASE_TRIGGERS && !my->mariadb && my->version >= 80400)
         my_run(my, NULL, "SET restrict_fk_on_non_standard_key = 0");
+    g_autoptr(GHashTable) needless = g_hash_table_new(NULL, NULL);
+    if (!find_needless(my, steps, count, needless, error))
+        return false;
     for (size_t i = 0; i < count; i++)
-        if (!run_step(my, steps[i], not_carried, error))
+        if (!g_hash_table_contains(needless, steps[i]) &&
+            !run_step(my, steps[i], not_carried, error))
             return false;
     return my_run(my, error, "BEGIN");
 }

@@ -165,8 +165,9 @@ bool my_snapshot_read(Connection *connection, const Table *table, Chunk chunk, R
 bool my_snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    *held =
-        my_run(my_of(connection), &cause, "SELECT 1 FROM %s LIMIT 1", my_quote_name(table->name));
+    *held = my_run(my_of(connection), &cause, "%sSELECT 1 FROM %s LIMIT 1",
+                   connection->yields ? "ROLLBACK TO SAVEPOINT " MY_SAVEPOINT "; " : "",
+                   my_quote_name(table->name));
     return *held || my_error_is(cause, ER_TABLE_DEF_CHANGED) ||
            my_error_is(cause, ER_LOCK_WAIT_TIMEOUT) || error_pass(error, &cause);
 }

@@ -199,16 +199,18 @@ static void read_column(Reading *reading, Table *table, const PGresult *result, 
 
 /* A row for each index column. The table's key is its first usable index. */
 static const char indexes_sql[] =
-    "SELECT i.indrelid, x.relname, k.n, a.attname, i.indoption[k.n] & 1 = 1, i.indisprimary,"
+    "SELECT i.indrelid, x.relname, k.n, (SELECT attname FROM pg_attribute"
+    "  WHERE attrelid = i.indrelid AND attnum = i.indkey[k.n]),"
+    " i.indoption[k.n] & 1 = 1, i.indisprimary,"
     " i.indisunique, NOT i.indimmediate,"
     " i.indpred IS NULL AND i.indexprs IS NULL AND NOT i.indisexclusion AND m.amname = 'btree',"
     " " PG_USABLE_KEY ", md5(concat_ws('/', m.amname, i.indkey, i.indoption,"
     "  regexp_replace(concat(i.indexprs, '/', i.indpred), ':location -?\\d+', '', 'g'),"
     "  i.indcollation, to_jsonb(i) -> 'indnullsnotdistinct', (SELECT array_agg(opcname)"
-    "  FROM pg_opclass WHERE oid = ANY (i.indclass) AND NOT opcdefault)))"
+    "  FROM pg_opclass WHERE oid = ANY (i.indclass) AND NOT opcdefault"
+    "  AND i.indclass::oid[] && ARRAY(SELECT oid FROM pg_opclass WHERE NOT opcdefault))))"
     " FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid"
     " JOIN pg_am m ON m.oid = x.relam CROSS JOIN generate_series(0, i.indnkeyatts - 1) k(n)"
-    " LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[k.n]"
     " WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid"
     " ORDER BY i.indrelid, " PG_KEY_ORDER ", x.relname, k.n";
 

@@ -59,7 +59,7 @@ bool pg_read_counters(PgConnection *pg, const char *ids, GHashTable *tables, GEr
             if (pg_integer(counters, row, STEP) < 0) { /* no other engine counts down */
                 column->default_kind = DEFAULT_OTHER;
                 column->default_text = column->default_text ?: intern("nextval()");
-            } else if (pg_bool(counters, row, READABLE)) {
+            } else if (pg_bool(counters, row, READABLE) && !pg->base.spares_counters) {
                 g_string_append_printf(sql,
                                        "%sSELECT %d, least(last_value + %s::numeric * "
                                        "is_called::int, %" G_GINT64_FORMAT ") FROM %s",

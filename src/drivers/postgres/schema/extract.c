@@ -100,6 +100,18 @@ static bool release_catalogs(PgConnection *pg, GError **error)
     return !pg->snapshot || pg_run(pg, error, "ROLLBACK TO catalogs");
 }
 
+/* A snapshot's schema does not change, and pg_dump takes a round trip or more for each table. */
+static const char *dump_schema(PgConnection *pg, const GPtrArray *excluded, GError **error)
+{
+    g_autofree char *ids = pg_table_ids(excluded);
+    if (pg->snapshot && pg->dump && g_str_equal(pg->dump_excludes, ids))
+        return pg->dump;
+    g_free(pg->dump);
+    g_free(pg->dump_excludes);
+    pg->dump_excludes = g_steal_pointer(&ids);
+    return pg->dump = pg_dump_schema(pg, excluded, error);
+}
+
 static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GPtrArray *excluded,
                              const Objects *objects, Script *script, GError **error)
 {
@@ -110,8 +122,7 @@ static bool add_schema_steps(PgConnection *pg, const GPtrArray *routes, const GP
     if (!read_adjustments(pg, &adjustments, error) ||
         !pg_list(pg, SUBSCRIPTIONS, NULL, script->not_carried, error))
         return false;
-    g_autofree char *dump =
-        release_catalogs(pg, error) ? pg_dump_schema(pg, excluded, error) : NULL;
+    const char *dump = release_catalogs(pg, error) ? dump_schema(pg, excluded, error) : NULL;
     if (!dump)
         return false;
     g_autoptr(GPtrArray) entries = entries_parse(dump);

@@ -183,6 +183,8 @@ void pg_close(Connection *connection)
     pg_loader_free(pg->loader);
     pg_applier_free(pg->applier);
     g_free(pg->snapshot);
+    g_free(pg->dump);
+    g_free(pg->dump_excludes);
     g_free(pg);
 }
 
@@ -235,9 +237,13 @@ PGresult *pg_finish(PgConnection *pg, GError **error)
         PGresult *result = NULL;
         if (!pg_next_result(pg, &result, failure ? NULL : &failure) || !result)
             break;
+        ExecStatusType status = PQresultStatus(result);
+        if (status == PGRES_COMMAND_OK && PQresultStatus(last) == PGRES_TUPLES_OK) {
+            PQclear(result);
+            continue;
+        }
         PQclear(last);
         last = result;
-        ExecStatusType status = PQresultStatus(result);
         if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
             break;
         if (!failure && (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE))

@@ -19,6 +19,8 @@ typedef struct {
     PGconn *handle;
     int version;                /* as in server_version_num */
     char *snapshot;             /* the exported name of the snapshot that it reads, or NULL */
+    bool holds;                 /* it has a savepoint from holding a table */
+    char *dump, *dump_excludes; /* what pg_dump gave for that snapshot, and the tables left out */
     const char *durable_commit; /* the synchronous_commit setting for COMMIT_DURABLE */
     /* If set, the server's warnings are appended here as "SQLSTATE message"; else dropped. */
     GPtrArray *warnings;
@@ -39,8 +41,8 @@ void pg_close(Connection *connection);
 void pg_free(PgConnection *pg);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PgConnection, pg_free)
 
-/* Runs `sql` and returns its last result. With `parameters` (text, NULL-terminated) it must be one
- * statement; with NULL it may be several. */
+/* Runs `sql` and returns its last result with rows, or else its last. With `parameters` (text,
+ * NULL-terminated) it must be one statement; with NULL it may be several. */
 PGresult *pg_query(PgConnection *pg, const char *sql, const char *const *parameters,
                    GError **error);
 #define PG_PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -56,7 +58,8 @@ bool pg_flush(PgConnection *pg, GError **error);
 bool pg_receive(PgConnection *pg, GError **error);
 /* As PQgetResult, watching the Stop. */
 bool pg_next_result(PgConnection *pg, PGresult **result, GError **error);
-/* Reads all of the running query's results; returns the last, or the one that starts a COPY. */
+/* Reads all of the running query's results; returns one as pg_query does, or the one that starts a
+ * COPY. */
 PGresult *pg_finish(PgConnection *pg, GError **error);
 /* The same, given what a PQsend function has returned. */
 PGresult *pg_await(PgConnection *pg, int sent, GError **error);

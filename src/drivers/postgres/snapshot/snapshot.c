@@ -40,26 +40,34 @@ static bool snapshot_begin(Connection *connection, const GPtrArray *tables, Csn 
 
 static bool snapshot_release(Connection *connection, GError **error)
 {
-    return pg_run(pg_of(connection), error, "ROLLBACK TO held; RELEASE held");
+    PgConnection *pg = pg_of(connection);
+    bool held = pg->holds;
+    pg->holds = false;
+    return !held || pg_run(pg, error, "ROLLBACK TO held; RELEASE held");
 }
 
-/* The snapshot's pg_class has the file as it was, and the function gives the present one. */
+/* The snapshot's pg_class has the file as it was, and the function gives the present one. Going
+ * back to a savepoint frees the locks since, so only the table's own is kept. */
 static bool snapshot_hold(Connection *connection, const Table *table, bool *held, GError **error)
 {
+    PgConnection *pg = pg_of(connection);
     g_autoptr(GError) cause = NULL;
     g_autofree char *name = pg_quote_literal(pg_quote_table(table));
+    g_autofree char *files = g_strdup_printf(
+        table->partitioned ? "IN (SELECT relid FROM pg_partition_tree('%u'))" : "= '%u'",
+        (unsigned)table->id);
     g_autofree char *sql = g_strdup_printf(
-        "SAVEPOINT held; LOCK TABLE %s%s IN ACCESS SHARE MODE; SAVEPOINT catalogs;"
-        " SELECT FROM to_regclass(%s) r WHERE r::oid = %u AND NOT EXISTS (SELECT FROM pg_class"
-        " WHERE oid = ANY (ARRAY(SELECT relid FROM pg_partition_tree(r)) || r)"
-        " AND relfilenode <> pg_relation_filenode(oid))",
-        pg_only(table), pg_quote_table(table), name, (unsigned)table->id);
-    g_autoptr(PGresult) result = pg_query(pg_of(connection), sql, NULL, &cause);
+        "%s held; LOCK TABLE %s%s IN ACCESS SHARE MODE; SAVEPOINT catalogs;"
+        " SELECT to_regclass(%s)::oid, bool_or(relfilenode <> pg_relation_filenode(oid))"
+        " FROM pg_class WHERE oid %s; ROLLBACK TO catalogs",
+        pg->holds && connection->yields ? "ROLLBACK TO" : "SAVEPOINT", pg_only(table),
+        pg_quote_table(table), name, files);
+    pg->holds = true;
+    g_autoptr(PGresult) result = pg_query(pg, sql, NULL, &cause);
     if (!result && !pg_error_is(cause, "55P03") && !pg_error_is(cause, "42P01"))
         return error_pass(error, &cause);
-    *held = result && PQntuples(result);
-    return *held ? pg_run(pg_of(connection), error, "ROLLBACK TO catalogs")
-                 : snapshot_release(connection, error);
+    *held = result && (uint64_t)pg_integer(result, 0, 0) == table->id && !pg_bool(result, 0, 1);
+    return *held || snapshot_release(connection, error);
 }
 
 static bool snapshot_blockers(Connection *connection, GArray *sessions, GError **error)

@@ -23,7 +23,8 @@ static const char tables_sql[] =
     " row_security_active(c.oid), NOT $2::bool AND 'O' = ANY (firing), firing && CASE WHEN $2"
     "  THEN '{A,R}'::\"char\"[] ELSE '{A}' END"
     " FROM pg_class c, LATERAL (SELECT ARRAY(SELECT tgenabled FROM pg_trigger"
-    "  WHERE tgrelid IN (SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid))"
+    "  WHERE tgrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)"
+    "   WHERE c.relkind = 'p') || c.oid)"
     "  AND tgfoid <> 'unique_key_recheck'::regproc"
     "  UNION SELECT ev_enabled FROM pg_rewrite WHERE ev_class = c.oid)) f(firing)"
     " WHERE c.oid = ANY ($1::oid[]) ORDER BY 1";
