@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from engine_trials import Pair, Sync
+from engine_trials import Sync
 from engines import TABLES, compare, source_on, write_only
 from rig import Database, Figures, Rig
 from trials import Outcome
@@ -18,33 +18,37 @@ def address(name: str, url: str) -> str:
         f"Database={parts.path[1:]};UID={parts.username}")
 
 
-def copy_and_verify(pair: Pair) -> Figures:
-    ends = [address(pair.name, end.url) for end in (pair.source, pair.target)]
-    # ODBC would make these varchar, as between two engines.
-    padded = [f"--column-type={table}.{column}" for table in TABLES
-              for column in ("c=char(120)", "pad=char(60)") if pair.name == ODBC]
-    load = pair.time([pair.rig.options.binary, "copy", *ends, *padded])
+class Through(Sync):
+    def lockstep(self, verb: str, *words: str) -> list[str]:
+        """ODBC has no log, so `sync` reads natively. It would make these columns varchar."""
+        source = self.source.url if verb == "sync" else address(self.name, self.source.url)
+        padded = [f"--column-type={table}.{column}" for table in TABLES
+                  for column in ("c=char(120)", "pad=char(60)")]
+        return [self.rig.options.binary, verb, source, address(self.name, self.url), *words,
+                *padded * (self.name == ODBC and verb != "verify")]
+
+
+def copy_and_verify(pair: Through) -> Figures:
+    load = pair.time(pair.copy())
     compare(pair.source, pair.target)
     if isinstance(pair.target, Database):
         pair.target.sql("VACUUM (FREEZE, ANALYZE)")
-    verify = pair.time([pair.rig.options.binary, "verify", *ends])
+    verify = pair.time(pair.lockstep("verify"))
     return {"load": load["seconds"], "verify": verify["seconds"],
             "rss": max(load["rss"], verify["rss"])}
 
 
 def run(engine: str, rig: Rig, names: list[str]) -> Outcome:
-    """ODBC has no log, so only the catch-up's target is reached through it."""
     outcome = {}
     for name in names:
         with rig.trial():
-            outcome[name] = copy_and_verify(Pair(rig, name, source_on(rig, engine), engine))
+            outcome[name] = copy_and_verify(Through(rig, name, source_on(rig, engine), engine))
     with rig.trial():
         source = source_on(rig, engine)
         source.sql("CREATE TABLE finish (id integer PRIMARY KEY)")
         rig.scratch.callback(source.sql, "DROP TABLE finish")
-        followers = [Sync(rig, name, source, engine) for name in names]
+        followers = [Through(rig, name, source, engine) for name in names]
         for follower in followers:
-            follower.url = address(follower.name, follower.url)
             follower.set_up()
         write_only(rig, source)
         for follower in followers:

@@ -97,6 +97,19 @@ def test_no_postgresql_type_is_rewritten_by_its_driver(lockstep, source, pg_targ
         assert [(wanted, found) for wanted, found in zip(test_types.expected_row(target), row)
                 if repr(wanted) != repr(found)] == []
 
+    # One statement updates several rows, in a table that has each built-in type itself.
+    count = [value[0] for value in test_types.VALUES].index("span")
+    names = ", ".join(test_types.COLUMNS[:count])
+    source.sql(f"""CREATE TABLE u AS SELECT g AS id, {names} FROM generate_series(1, 20) g
+                   LEFT JOIN t ON false; ALTER TABLE u ADD PRIMARY KEY (id)""")
+    lockstep("copy", source, pg_target, "--table", "u", "--schema-only")
+    lockstep.catch_up(source, odbc(pg_target), "--table", "u")
+    source.sql(f"""UPDATE u SET ({names}) = (SELECT {names} FROM t) WHERE id > 4;
+                   DELETE FROM u WHERE id <= 4""")
+    lockstep.catch_up()
+    assert_same(source, pg_target, "public.u")
+    assert pg_target.value("SELECT count(DISTINCT cmin::text) FROM u") < 16
+
 
 @EACH_TARGET
 def test_kills_lose_and_repeat_nothing(lockstep, any_source, any_target):

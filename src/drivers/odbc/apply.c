@@ -1,17 +1,18 @@
-/* Applying changes. Each must touch one row. An array's total proves that only where no change can
- * touch two, so other sets go a change at a time. */
+/* Applying changes. Each must touch one row. The total of an array or a list proves that only where
+ * no change can touch two, so other sets go a change at a time. */
 #include "drivers/odbc/parts.h"
 
 /* A statement, and where its parameters come from. */
 typedef struct {
     GString *sql;
+    size_t condition; /* where that begins in `sql` */
     GPtrArray *columns;
     unsigned set_count; /* the first ones are new values, and the rest old */
 } Shape;
 
 static Shape shape_new(void)
 {
-    return (Shape){g_string_new(NULL), g_ptr_array_new(), 0};
+    return (Shape){g_string_new(NULL), .columns = g_ptr_array_new()};
 }
 
 static void shape_clear(Shape *shape)
@@ -85,7 +86,7 @@ static void spell_change(Shape *shape, const OdbcConnection *odbc, const Table *
     if (change->kind == CHANGE_UPDATE)
         append_assignments(shape, odbc, table, change, search == BY_KEY);
     g_autofree char *condition = condition_of(odbc, table, change->before, search, shape->columns);
-    g_string_append(shape->sql, " WHERE ");
+    shape->condition = g_string_append(shape->sql, " WHERE ")->len;
     g_string_append_printf(shape->sql,
                            search == BY_SAME && dialect->one_row ? dialect->one_row : "%s",
                            condition, name->str);
@@ -99,7 +100,33 @@ static void gather(const Shape *shape, const Table *table, const Change *change,
     }
 }
 
-/* The changes have one shape. */
+static char *spell_list(const OdbcConnection *odbc, const Shape *shape, const Table *table,
+                        size_t rows)
+{
+    if (shape->set_count)
+        return odbc->dialect->update_list(odbc, table, shape->columns, shape->set_count, rows);
+    GString *sql = g_string_new(shape->sql->str);
+    for (size_t i = 1; i < rows; i++)
+        g_string_append_printf(sql, " OR %s", shape->sql->str + shape->condition);
+    return g_string_free(sql, FALSE);
+}
+
+static bool write_lists(OdbcConnection *odbc, const Shape *shape, const Table *table,
+                        OdbcParameters rest, int64_t *touched, GError **error)
+{
+    while (rest.count) {
+        OdbcParameters part = {rest.columns, rest.width, rest.values, odbc_list_rows(odbc, rest),
+                               true};
+        g_autofree char *sql = part.count > 1 ? spell_list(odbc, shape, table, part.count) : NULL;
+        if (!odbc_write(odbc, sql ?: shape->sql->str, part, touched, error))
+            return false;
+        rest.values += part.count * part.width;
+        rest.count -= part.count;
+    }
+    return true;
+}
+
+/* The changes have one shape, and if there are several, they go by key. */
 static bool change_rows(OdbcConnection *odbc, const Shape *shape, ChangeSet set, GError **error)
 {
     unsigned width = shape->columns->len;
@@ -107,10 +134,14 @@ static bool change_rows(OdbcConnection *odbc, const Shape *shape, ChangeSet set,
     for (size_t i = 0; i < set.count; i++)
         gather(shape, set.table, set.changes[i], values + i * width);
     int64_t touched = 0;
-    OdbcParameters parameters = {(const Column **)shape->columns->pdata, width, values, set.count};
-    if (!odbc_write(odbc, shape->sql->str, parameters, &touched, error))
-        return false;
+    OdbcParameters parameters = {(const Column **)shape->columns->pdata, width, values,
+                                 .count = set.count};
     const Change *first = set.changes[0];
+    bool lists = set.count > 1 && odbc->dialect->list_rows &&
+                 (first->kind == CHANGE_DELETE || (shape->set_count && odbc->dialect->update_list));
+    if (!(lists ? write_lists(odbc, shape, set.table, parameters, &touched, error)
+                : odbc_write(odbc, shape->sql->str, parameters, &touched, error)))
+        return false;
     if (first->cascade || first->kind == CHANGE_TRUNCATE || touched == (int64_t)set.count)
         return true;
     if (touched < (int64_t)set.count)
@@ -191,6 +222,6 @@ bool odbc_find(Connection *connection, const Table *table, const Value *match, R
     g_autofree Value *values = g_new(Value, shape.columns->len + 1);
     gather(&shape, table, &(Change){.before = match}, values);
     OdbcParameters parameters = {(const Column **)shape.columns->pdata, shape.columns->len, values,
-                                 1};
+                                 .count = 1};
     return odbc_read_where(odbc, table, condition, parameters, sink, error);
 }

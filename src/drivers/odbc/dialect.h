@@ -117,7 +117,11 @@ struct OdbcDialect {
     Value (*encode)(const Column *column, Arena *arena, Value value);
     const char *conflict_clause; /* follows INSERT and UPDATE */
     const char *insert_clause;   /* goes before VALUES */
-    unsigned insert_rows;        /* rows in one VALUES list, if that is faster than arrays */
+    unsigned list_rows; /* that one statement inserts or deletes, if that is faster than arrays */
+    /* Likewise, an update of so many rows by their keys. Each row's parameters are for `columns`,
+     * of which the first `set_count` are set, and the rest are the key. */
+    char *(*update_list)(const OdbcConnection *odbc, const Table *table, const GPtrArray *columns,
+                         unsigned set_count, size_t rows);
     bool keeps_bindings; /* the driver reads a bound value and its length anew for each run */
     bool counts_singly;  /* an array of updates or deletes gives no row count to trust */
     /* What follows WHERE to reach one of several equal rows: a format of the condition (%1$s) and

@@ -28,7 +28,7 @@ OdbcParameters odbc_text_parameters(const char *const *texts, Arena *arena)
         columns[i] = &text;
         values[i] = value_copy(arena, value_of_text(texts[i]));
     }
-    return (OdbcParameters){columns, count, values, 1};
+    return (OdbcParameters){columns, count, values, .count = 1};
 }
 
 static Value integer_text(int64_t number, Arena *arena)
@@ -155,9 +155,9 @@ static bool buffer_bind(const OdbcBuffer *buffer, SQLHSTMT statement, unsigned p
 static bool bind_column(const OdbcConnection *odbc, SQLHSTMT statement, OdbcParameters parameters,
                         unsigned position, OdbcBindings *bindings, Arena *scratch)
 {
-    const Column *column = parameters.columns[position];
+    const Column *column = parameters.columns[position % parameters.width];
     SQLSMALLINT form = form_of(odbc, column);
-    size_t count = parameters.count, widest = sizeof(SQLWCHAR);
+    size_t count = parameters.listed ? 1 : parameters.count, widest = sizeof(SQLWCHAR);
     Value *values = arena_new(scratch, Value, count);
     for (size_t i = 0; i < count; i++) {
         values[i] = encode(odbc->dialect, column, form,
@@ -181,8 +181,9 @@ bool odbc_bind(OdbcConnection *odbc, SQLHSTMT statement, OdbcParameters paramete
                OdbcBindings *bindings, GError **error)
 {
     g_auto(Arena) scratch = {0};
-    bindings->buffers = bindings->buffers ?: g_new0(OdbcBuffer, parameters.width);
-    for (unsigned i = 0; i < parameters.width; i++)
+    unsigned places = parameters.width * (parameters.listed ? parameters.count : 1);
+    bindings->buffers = bindings->buffers ?: g_new0(OdbcBuffer, places);
+    for (unsigned i = 0; i < places; i++)
         if (!bind_column(odbc, statement, parameters, i, bindings, &scratch))
             return odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
     return true;

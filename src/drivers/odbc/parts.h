@@ -40,6 +40,7 @@ typedef struct {
     unsigned width;
     const Value *values;
     size_t count;
+    bool listed; /* they go in one run of a statement that has a place for each, not as an array */
 } OdbcParameters;
 
 typedef struct OdbcBuffer OdbcBuffer;
@@ -109,6 +110,8 @@ void odbc_writer_free(gpointer writer);
 /* Runs a prepared statement for each set, and adds the rows that it touched to `touched`. */
 bool odbc_write(OdbcConnection *odbc, const char *sql, OdbcParameters parameters, int64_t *touched,
                 GError **error);
+/* In a dialect with lists: how many of the first sets should go in one. */
+size_t odbc_list_rows(const OdbcConnection *odbc, OdbcParameters parameters);
 bool odbc_insert(OdbcConnection *odbc, const Table *table, const Value *rows, size_t count,
                  GError **error);
 /* Appends "column = ?", with the column's own way to write a value. */

@@ -179,7 +179,7 @@ const Product odbc_mysql = {
             .snapshot = (const char *const[]){"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
                                               "START TRANSACTION WITH CONSISTENT SNAPSHOT", NULL},
             .holds_results = true,
-            .insert_rows = 128,
+            .list_rows = 128,
             .keeps_bindings = true,
             .one_row = "%1$s LIMIT 1",
             .drop = "DROP TABLE IF EXISTS @",

@@ -94,6 +94,36 @@ static ErrorCode classify(const OdbcConnection *odbc, ErrorCode code)
                                                                                     : code;
 }
 
+/* psqlODBC makes a round trip for each element of an array. The first row, which finds none, gives
+ * the others their types. */
+static char *update_list(const OdbcConnection *odbc, const Table *table, const GPtrArray *columns,
+                         unsigned set_count, size_t rows)
+{
+    GString *sql = g_string_new(NULL);
+    g_autoptr(GString) first = g_string_new(NULL), row = g_string_new(NULL),
+                       key = g_string_new(NULL);
+    odbc_append_on(sql, odbc, "UPDATE ONLY @ t SET ", table);
+    for (unsigned i = 0; i < columns->len; i++) {
+        unsigned column = (const Column *)columns->pdata[i] - table->columns;
+        GString *clause = i < set_count ? sql : key;
+        odbc_append_column(clause, odbc,
+                           !i               ? "@"
+                           : i < set_count  ? ", @"
+                           : i == set_count ? "t.@"
+                                            : " AND t.@",
+                           table, column);
+        g_string_append_printf(clause, " = v.column%u", i + 1);
+        odbc_append_on(first, odbc, i ? ", (NULL::@)" : "(NULL::@)", table);
+        odbc_append_column(first, odbc, ".@", table, column);
+        g_string_append(row, i ? ",?" : "?");
+    }
+    g_string_append_printf(sql, " FROM (VALUES (%s)", first->str);
+    for (size_t i = 0; i < rows; i++)
+        g_string_append_printf(sql, ",(%s)", row->str);
+    g_string_append_printf(sql, ") v WHERE %s", key->str);
+    return g_string_free(sql, FALSE);
+}
+
 /* Partitions are tables of their own here. */
 static const char tables_sql[] =
     "SELECT nspname, relname, CASE relkind WHEN 'r' THEN '' WHEN 'p' THEN 'the partitioning of'"
@@ -176,7 +206,8 @@ const Product odbc_postgres = {
             .lock = "LOCK TABLE ONLY @ IN ACCESS SHARE MODE",
             .only = "ONLY ",
             .insert_clause = "OVERRIDING SYSTEM VALUE",
-            .insert_rows = 128,
+            .list_rows = 128,
+            .update_list = update_list,
             .keeps_bindings = true,
             .one_row = "ctid = (SELECT ctid FROM %2$s WHERE %1$s LIMIT 1)",
             .analyze = "ANALYZE @",

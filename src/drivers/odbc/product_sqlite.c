@@ -161,7 +161,7 @@ const Product odbc_sqlite = {
             .loose_widths = true,
             .decode = decode,
             .conflict_clause = "OR ABORT",
-            .insert_rows = 32,
+            .list_rows = 32,
             .counts_singly = true, /* its arrays also lose the lengths of blobs */
             .one_row = "_rowid_ = (SELECT _rowid_ FROM %2$s WHERE %1$s LIMIT 1)",
             .drop = "DROP TABLE IF EXISTS @",

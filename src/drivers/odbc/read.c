@@ -218,7 +218,7 @@ static OdbcParameters append_onward(GString *sql, const Reading *reading, Arena 
             values[used++] = value_copy(arena, reading->last[i]);
         }
     }
-    return (OdbcParameters){columns, used, values, 1};
+    return (OdbcParameters){columns, used, values, .count = 1};
 }
 
 static bool read_pages(Reading *reading, GError **error)

@@ -1,10 +1,10 @@
-/* Prepared statements with arrays of parameters, and the load. */
+/* Prepared statements with arrays or lists of parameters, and the load. */
 #include "drivers/odbc/parts.h"
 
 enum {
     ARRAY_ROWS = 1000,
     ARRAY_BYTES = 1024 * 1024,
-    PARAMETER_LIMIT = 990, /* in one VALUES list */
+    PARAMETER_LIMIT = 990, /* in one list */
     STATEMENT_LIMIT = 100,
     KEPT_BYTES = 256 * 1024, /* of one statement's bindings */
 };
@@ -92,7 +92,7 @@ static bool run_array(OdbcConnection *odbc, Writer *writer, OdbcParameters param
         return false;
     if (has_state(states, count, SQL_PARAM_ERROR))
         return odbc_fail(odbc, SQL_HANDLE_STMT, statement, error);
-    if (!count_rows(odbc, statement, count > 1, touched, error))
+    if (!count_rows(odbc, statement, states != NULL, touched, error))
         return false;
     if (has_state(states, count, SQL_PARAM_ERROR) || has_state(states, count, SQL_PARAM_UNUSED) ||
         (has_state(states, count, SQL_PARAM_DIAG_UNAVAILABLE) &&
@@ -112,8 +112,10 @@ static bool set_array(SQLHSTMT statement, size_t count, SQLUSMALLINT *states)
 static bool run_part(OdbcConnection *odbc, Writer *writer, OdbcParameters *part, int64_t *touched,
                      GError **error)
 {
-    part->count = part->count > 1 ? array_rows(part->values, part->width, part->count) : 1;
-    g_autofree SQLUSMALLINT *states = part->count > 1 ? g_new0(SQLUSMALLINT, part->count) : NULL;
+    bool array = part->count > 1 && !part->listed;
+    part->count = array ? array_rows(part->values, part->width, part->count) : part->count;
+    g_autofree SQLUSMALLINT *states =
+        array && part->count > 1 ? g_new0(SQLUSMALLINT, part->count) : NULL;
     if (states && !set_array(writer->statement, part->count, states))
         set_array(writer->statement, part->count = 1, NULL);
     bool ok = run_array(odbc, writer, *part, states, touched, error);
@@ -185,38 +187,39 @@ static bool blame_rows(const Table *table, const Value *rows, size_t count, GErr
     return error_context(error, "%s)", keys->str);
 }
 
-/* VALUES lists come in a few lengths, so that few statements are prepared. */
-static size_t list_rows(size_t longest, size_t rows)
+/* Lists come in a few lengths, so that few statements are prepared. */
+size_t odbc_list_rows(const OdbcConnection *odbc, OdbcParameters parameters)
 {
-    while (longest > rows)
-        longest = (longest + 7) / 8;
-    return longest;
+    size_t rows = CLAMP(PARAMETER_LIMIT / parameters.width, 1, odbc->dialect->list_rows);
+    size_t most = array_rows(parameters.values, parameters.width, MIN(rows, parameters.count));
+    while (rows > most)
+        rows = (rows + 7) / 8;
+    return rows;
 }
 
 bool odbc_insert(OdbcConnection *odbc, const Table *table, const Value *rows, size_t count,
                  GError **error)
 {
     unsigned width = table->column_count;
-    size_t longest = MIN(odbc->dialect->insert_rows, MAX(PARAMETER_LIMIT / width, 1)), listed = 0;
-    g_autofree const Column **columns = g_new(const Column *, width *(longest + 1));
-    for (size_t i = 0; i < width * (longest + 1); i++)
-        columns[i] = &table->columns[i % width];
+    g_autofree const Column **columns = g_new(const Column *, width);
+    for (unsigned i = 0; i < width; i++)
+        columns[i] = &table->columns[i];
+    OdbcParameters part = {columns, width, .listed = odbc->dialect->list_rows};
     g_autofree char *sql = NULL;
-    for (size_t done = 0, next; done < count; done += next) {
-        const Value *first = rows + done * width;
-        next = array_rows(first, width, longest ? MIN(longest, count - done) : count - done);
-        next = longest ? list_rows(longest, next) : next;
-        size_t in_list = longest ? next : 1;
-        if (in_list != listed) {
+    for (size_t done = 0, spelt = 0; done < count; done += part.count) {
+        part.values = rows + done * width;
+        part.count = count - done;
+        part.count =
+            part.listed ? odbc_list_rows(odbc, part) : array_rows(part.values, width, part.count);
+        if (!sql || (part.listed && part.count != spelt)) {
             g_free(sql);
-            sql = insert_sql(odbc, table, listed = in_list);
+            sql = insert_sql(odbc, table, spelt = part.listed ? part.count : 1);
         }
         int64_t touched = 0;
-        OdbcParameters parameters = {columns, width * in_list, first, next / in_list};
-        if (!odbc_write(odbc, sql, parameters, &touched, error) ||
-            (parameters.count == 1 && touched != (int64_t)next &&
+        if (!odbc_write(odbc, sql, part, &touched, error) ||
+            (part.count == spelt && touched != (int64_t)part.count &&
              !error_set(error, ERROR_REJECTED, "the target did not insert it")))
-            return blame_rows(table, first, next, error);
+            return blame_rows(table, part.values, part.count, error);
     }
     return true;
 }
