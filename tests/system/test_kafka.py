@@ -2,6 +2,8 @@
 
 import json
 import signal
+import socketserver
+import threading
 from collections import Counter, defaultdict
 
 import pytest
@@ -322,12 +324,28 @@ def test_bad_settings_and_refusals_say_what_to_do(items, mock, lockstep):
     # A broker checks a topic's ACL first when it joins the transaction.
     for request, code, *words in [(ADD_PARTITIONS, 29, "Topic authorization", "allow Create"),
                                   (PRODUCE, 29, "Topic authorization", "allow Create, Write"),
+                                  (PRODUCE, 76, "compression.codec"),
                                   (INIT_PRODUCER, 53, "Id authorization", "PREFIX.lockstep"),
                                   (INIT_PRODUCER, 50, "transaction.max.timeout.ms")]:
         mock.refuse(request, code)
         assert_mentions(lockstep.fails("sync"), *words)
     lockstep.catch_up()
     assert len(replay(mock.read("public.items"))) == 4
+
+
+def test_a_broker_that_hangs_up_has_refused_no_login(items, lockstep):
+    """A proxy does so while its broker restarts, and a refusal would stop a pipeline."""
+    class HangUp(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1 << 16)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), HangUp) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
+        url = f"kafka://127.0.0.1:{proxy.server_address[1]}/shop?security.protocol=SSL"
+        told = lockstep.fails("check", items, url)
+        proxy.shutdown()
+    assert_mentions(told, "no broker answers")
+    assert "check the login" not in told
 
 
 def test_cascades_that_the_binlog_omits_are_never_lost(mysql_source, kafka, lockstep):

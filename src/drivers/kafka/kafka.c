@@ -1,13 +1,21 @@
 #include "drivers/driver.h"
 #include "drivers/kafka/parts.h"
 
+/* librdkafka gives these codes also for a connection that breaks during a handshake. */
+static bool is_refusal(int code, const char *reason)
+{
+    return (code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL) &&
+           !g_regex_match_simple("unexpected eof|transport (error|failure)|timed out|disconnected",
+                                 reason, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
 static void on_error(G_GNUC_UNUSED rd_kafka_t *client, int code, const char *reason, void *data)
 {
     Kafka *kafka = data;
     kafka->all_down |= code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
     if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
         return;
-    kafka->refused = code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL;
+    kafka->refused = is_refusal(code, reason);
     g_free(kafka->complaint);
     kafka->complaint = g_strdup(reason);
 }
@@ -51,6 +59,8 @@ static const char *remedy_for(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_VERSION:
     case RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT:
         return "lockstep needs Kafka 2.4 or later, with transactions";
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
+        return "set another compression.codec in the URL";
     case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
     case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
     case RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR:
