@@ -185,12 +185,6 @@ static bool fold_table(Table *table, GError **error)
     return true;
 }
 
-static gint by_name(gconstpointer a, gconstpointer b)
-{
-    const Table *first = *(Table *const *)a, *second = *(Table *const *)b;
-    return strcmp(first->schema, second->schema) ?: strcmp(first->name, second->name);
-}
-
 static bool complete(Catalog *catalog, const GPtrArray *details, GError **error)
 {
     g_autoptr(GHashTable) stored = tables_by_name_new();
@@ -207,9 +201,9 @@ static bool complete(Catalog *catalog, const GPtrArray *details, GError **error)
     for (unsigned i = 0; i < catalog->tables->len; i++)
         if (!fold_table(catalog->tables->pdata[i], error))
             return false;
-    g_ptr_array_sort(catalog->tables, by_name);
+    tables_sort(catalog->tables);
     for (unsigned i = 1; i < catalog->tables->len; i++)
-        if (!by_name(&catalog->tables->pdata[i - 1], &catalog->tables->pdata[i]))
+        if (table_same_name(catalog->tables->pdata[i - 1], catalog->tables->pdata[i]))
             return error_set(error, ERROR_FAILED,
                              "there is a table %s both in capitals and in lower case",
                              ((Table *)catalog->tables->pdata[i])->label);

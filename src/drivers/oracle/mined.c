@@ -62,21 +62,6 @@ static bool is_hidden(Value name)
     return name.size > 5 && !memcmp(name.data, "SYS_", 4) && name.data[name.size - 1] == '$';
 }
 
-static bool decode_hex(Value *value, Arena *arena)
-{
-    char *bytes = arena_alloc(arena, value->size / 2);
-    for (size_t i = 0; i + 1 < value->size; i += 2) {
-        int high = g_ascii_xdigit_value(value->data[i]),
-            low = g_ascii_xdigit_value(value->data[i + 1]);
-        if (high < 0 || low < 0)
-            return false;
-        bytes[i / 2] = (char)(high << 4 | low);
-    }
-    bool even = value->size % 2 == 0;
-    *value = value_of(bytes, value->size / 2);
-    return even;
-}
-
 static bool take_value(const RedoField *field, const Column *column, Arena *arena, Value *value,
                        GError **error)
 {
@@ -88,7 +73,7 @@ static bool take_value(const RedoField *field, const Column *column, Arena *aren
     if (field->form == LITERAL_HEX && column->kind != KIND_BYTES)
         return error_set(error, ERROR_SCHEMA, "column %s was logged with another type",
                          column->name);
-    if (field->form == LITERAL_HEX ? decode_hex(value, arena)
+    if (field->form == LITERAL_HEX ? value_decode_hex(arena, value)
                                    : field->form == LITERAL_TEXT && column->kind != KIND_BYTES &&
                                          oracle_value_parse(column, arena, value))
         return true;

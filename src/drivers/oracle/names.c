@@ -40,17 +40,16 @@ const char *oracle_stored_column(const Column *column)
     return column->verbatim ? column->name : oracle_stored(column->name);
 }
 
-static const char *enclose(const char *text, const char *quote, const char *doubled)
+static const char *enclose(const char *text, char mark)
 {
-    g_autoptr(GString) sql = g_string_new(text);
-    g_string_replace(sql, quote, doubled, 0);
-    return spell("%s%s%s", quote, sql->str, quote);
+    g_autofree char *sql = text_enclosed(text, mark);
+    return intern(sql);
 }
 
 /* No name can hold a double quote, and Oracle refuses the doubled one. */
 const char *oracle_quote_stored(const char *stored)
 {
-    return enclose(stored, "\"", "\"\"");
+    return enclose(stored, '"');
 }
 
 const char *oracle_quote_name(const char *shown)
@@ -67,5 +66,5 @@ const char *oracle_quote_table(const Table *table)
 
 const char *oracle_quote_text(const char *text)
 {
-    return enclose(text, "'", "''");
+    return enclose(text, '\'');
 }

@@ -33,8 +33,6 @@ bool oracle_find_writer(Connection *source, const GPtrArray *tables, char **writ
 /* source_check.c */
 bool oracle_check_source(Connection *connection, const Intent *intent, Report *report,
                          GError **error);
-/* Why LogMiner cannot follow the table, as far as its columns and name tell, or NULL. */
-const char *oracle_unminable(const Table *table);
 
 /* supplemental.c. With `statements`, these only append what they would run. */
 bool oracle_log_tables(Connection *connection, const char *pipeline, const GPtrArray *routes,

@@ -6,7 +6,8 @@
 
 #define EXCLUDE_FIX "leave it out with --exclude-table %s, and move it with `lockstep copy`"
 
-const char *oracle_unminable(const Table *table)
+/* Why LogMiner cannot follow the table, as far as its columns and name tell, or NULL. */
+static const char *unminable(const Table *table)
 {
     if (strlen(table->name) > ORACLE_MINED_NAME_LIMIT)
         return spell("its name is longer than %d bytes", ORACLE_MINED_NAME_LIMIT);
@@ -132,7 +133,7 @@ static const char storage_sql[] =
 static void check_table(OdbcConnection *odbc, const Table *table, char *const *storage,
                         char *const *database, Report *report)
 {
-    const char *reason = *storage[ORGANIZATION] ? storage[ORGANIZATION] : oracle_unminable(table);
+    const char *reason = *storage[ORGANIZATION] ? storage[ORGANIZATION] : unminable(table);
     for (unsigned i = 0; !reason && i < table->column_count; i++)
         if (oracle_family(&table->columns[i]) == ORACLE_TIMESTAMP_LOCAL &&
             !g_regex_match_simple("^([+-]00:00|UTC|GMT)$", database[ZONE], 0, 0))

@@ -1,11 +1,11 @@
 /* LogMiner needs each table to log all its columns. Oracle names that setting itself, so a pipeline
  * marks each of its tables with a small log group of its own:
  *
- *   LS<the pipeline's hex digits>_<the table's object ID in hex><A if lockstep added the setting,
- * else U>
+ *   LS<the pipeline's hex digits>_<the table's object ID in hex><A or U>
  *
- * The last pipeline to leave a table marked A takes the setting away. Each of these statements
- * waits for the table's open transactions, for at most the session's DDL_LOCK_TIMEOUT. */
+ * A says that lockstep added the setting. The last pipeline to leave a table marked A takes the
+ * setting away. Each of these statements waits for the table's open transactions, for at most the
+ * session's DDL_LOCK_TIMEOUT. */
 #include "drivers/oracle/names.h"
 #include "drivers/oracle/parts.h"
 #include "model/convert.h"

@@ -1,26 +1,10 @@
-#include "engine/publish/field.h"
+#include "engine/publish/encoding.h"
 
 #include <math.h>
 
 #include "model/misfit.h"
-#include "model/moment.h"
 
 #define UNAVAILABLE "__debezium_unavailable_value"
-/* What Debezium takes from PostgreSQL's JDBC driver for infinite timestamps. */
-#define LATEST G_GINT64_CONSTANT(9223372036825200000)
-#define EARLIEST G_GINT64_CONSTANT(-9223372036832400000)
-#define MICROSECONDS_A_MONTH G_GINT64_CONSTANT(2629800000000) /* a twelfth of 365.25 days */
-
-enum {
-    SECOND = 1000000,
-    MILLISECOND_DIGITS = 3,
-};
-
-struct Encoding {
-    const char *type, *name;
-    /* False, perhaps with a part appended, if there is no such form for the value. */
-    bool (*put)(GString *out, const JsonField *field, Value value);
-};
 
 void put_integer(GString *out, int64_t number)
 {
@@ -29,7 +13,7 @@ void put_integer(GString *out, int64_t number)
     value_append_text(out, KIND_INTEGER, value_of(data, NUMBER_SIZE));
 }
 
-static bool put_text(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
+bool put_text(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
 {
     static const char escapes[] = {
         ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
@@ -148,117 +132,6 @@ static bool put_variable(GString *out, G_GNUC_UNUSED const JsonField *field, Val
     return put_unscaled(out, value, scale_of(value)) && g_string_append_c(out, '}');
 }
 
-/* Dates and times. */
-
-static bool read_moment(Value value, Moment *moment)
-{
-    return moment_parse(value, moment) && !moment->finer && moment_mend(moment);
-}
-
-/* Since 1970. Years are counted from March, in eras of 400. */
-static int64_t days_of(const Moment *moment)
-{
-    int64_t year = moment->year + (moment->year < 0) - (moment->month <= 2);
-    int64_t era = (year >= 0 ? year : year - 399) / 400;
-    int64_t years = year - era * 400;
-    int days = (153 * ((moment->month + 9) % 12) + 2) / 5 + moment->day - 1;
-    return era * 146097 + years * 365 + years / 4 - years / 100 + days - 719468;
-}
-
-static bool put_days(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
-{
-    Moment moment;
-    if (!read_moment(value, &moment) || moment.infinite)
-        return false;
-    put_integer(out, days_of(&moment));
-    return true;
-}
-
-static bool is_coarse(const Column *column)
-{
-    return column->kind != KIND_INTERVAL && column->scale >= 0 &&
-           column->scale <= MILLISECOND_DIGITS;
-}
-
-/* Appends `count` periods and `time`, both in microseconds, in the column's unit. */
-static bool put_elapsed(GString *out, const JsonField *field, int64_t count, int64_t period,
-                        int64_t time)
-{
-    int64_t unit = is_coarse(field->column) ? 1000 : 1, total;
-    if (time % unit || __builtin_mul_overflow(count, period / unit, &total) ||
-        __builtin_add_overflow(total, time / unit, &total))
-        return false;
-    put_integer(out, total);
-    return true;
-}
-
-static bool put_timestamp(GString *out, const JsonField *field, Value value)
-{
-    Moment moment;
-    if (!read_moment(value, &moment))
-        return false;
-    if (!moment.infinite)
-        return put_elapsed(out, field, days_of(&moment), MICROSECONDS_A_DAY, moment.time);
-    put_integer(out, moment.infinite > 0 ? LATEST : EARLIEST);
-    return true;
-}
-
-static bool put_span(GString *out, const JsonField *field, Value value)
-{
-    Span span;
-    int64_t time;
-    return span_parse(value, &span) && !span.finer &&
-           !__builtin_mul_overflow(span.days, MICROSECONDS_A_DAY, &time) &&
-           !__builtin_add_overflow(time, span.time, &time) &&
-           put_elapsed(out, field, span.months, MICROSECONDS_A_MONTH, time);
-}
-
-/* Infinities and dates that do not exist keep their own spelling. */
-static bool put_iso(GString *out, const JsonField *field, Value value)
-{
-    Moment moment;
-    size_t start = out->len;
-    if (field->column->kind != KIND_TIME) {
-        const char *hyphen = memchr(value.data, '-', value.size);
-        if (!hyphen || !read_moment(value, &moment) || moment.infinite || moment.zoned)
-            return put_text(out, NULL, value);
-        bool early = moment.year < 0;
-        if (early || moment.year > 9999) {
-            g_string_append_printf(out, moment.year == -1 ? "\"%04d" : "\"%+05d",
-                                   moment.year + early);
-            start = out->len;
-            value =
-                value_of(hyphen, value.data + value.size - hyphen - (early ? strlen(" BC") : 0));
-            bytes_put(out, value.data, value.size);
-            value.size = 0;
-        }
-    }
-    bytes_put(out, "\"", value.size != 0);
-    bytes_put(out, value.data, value.size);
-    char *space = memchr(out->str + start, ' ', out->len - start);
-    if (space)
-        *space = 'T';
-    put_literal(out, "Z\"");
-    return true;
-}
-
-static bool put_period(GString *out, G_GNUC_UNUSED const JsonField *field, Value value)
-{
-    Span span;
-    if (!span_parse(value, &span) || span.finer)
-        return put_text(out, NULL, value);
-    long long minutes = span.time / SECOND / 60, rest = llabs(span.time % (60LL * SECOND));
-    g_string_append_printf(out, "\"P%lldY%lldM%lldDT%lldH%lldM%s%lld.%06lld",
-                           (long long)span.months / 12, (long long)span.months % 12,
-                           (long long)span.days, minutes / 60, minutes % 60,
-                           span.time < 0 && rest ? "-" : "", rest / SECOND, rest % SECOND);
-    while (out->str[out->len - 1] == '0')
-        out->len--;
-    out->len -= out->str[out->len - 1] == '.';
-    put_literal(out, "S\"");
-    return true;
-}
-
 /* Arrays of one dimension, from their text: {1,NULL,"a \"b\""}. */
 
 static bool put_flag(GString *out, G_GNUC_UNUSED const JsonField *field, Value text)
@@ -290,7 +163,6 @@ static bool put_array(GString *out, const JsonField *field, Value value)
     return true;
 }
 
-#define TIME "io.debezium.time."
 #define DATA "io.debezium.data."
 
 static const Encoding as_text = {"string", NULL, put_text}, as_bytes = {"bytes", NULL, put_bytes},
@@ -298,12 +170,6 @@ static const Encoding as_text = {"string", NULL, put_text}, as_bytes = {"bytes",
                       as_array = {"array", NULL, put_array},
                       as_fixed = {"bytes", "org.apache.kafka.connect.data.Decimal", put_fixed},
                       as_variable = {"struct", DATA "VariableScaleDecimal", put_variable};
-
-#define ENCODING(...)                                                                              \
-    ({                                                                                             \
-        static const Encoding encoding = {__VA_ARGS__};                                            \
-        &encoding;                                                                                 \
-    })
 
 static const Encoding *element_encoding(const char *type)
 {
@@ -331,31 +197,6 @@ static const Encoding *integer_encoding(const Column *column)
     return size <= 2   ? ENCODING("int16", NULL, put_whole)
            : size <= 4 ? ENCODING("int32", NULL, put_whole)
                        : ENCODING("int64", NULL, put_whole);
-}
-
-static const Encoding *temporal_encoding(const Column *column, const Notation *notation)
-{
-    bool iso = notation->iso_times, coarse = is_coarse(column);
-    switch (column->kind) {
-    case KIND_DATE:
-        return iso ? ENCODING("string", TIME "IsoDate", put_iso)
-                   : ENCODING("int32", TIME "Date", put_days);
-    case KIND_TIME:
-        return iso      ? ENCODING("string", TIME "IsoTime", put_iso)
-               : coarse ? ENCODING("int32", TIME "Time", put_span)
-                        : ENCODING("int64", TIME "MicroTime", put_span);
-    case KIND_TIMESTAMP:
-        return iso      ? ENCODING("string", TIME "IsoTimestamp", put_iso)
-               : coarse ? ENCODING("int64", TIME "Timestamp", put_timestamp)
-                        : ENCODING("int64", TIME "MicroTimestamp", put_timestamp);
-    case KIND_INSTANT:
-        return ENCODING("string", TIME "ZonedTimestamp", put_iso);
-    default:
-        if (column->type && g_str_has_prefix(column->type, "time")) /* it may pass 24 hours */
-            return ENCODING("int64", TIME "MicroTime", put_span);
-        return notation->iso_intervals ? ENCODING("string", TIME "Interval", put_period)
-                                       : ENCODING("int64", TIME "MicroDuration", put_span);
-    }
 }
 
 static const Encoding *choose_encoding(const Column *column, const Notation *notation)
@@ -445,34 +286,4 @@ bool field_put(GString *out, const JsonField *field, Value value)
         (kind == KIND_BYTES || !value_is_utf8(own) ? put_bytes : put_text)(out, NULL, own);
     }
     return false;
-}
-
-const char *const notation_settings[] = {"schemas.enable",      "decimal.handling.mode",
-                                         "time.precision.mode", "interval.handling.mode",
-                                         "skipped.operations",  NULL};
-
-bool notation_parse(GHashTable *settings, Notation *notation, GError **error)
-{
-    static const char *const choices[][4] = {
-        {"false", "true"},
-        {"string", "precise", "double"},
-        {"adaptive", "isostring"},
-        {"string", "numeric"},
-        {"none", "t"},
-    };
-    /* With schemas the defaults are Debezium's. Without, they are the forms that need none. */
-    unsigned chosen[G_N_ELEMENTS(choices)] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
-        const char *given = settings ? g_hash_table_lookup(settings, notation_settings[i]) : NULL;
-        while (given && choices[i][chosen[i]] && !g_str_equal(given, choices[i][chosen[i]]))
-            chosen[i]++;
-        if (!choices[i][chosen[i]]) {
-            g_autofree char *known = g_strjoinv(", ", (char **)choices[i]);
-            return error_set(error, ERROR_USAGE, "%s must be one of: %s", notation_settings[i],
-                             known);
-        }
-        chosen[i] = given || (i != 1 && i != 3) ? chosen[i] : chosen[0];
-    }
-    *notation = (Notation){chosen[0], chosen[1], chosen[2], !chosen[3], chosen[4]};
-    return true;
 }
