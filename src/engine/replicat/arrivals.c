@@ -83,8 +83,7 @@ static bool inspect(Connection *target, const Beginning *beginning, GError **err
 {
     g_autoptr(Ledger) ledger = ledger_read(target, NULL, error);
     g_autoptr(GHashTable) marks = ledger ? read_marks(target, ledger, error) : NULL;
-    g_autoptr(GString) names = g_string_new(NULL);
-    unsigned refused = 0;
+    g_autoptr(GPtrArray) refused = strings_new();
     for (unsigned i = 0; marks && i < beginning->arrivals->len; i++) {
         const Arrival *arrival = beginning->arrivals->pdata[i];
         const Table *table = arrival->table;
@@ -95,15 +94,13 @@ static bool inspect(Connection *target, const Beginning *beginning, GError **err
             continue;
         g_hash_table_add(beginning->holding, (Arrival *)arrival);
         if (!may_add_to(arrival, ledger_named(ledger, table->schema, table->name), marks,
-                        beginning->loader) &&
-            refused++ < NAMES_LIMIT)
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", table->label);
+                        beginning->loader))
+            strings_add(refused, "%s", table->label);
     }
-    if (!refused)
+    if (!refused->len)
         return marks != NULL;
-    if (refused > NAMES_LIMIT)
-        g_string_append_printf(names, " and %u more", refused - NAMES_LIMIT);
-    error_set(error, ERROR_FAILED, "the target has rows already in %s", names->str);
+    g_autofree char *names = strings_summary(refused, NAMES_LIMIT);
+    error_set(error, ERROR_FAILED, "the target has rows already in %s", names);
     return error_hint(error, "empty each and start the load again; a table with a primary key can "
                              "also be loaded over, with HANDLECOLLISIONS or REPERROR");
 }

@@ -13,15 +13,6 @@ typedef struct {
     const Bookmark *bookmark;
 } Writing;
 
-Bookmark *bookmark_new(const char *source, Position position)
-{
-    Bookmark *bookmark = g_new(Bookmark, 1);
-    *bookmark = (Bookmark){.source = source,
-                           .position = position,
-                           .cuts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    return bookmark;
-}
-
 void bookmark_free(Bookmark *bookmark)
 {
     g_hash_table_unref(bookmark->cuts);
@@ -33,9 +24,10 @@ Bookmark *bookmark_read(Connection *target, const char *pipeline, GError **error
     g_autoptr(Ledger) ledger = ledger_read(target, pipeline, error);
     if (!ledger)
         return NULL;
-    g_autoptr(Bookmark) bookmark = bookmark_new(NULL, ledger->position);
+    g_autoptr(Bookmark) bookmark = g_new(Bookmark, 1);
+    *bookmark = (Bookmark){ledger->claimed, .position = ledger->position,
+                           .cuts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_autoptr(GPtrArray) rows = rows_new();
-    bookmark->exists = ledger->claimed;
     if (ledger->claimed && !ledger_query(target,
                                          "SELECT source, step FROM @pipelines p JOIN @steps s"
                                          " ON s.pipeline = p.pipeline WHERE p.pipeline = $1",

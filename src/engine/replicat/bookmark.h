@@ -13,8 +13,6 @@ typedef struct {
     GHashTable *cuts; /* a set: the marks of the loaded cuts that it has taken account of */
 } Bookmark;
 
-/* An empty one. */
-Bookmark *bookmark_new(const char *source, Position position);
 void bookmark_free(Bookmark *bookmark);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bookmark, bookmark_free)
 

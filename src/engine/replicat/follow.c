@@ -1,41 +1,15 @@
 #include "engine/replicat/follow.h"
 
 #include "base/log.h"
-#include "engine/apply/apply.h"
 #include "engine/replicat/arrivals.h"
+#include "engine/replicat/course.h"
 #include "engine/replicat/delivery_parts.h"
-#include "model/ddl.h"
-#include "model/onsets.h"
 #include "trail/trail.h"
 
 /* Before a cut's mark in the bookmark: the Replicat wrote to the table while it was being loaded.
  */
 #define MIXED "mixed "
 #define SPOILT "spoilt " /* and it has no key */
-
-enum {
-    LOOK_MICROSECONDS = 3000000 /* between two looks for new cuts */
-};
-
-/* The input, as apply sees it. */
-typedef struct {
-    ChangeReader base;
-    Follower *follower;
-    Bookmark *bookmark; /* its position is out of date */
-    GHashTable *late;   /* the marks of the tables that are catching up, or NULL */
-    Csn settled;        /* it had applied all up to here when it last found no new cut */
-    gint64 next_look;
-    unsigned unlooked; /* boundaries */
-
-    Position boundary; /* the last one that was read */
-    Csn halt;          /* the one at which apply has been told to pause, for `due` or `at_end` */
-    bool at_end;       /* END has been read */
-
-    /* A transaction that begins with schema changes is first read to its end, since it may be
-     * abandoned. Apply then pauses before it, and the changes are made. */
-    GArray *records;   /* Ddl */
-    Csn due, reshaped; /* that transaction once it is whole, and the last that has been seen to */
-} Course;
 
 char *follow_late_name(const char *pipeline)
 {
@@ -46,171 +20,6 @@ void follow_end(Follower *follower)
 {
     follower->ending = true;
     follower->job->paused = true;
-}
-
-/* The cuts of mapped tables that the bookmark has not taken account of. */
-static GPtrArray *list_news(const Course *course, GHashTable *cuts)
-{
-    GPtrArray *news = g_ptr_array_new();
-    g_autoptr(GList) all = g_hash_table_get_values(cuts);
-    for (GList *item = all; item; item = item->next) {
-        LoadedCut *cut = item->data;
-        if (!g_hash_table_contains(course->bookmark->cuts, cut->mark) &&
-            outlets_may_feed(course->follower->outlets, cut->schema, cut->name))
-            g_ptr_array_add(news, cut);
-    }
-    return news;
-}
-
-static void look_for_cuts(Course *course)
-{
-    Follower *follower = course->follower;
-    gint64 start = g_get_monotonic_time();
-    if (start < course->next_look || follower->catching_up)
-        return;
-    g_mutex_lock(&follower->job->progress->lock);
-    Csn applied = follower->job->progress->counted.csn;
-    g_mutex_unlock(&follower->job->progress->lock);
-    Connection *target = outlets_inspector(follower->outlets, NULL);
-    g_autoptr(GHashTable) cuts =
-        target ? loaded_cuts_read(target, follower->job->source_identity, NULL) : NULL;
-    g_autoptr(GPtrArray) news = cuts ? list_news(course, cuts) : NULL;
-    if (!cuts)
-        outlets_drop_inspector(follower->outlets);
-    else if (news->len)
-        follower->job->paused = true;
-    else
-        course->settled = applied;
-    course->next_look = g_get_monotonic_time() + LOOK_MICROSECONDS;
-}
-
-static bool check_onsets(const Course *course, const Event *boundary, GError **error)
-{
-    if (!course->late && boundary->log.csn < course->bookmark->position.csn)
-        return true;
-    Value tokens = boundary->tokens;
-    for (Csn since;;) {
-        g_autoptr(Table) table = onset_next(&tokens, &since);
-        if (!table)
-            return true;
-        if (since > course->bookmark->after &&
-            !outlets_check_onset(course->follower->outlets, table, since, course->late, error))
-            return false;
-    }
-}
-
-static void halt(Course *course)
-{
-    course->halt = course->boundary.csn;
-    course->follower->job->paused = true;
-}
-
-/* follow_end may come at any moment, so `ending` is read last. */
-static void go_on(Course *course)
-{
-    course->due = course->halt = 0;
-    course->at_end = false;
-    course->follower->job->paused = false;
-    if (course->follower->ending)
-        course->follower->job->paused = true;
-}
-
-/* Apply reads ahead of the target. If it goes back, as after a refusal, it must come to the halt
- * again before it pauses. */
-static bool course_rewind(ChangeReader *base, Position position, GError **error)
-{
-    Course *course = (Course *)base;
-    if (position.csn < course->halt)
-        go_on(course);
-    course->boundary = position;
-    if (!course->due)
-        g_array_set_size(course->records, 0);
-    return course->follower->input->rewind(course->follower->input, position, error);
-}
-
-static bool is_previewing(const Course *course)
-{
-    return course->records->len && !course->due;
-}
-
-static bool collect(Course *course, const Event *event, GError **error)
-{
-    const Bookmark *bookmark = course->bookmark;
-    if (course->due || course->follower->catching_up ||
-        event->log.csn <= MAX(course->reshaped, MAX(bookmark->position.csn, bookmark->after)))
-        return true;
-    Ddl ddl;
-    return ddl_read(&event->change, &ddl, error) && g_array_append_val(course->records, ddl);
-}
-
-/* The next event that apply is to see. */
-static bool read_event(Course *course, Arena *arena, Event *event, GError **error)
-{
-    ChangeReader *input = course->follower->input;
-    g_auto(Arena) passed = {0};
-    for (;; arena_reset(&passed)) {
-        bool previews = is_previewing(course);
-        if (!input->next(input, previews ? &passed : arena, event, error))
-            return false;
-        if (event->kind != EVENT_CHANGE)
-            break;
-        bool is_ddl = is_ddl_table(event->change.table);
-        if (G_LIKELY(!is_ddl && !previews))
-            return true;
-        if (is_ddl && !collect(course, event, error))
-            return false;
-    }
-    if (!is_previewing(course) || event->kind == EVENT_NONE)
-        return true;
-    if (event->kind == EVENT_COMMIT) {
-        course->due = event->log.csn;
-        halt(course);
-    }
-    *event = (Event){.kind = EVENT_ABANDON};
-    if (course->due)
-        return course_rewind(&course->base, course->boundary, error);
-    g_array_set_size(course->records, 0);
-    return true;
-}
-
-static bool course_next(ChangeReader *base, Arena *arena, Event *event, GError **error)
-{
-    Course *course = (Course *)base;
-    Follower *follower = course->follower;
-    if (!read_event(course, arena, event, error))
-        return false;
-    if (event->kind == EVENT_CHANGE || event->kind == EVENT_NONE || event->kind == EVENT_ABANDON)
-        return true;
-    atomic_store_explicit(&follower->waiting, false, memory_order_relaxed);
-    if (follower->end && event->time > follower->end && !follower->catching_up && !course->at_end) {
-        course->at_end = true;
-        halt(course);
-    }
-    if (event_is_boundary(event))
-        course->boundary = event->next;
-    if (event_is_boundary(event) && ++course->unlooked % 256 == 0)
-        look_for_cuts(course);
-    return !event_is_boundary(event) || !event->tokens.size || check_onsets(course, event, error);
-}
-
-static bool course_wait(ChangeReader *base, int milliseconds, GError **error)
-{
-    Course *course = (Course *)base;
-    course->follower->waiting = true;
-    look_for_cuts(course);
-    return course->follower->input->wait(course->follower->input, milliseconds, error);
-}
-
-static bool apply_until(Course *course, Csn goal, GError **error)
-{
-    Follower *follower = course->follower;
-    go_on(course);
-    course->next_look = g_get_monotonic_time() + LOOK_MICROSECONDS;
-    bool ok = follower->ending ||
-              apply_run(follower->job, &course->base, goal, follower->job->stop, error);
-    if (course->at_end)
-        follow_end(follower);
-    return ok;
 }
 
 static bool find_start(const Course *course, const LoadedCut *cut, Position *start, GError **error)
@@ -262,7 +71,7 @@ static bool apply_late(Course *course, const char *name, const Bookmark *late, G
 
     job->pipeline = name;
     delivery_confine(job->delivery, course->late = late->cuts);
-    bool ok = apply_until(course, course->bookmark->position.csn, error);
+    bool ok = course_apply(course, course->bookmark->position.csn, error);
     delivery_confine(job->delivery, course->late = NULL);
     job->pipeline = pipeline;
 
@@ -279,7 +88,7 @@ static bool catch_up(Course *course, Connection *target, GHashTable *cuts, GErro
     Bookmark *bookmark = course->bookmark;
     g_autofree char *name = follow_late_name(follower->job->pipeline);
     while (!follower->ending) {
-        g_autoptr(GPtrArray) behind = list_news(course, cuts);
+        g_autoptr(GPtrArray) behind = course_list_news(course, cuts);
         for (unsigned i = behind->len; i-- > 0;)
             if (MAX(((LoadedCut *)behind->pdata[i])->low, bookmark->after) >=
                 bookmark->position.csn)
@@ -313,7 +122,7 @@ static bool is_marked(const Course *course, const char *prefix, const LoadedCut 
 static bool mark_mixed(const Course *course, Connection *target, GHashTable *cuts, GError **error)
 {
     const Follower *follower = course->follower;
-    g_autoptr(GPtrArray) news = list_news(course, cuts);
+    g_autoptr(GPtrArray) news = course_list_news(course, cuts);
     for (unsigned i = 0; i < news->len; i++) {
         const LoadedCut *cut = news->pdata[i];
         bool keyless;
@@ -377,7 +186,7 @@ static bool take_cuts(Course *course, bool first, GError **error)
         (!vouched && !catch_up(course, target, cuts, error)))
         return false;
     course->settled = course->bookmark->position.csn;
-    g_autoptr(GPtrArray) news = list_news(course, cuts);
+    g_autoptr(GPtrArray) news = course_list_news(course, cuts);
     if (vouched)
         warn_of_early_cuts(course, news);
     else if (!news->len || follower->ending)
@@ -417,14 +226,9 @@ static bool take_cuts_patiently(Course *course, bool first, GError **error)
 
 bool follow_run(Follower *follower, GError **error)
 {
-    g_autoptr(GArray) records = g_array_new(FALSE, FALSE, sizeof(Ddl));
-    g_array_set_clear_func(records, (GDestroyNotify)ddl_clear);
-    Course course = {{.next = course_next, .wait = course_wait, .rewind = course_rewind},
-                     .follower = follower,
-                     .records = records};
+    g_auto(Course) course = course_new(follower);
     bool ok = take_cuts_patiently(&course, true, error);
     while (ok && !follower->ending)
-        ok = apply_until(&course, CSN_NEVER, error) && take_cuts_patiently(&course, false, error);
-    g_clear_pointer(&course.bookmark, bookmark_free);
+        ok = course_apply(&course, CSN_NEVER, error) && take_cuts_patiently(&course, false, error);
     return ok;
 }
