@@ -59,6 +59,9 @@ static void publish(Applier *applier, const Batch *batch, bool flushed)
 {
     Progress *progress = applier->job->progress;
     PROGRESS_LOCKED(progress);
+    /* Late tables have positions of their own, but their counts are the pipeline's. */
+    Progress *owner = (applier->job->root ?: applier->job)->progress;
+    g_autoptr(GMutexLocker) counts = owner == progress ? NULL : g_mutex_locker_new(&owner->lock);
     tallies_count(applier->tallies, applier->job->routes);
     tallies_count(batch->tallies, applier->job->routes);
     g_array_set_size(applier->tallies, 0);
