@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Optional
 
+import command_trial
 import cutover_trial
 import engine_trials
 import file_trials
@@ -53,6 +54,16 @@ def is_lockstep(contender: str) -> bool:
     return contender.startswith("lockstep")
 
 
+def command_goals(engine: str, tiny: int, some: int, many: int) -> list[Goal]:
+    """Each step takes a second at most, and twelve times as long with ten times the tables."""
+    name = command_trial.contender
+    idle = name(command_trial.IDLE, many)
+    return [*(goal for step in command_trial.STEPS + [command_trial.GROUPS] * (engine == POSTGRES)
+              for goal in (Goal(name(step, tiny), None, 1),
+                           Goal(name(step, many), name(step, some), 1 / 12))),
+            Goal(idle, None, 1, "busy"), Goal(idle, None, FOLLOWING_MB, "rss")]
+
+
 ROWS = [
     Row("load", "Load 5M rows", partial(trials.load, workloads.mixed), LOADING_MB,
         [Goal(ours, peer, bound) for ours in (SYNC, COPY)
@@ -70,6 +81,13 @@ ROWS = [
         [Goal(SYNC, SUBSCRIPTION, None, "p50"), Goal(SYNC, SUBSCRIPTION, 1 / 3, "p99")]),
     Row("tables", "Load 2,000 small tables", partial(trials.load, workloads.small_tables),
         LOADING_MB, [Goal(SYNC, DUMP, 1), Goal(COPY, DUMP, 1)]),
+    *(Row(name, f"Each command, {engine}", partial(command_trial.run, engine, sizes, 0),
+          LOADING_MB, command_goals(engine, *sizes))
+      for name, engine, sizes in (("commands", POSTGRES, (3, 200, 2000)),
+                                  ("maria-commands", MARIADB, (3, 50, 500)))),
+    Row("far-commands", "Each command, 20 ms from the target",
+        partial(command_trial.run, POSTGRES, (100,), 0.020), LOADING_MB,
+        [Goal(command_trial.contender(step, 100)) for step in command_trial.STEPS]),
     Row("idle", "Follow an idle source", trials.idle, FOLLOWING_MB, [Goal(SYNC, None, 1, "busy")]),
     Row("distance", "Catch up 200k pgbench transactions over a 20 ms round trip",
         partial(trials.catch_up, workloads.pgbench, workloads.tpcb), FOLLOWING_MB,

@@ -69,7 +69,7 @@ def cost_lines(results: Results) -> Iterator[list[str]]:
     for row, outcomes in results.items():
         for name, figures in summarize(outcomes).items() if outcomes else ():
             cells = [show(figures, key) for key in ("seconds", "cpu", "source", "target", "rss")]
-            if is_lockstep(name):
+            if is_lockstep(name) and "rss" in figures:
                 cells += [f"≤ {row.memory_mb} MB", verdict(figures["rss"] <= row.memory_mb)]
             yield [row.name, name, *cells]
 
