@@ -43,7 +43,7 @@ static bool read_source(Reviser *reviser, GError **error)
     Connection *source = reviser->source;
     const SourceOps *ops = source->driver->source;
     if (!ops->fingerprints(source, reviser->job->pipeline, reviser->fingerprints, error) ||
-        !(reviser->catalog = source->driver->catalog->read(source, error)))
+        !(reviser->catalog = job_read_catalog(reviser->job, source, error)))
         return false;
     reviser->catalog->dialect = source->driver->dialect;
     reviser->prints = fingerprints_index(reviser->fingerprints);

@@ -1,5 +1,6 @@
 #include "service/run/lane.h"
 
+#include <malloc.h>
 #include <sys/eventfd.h>
 
 static gpointer work(gpointer data)
@@ -19,6 +20,8 @@ static gpointer work(gpointer data)
     } else {
         progress_set_trouble(progress, lane->trouble, NULL);
     }
+    /* Catalogs and scripts are many small blocks, which each thread's heap would keep for good. */
+    malloc_trim(0);
     lane->ended = true;
     eventfd_write(lane->wake, 1);
     return NULL;

@@ -191,7 +191,7 @@ bool trandata_run(const Home *home, const Endpoint *database, TrandataAction act
     if (source && !source->driver->source)
         return error_set(error, ERROR_FAILED, "%s has no log that an Extract can read",
                          database->url);
-    g_autoptr(Catalog) catalog = source ? source->driver->catalog->read(source, error) : NULL;
+    g_autoptr(Catalog) catalog = source ? connection_read_definitions(source, error) : NULL;
     if (!catalog)
         return false;
     catalog->dialect = source->driver->dialect;
