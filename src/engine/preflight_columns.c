@@ -1,6 +1,5 @@
 #include "engine/preflight_columns.h"
 
-#include "engine/adapt/adapt.h"
 #include "engine/adapt/adapt_schema.h"
 #include "model/cast.h"
 

@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/setup/setup.h"
-#include "model/convert.h"
 
 #define FIRST_SCRIPT "pre-all.sh"
 

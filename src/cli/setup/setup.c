@@ -7,7 +7,6 @@
 #include "cli/output.h"
 #include "cli/prompt/question.h"
 #include "engine/preflight.h"
-#include "model/convert.h"
 
 enum {
     NAME_LIMIT = 200

@@ -2,7 +2,6 @@
 #include "drivers/oracle/names.h"
 #include "drivers/oracle/parts.h"
 #include "drivers/oracle/types.h"
-#include "model/convert.h"
 
 static void close_connection(Connection *connection)
 {

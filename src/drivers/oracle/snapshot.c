@@ -2,7 +2,6 @@
  * without the rights for that reads alone, in a read-only transaction. */
 #include "drivers/oracle/names.h"
 #include "drivers/oracle/parts.h"
-#include "model/convert.h"
 
 enum {
     SAMPLED_BLOCKS_A_CHUNK = 50,

@@ -3,7 +3,6 @@
 #include "drivers/oracle/miner.h"
 #include "drivers/oracle/parts.h"
 #include "drivers/oracle/transactions.h"
-#include "model/convert.h"
 
 static bool publish(Connection *connection, const char *pipeline, const GPtrArray *routes,
                     GError **error)

@@ -1,7 +1,6 @@
 #include "drivers/oracle/types.h"
 
 #include "drivers/oracle/parts.h"
-#include "model/convert.h"
 
 enum {
     BYTES_A_CHARACTER = 4,

@@ -1,6 +1,5 @@
 /* Decides from the target's catalog which of the source's schema it still lacks. */
 #include "drivers/sqlite/parts.h"
-#include "model/convert.h"
 
 enum {
     WRITER_PATIENCE_MS = 500 /* longer than lockstep's own writes take */

@@ -18,10 +18,7 @@ static Route *copy_route(const Route *route)
 static Table *own_selected(Route *route)
 {
     g_autoptr(Table) shared = route->selected;
-    g_autofree unsigned *all = g_new(unsigned, shared->column_count + 1);
-    for (unsigned i = 0; i < shared->column_count; i++)
-        all[i] = i;
-    return route->selected = table_project(shared, all, shared->column_count);
+    return route->selected = table_copy(shared);
 }
 
 /* Replaces a list with one that borrows its entries from the route's `whole`. */

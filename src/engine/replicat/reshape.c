@@ -239,10 +239,7 @@ static bool alter_table(Reshaper *reshaper, GError **error)
 
     /* Just the indexes. */
     Revision *fitted = reshaper->replay.revision;
-    g_autofree unsigned *all = g_new(unsigned, fitted->before->column_count + 1);
-    for (unsigned i = 0; i < fitted->before->column_count; i++)
-        all[i] = i;
-    g_autoptr(Table) after = table_project(fitted->before, all, fitted->before->column_count);
+    g_autoptr(Table) after = table_copy(fitted->before);
     g_autoptr(Revision) indexes = revision_new(fitted->before, after, fitted->from, fitted->until);
     g_ptr_array_unref(after->indexes);
     after->indexes = g_ptr_array_ref(fitted->after->indexes);

@@ -1,7 +1,6 @@
 /* The rights that accounts have in a database, read in the terms of every engine, and given. The
  * server shows other accounts only to one that may read the database `mysql`. */
 #include "drivers/mysql/cutover/cutover.h"
-#include "model/convert.h"
 
 /* Grantee, table, privilege and column. Administrators' rights are the server's own affair. */
 static const char RIGHTS[] =

@@ -9,7 +9,6 @@
 #include "drivers/mysql/schema/schema.h"
 #include "drivers/mysql/sql_text.h"
 #include "drivers/stage.h"
-#include "model/convert.h"
 
 #define JOURNAL "%s_journal"
 

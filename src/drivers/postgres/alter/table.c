@@ -1,7 +1,6 @@
 /* Alterations of a table that is in use. */
 #include "drivers/postgres/alter/alter.h"
 #include "drivers/postgres/schema/schema.h"
-#include "model/convert.h"
 
 /* A killed process's session may be about to commit. */
 static bool enter(Connection *target, const char *pipeline, GError **error)

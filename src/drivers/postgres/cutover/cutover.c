@@ -1,8 +1,6 @@
 /* Decides from the target's catalog which of the source's schema it still lacks. */
 #include "drivers/postgres/cutover/cutover.h"
 
-#include "model/convert.h"
-
 /* A transaction keeps these locks to its end, prepared or not, and any role sees them. */
 static const char WRITER[] =
     "SELECT format('%s has written %s', coalesce('the open transaction of process ' || pid,"

@@ -2,7 +2,6 @@
 #include <jansson.h>
 
 #include "drivers/postgres/cutover/cutover.h"
-#include "model/convert.h"
 
 /* Role, table, privilege, column, and whether row security limits it. A superuser counts only for
  * the tables that it owns, and the one that every server has does not. */

@@ -2,7 +2,6 @@
  * copied: routines, views, sequences, and the ties between sequences and columns. */
 #include "drivers/postgres/cutover/cutover.h"
 
-#include "model/convert.h"
 #include "model/sql_token.h"
 
 /* Past the qualified name that `sql` starts with. */

@@ -94,10 +94,7 @@ static Revision *find_gains(const Route *route, const Revision *revision)
 {
     const Table *whole = route->whole;
     g_autoptr(Revision) since = revisions_join(route, revision->until);
-    g_autofree unsigned *kept = g_new(unsigned, whole->column_count + 1);
-    for (unsigned i = 0; i < whole->column_count; i++)
-        kept[i] = i;
-    g_autoptr(Table) gains = table_project(whole, kept, whole->column_count);
+    g_autoptr(Table) gains = table_copy(whole);
     for (unsigned i = 0; i < whole->column_count; i++) {
         int at = since ? since->origins[i].position : (int)i;
         int from = at < 0 ? -1 : revision->origins[at].position;
