@@ -62,8 +62,13 @@ static void run_sql(const char *script)
         g_assert(site.target->driver->sql->query(site.target, *sql, NULL, NULL, NULL));
 }
 
+static void ignore(G_GNUC_UNUSED LogLevel level, G_GNUC_UNUSED const char *message)
+{
+}
+
 static void set_up(void)
 {
+    log_set_handler(ignore);
     site.folder = g_dir_make_tmp("fuzz-load-XXXXXX", NULL);
     atexit(remove_folder);
     g_autofree char *url = g_strconcat("sqlite:", site.folder, "/target.db", NULL);
@@ -100,8 +105,9 @@ static void use_stream(Cursor input)
         size_t size = cursor_be(&input, 1);
         message.size = MIN(size, (size_t)(input.end - input.next));
         /* A copy, so that a read past its end shows. */
-        message.data = g_memdup2(cursor_take(&input, message.size), message.size);
-        g_ptr_array_add(payloads, (char *)message.data);
+        char *payload = g_memdup2(cursor_take(&input, message.size), message.size);
+        g_ptr_array_add(payloads, payload);
+        message.data = payload ?: "";
         bool taken = receive_message(dock, unpacker, &arena, &message, &error);
         g_assert(taken == !error);
     }

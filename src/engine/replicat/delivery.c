@@ -4,12 +4,19 @@
 
 static const ErrorRule skipping = {.action = ACTION_TRANSDISCARD};
 
+/* Cascades are tied as their tables are met, so the job's routes so far must not count. Nor need
+ * this build have a driver for the source. */
+static void begin_ties(Delivery *delivery)
+{
+    delivery->cascades = cascades_new(&(Job){.routes = &(GPtrArray){0}});
+    delivery->ties = ties_new(delivery->outlets, delivery->cascades);
+}
+
 Delivery *delivery_new(Job *job, Outlets *outlets, Discards *discards)
 {
     Delivery *delivery = job->delivery = g_new(Delivery, 1);
-    *delivery = (Delivery){job, outlets, discards, cascades_new(job),
-                           .warned = g_hash_table_new(NULL, NULL)};
-    delivery->ties = ties_new(outlets, delivery->cascades);
+    *delivery = (Delivery){job, outlets, discards, .warned = g_hash_table_new(NULL, NULL)};
+    begin_ties(delivery);
     return delivery;
 }
 
@@ -41,15 +48,13 @@ void delivery_skip_next(Delivery *delivery)
     delivery->skips = true;
 }
 
-/* Cascades are tied anew as their tables are met, so the routes so far must not count. */
 bool delivery_reshape(Delivery *delivery, Csn csn, const GArray *records, GError **error)
 {
     Job *job = delivery->job;
     delivery->last_definition = NULL;
     ties_free(delivery->ties);
     cascades_free(delivery->cascades);
-    delivery->cascades = cascades_new(&(Job){.routes = &(GPtrArray){0}});
-    delivery->ties = ties_new(delivery->outlets, delivery->cascades);
+    begin_ties(delivery);
     return reshape_targets(job, delivery->outlets, csn, records, &delivery->skips, error);
 }
 
