@@ -10,11 +10,6 @@ enum {
     SECRET_LIMIT = 20, /* each costs a pass over the text */
 };
 
-static char *star(const GRegex *regex, const char *text, const char *stars)
-{
-    return g_regex_replace_literal(regex, text, -1, 0, stars, 0, NULL) ?: g_strdup(stars);
-}
-
 static GRegex *secret_forms(void)
 {
     static const char pattern[] =
@@ -24,13 +19,15 @@ static GRegex *secret_forms(void)
         "(?:[ \\t]|\\xc2\\xa0|,?[ \\t]?&[ \\t\\r]*+\\n)++\\K(?:E?(?:" QUOTED ")++|[^\\s,;]+)"
         "|://[^\\s:/@]*+:\\K[^\\s/]+(?=@)"
         "|USER(?:ID)?[ \\t]++[^\\s/@,]++/\\K(?:[^\\s,]+(?=@)|[^\\s,]+)";
-    return g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    static GRegex *forms;
+    if (g_once_init_enter(&forms))
+        g_once_init_leave(&forms, g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL));
+    return forms;
 }
 
 char *parameters_star(const char *text, const char *stars)
 {
-    g_autoptr(GRegex) regex = secret_forms();
-    return star(regex, text, stars);
+    return g_regex_replace_literal(secret_forms(), text, -1, 0, stars, 0, NULL) ?: g_strdup(stars);
 }
 
 void reader_note_secret(Reader *reader, const char *secret)
@@ -42,10 +39,9 @@ void reader_note_secret(Reader *reader, const char *secret)
 /* A set of what looks like a password in the text. */
 static GHashTable *find_by_look(const char *text)
 {
-    g_autoptr(GRegex) regex = secret_forms();
     g_autoptr(GMatchInfo) match = NULL;
     GHashTable *found = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);
+    for (g_regex_match(secret_forms(), text, 0, &match); g_match_info_matches(match);
          g_match_info_next(match, NULL))
         g_hash_table_add(found, g_match_info_fetch(match, 0));
     return found;
@@ -76,7 +72,7 @@ static char *star_arguments(const char *text, char mark)
     g_autofree char *pattern = g_strdup_printf(
         "(?<!\\w)[#\\%c]\\w++[ \\t]*+\\(\\K(?:" QUOTED "|\\([^()]*+\\)|[^)])++", mark);
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-    return star(regex, text, STARS);
+    return parameters_star(text, STARS);
 }
 
 /* One password may hold another. */
