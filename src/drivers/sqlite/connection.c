@@ -281,7 +281,12 @@ void sqlite_close(Connection *connection)
     SqliteConnection *sqlite = sqlite_connection(connection);
     sqlite_load_forget(sqlite);
     g_hash_table_unref(sqlite->writers);
+    /* The last connection folds the write-ahead log into the file. Of two that close at once,
+     * neither takes itself for the last. */
+    static GMutex closing;
+    g_mutex_lock(&closing);
     sqlite3_close(sqlite->db);
+    g_mutex_unlock(&closing);
     g_clear_error(&sqlite->ended_by);
     g_free(sqlite->path);
     g_free(sqlite);
