@@ -242,8 +242,11 @@ def test_choices_and_abends_behind_a_remote_pump(source, pg_target, new_home, lo
     a(*ADD)
     add_pump(a, b)
     b("start mgr", "add replicat rep, exttrail ./dirdat/rt")
-    a.start("ext", "pump")
     b.start("rep")
+    target.cluster.crash()  # while the Replicat waits for its trail's first file
+    a.start("ext", "pump")
+    b.until(lambda: "Waiting" in b("info rep"))
+    target.cluster.start()
 
     target.sql("INSERT INTO twins VALUES (9, 'first')")
     source.sql("""ALTER TABLE t ADD n int DEFAULT 3; INSERT INTO t VALUES (1, 'a', 4);
