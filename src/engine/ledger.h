@@ -101,6 +101,8 @@ bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number
 /* For many entries of one pipeline, found by their numbers: `cut` and `rows`, or one mark. */
 bool ledger_record_cuts(Connection *target, const LedgerTable *entries, size_t count,
                         GError **error);
+bool ledger_forget_cuts(Connection *target, const LedgerTable *entries, size_t count,
+                        GError **error);
 bool ledger_record_all_revised(Connection *target, const LedgerTable *entries, size_t count,
                                GError **error);
 bool ledger_record_all_settled(Connection *target, const LedgerTable *entries, size_t count,

@@ -120,8 +120,24 @@ bool ledger_record_cut(Connection *target, const char *pipeline, unsigned number
 /* A column, and where a LedgerTable has its 64 bits. */
 typedef struct {
     const char *column;
-    size_t offset;
+    size_t offset; /* or TO_NULL */
 } Setting;
+#define TO_NULL SIZE_MAX
+
+static void append_setting(GString *sql, const Connection *target, const Setting *setting,
+                           const LedgerTable *entries, size_t count)
+{
+    g_string_append_printf(sql, "%s = ", setting->column);
+    if (setting->offset == TO_NULL) {
+        g_string_append(sql, "NULL");
+        return;
+    }
+    g_string_append_printf(sql, "CASE %s", number_column(target));
+    for (size_t i = 0; i < count; i++)
+        g_string_append_printf(sql, " WHEN %u THEN %" G_GINT64_FORMAT, entries[i].number,
+                               G_STRUCT_MEMBER(int64_t, &entries[i], setting->offset));
+    g_string_append(sql, " END");
+}
 
 /* No index leads to a number, so each statement reads all the entries. */
 static bool update_entries(Connection *target, const LedgerTable *entries, size_t count,
@@ -133,14 +149,9 @@ static bool update_entries(Connection *target, const LedgerTable *entries, size_
     for (size_t first = 0; first < count; first += ENTRIES_PER_STATEMENT) {
         size_t end = MIN(first + ENTRIES_PER_STATEMENT, count);
         g_autoptr(GString) sql = g_string_new("UPDATE @tables SET");
-        for (const Setting *setting = settings; setting->column; setting++) {
-            g_string_append_printf(sql, "%s %s = CASE %s", setting > settings ? "," : "",
-                                   setting->column, number_column(target));
-            for (size_t i = first; i < end; i++)
-                g_string_append_printf(sql, " WHEN %u THEN %" G_GINT64_FORMAT, entries[i].number,
-                                       G_STRUCT_MEMBER(int64_t, &entries[i], setting->offset));
-            g_string_append(sql, " END");
-        }
+        for (const Setting *setting = settings; setting->column; setting++)
+            append_setting(g_string_append(sql, setting > settings ? ", " : " "), target, setting,
+                           entries + first, end - first);
         g_string_append_printf(sql, " WHERE pipeline = $1 AND retired = 0 AND %s IN",
                                number_column(target));
         for (size_t i = first; i < end; i++)
@@ -157,6 +168,13 @@ bool ledger_record_cuts(Connection *target, const LedgerTable *entries, size_t c
 {
     static const Setting settings[] = {
         {"cut", offsetof(LedgerTable, cut)}, {"rows_loaded", offsetof(LedgerTable, rows)}, {0}};
+    return update_entries(target, entries, count, settings, error);
+}
+
+bool ledger_forget_cuts(Connection *target, const LedgerTable *entries, size_t count,
+                        GError **error)
+{
+    static const Setting settings[] = {{"cut", TO_NULL}, {"rows_loaded", TO_NULL}, {0}};
     return update_entries(target, entries, count, settings, error);
 }
 

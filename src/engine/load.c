@@ -187,22 +187,35 @@ static bool take_over(Load *load, Position start, bool *resuming, GError **error
 
 /* Rows from an earlier snapshot are of no use without their cut. The cut is cleared with them, in
  * case a killed lockstep's last commit was still on its way when the ledger was read. */
-static bool clear_unfinished(Load *load, GError **error)
+static bool clear_routes(Load *load, Route *const *routes, unsigned count, GError **error)
 {
     const Driver *driver = load->job->target_driver;
-    for (unsigned i = 0; i < load->job->routes->len; i++) {
-        Route *route = load->job->routes->pdata[i];
-        if (!needs_rows(load, route))
-            continue;
-        bool stays = route->beside && !route->create;
-        g_autoptr(GPtrArray) one = g_ptr_array_new();
-        g_ptr_array_add(one, route->target);
-        if (!driver->sql->begin(load->target, error) ||
-            !ledger_forget_cut(load->target, load->job->pipeline, route->number, error) ||
-            (!stays && !driver->target->clear(load->target, one, error)) ||
-            !driver->sql->commit(load->target, COMMIT_LAZY, error))
-            return false;
+    g_autofree LedgerTable *entries = g_new(LedgerTable, count);
+    g_autoptr(GPtrArray) tables = g_ptr_array_new();
+    for (unsigned i = 0; i < count; i++) {
+        entries[i] = (LedgerTable){load->job->pipeline, .number = routes[i]->number};
+        if (!routes[i]->beside || routes[i]->create)
+            g_ptr_array_add(tables, routes[i]->target);
     }
+    return driver->sql->begin(load->target, error) &&
+           ledger_forget_cuts(load->target, entries, count, error) &&
+           (!tables->len || driver->target->clear(load->target, tables, error)) &&
+           driver->sql->commit(load->target, COMMIT_LAZY, error);
+}
+
+static bool clear_unfinished(Load *load, GError **error)
+{
+    enum {
+        TABLES_PER_TRANSACTION = 50
+    };
+    g_autoptr(GPtrArray) routes = g_ptr_array_new();
+    for (unsigned i = 0; i < load->job->routes->len; i++)
+        if (needs_rows(load, load->job->routes->pdata[i]))
+            g_ptr_array_add(routes, load->job->routes->pdata[i]);
+    for (unsigned first = 0; first < routes->len; first += TABLES_PER_TRANSACTION)
+        if (!clear_routes(load, (Route *const *)routes->pdata + first,
+                          MIN(TABLES_PER_TRANSACTION, routes->len - first), error))
+            return false;
     return true;
 }
 

@@ -101,11 +101,13 @@ bool transfer_is_loaded(const Ledger *ledger, const TableWork *table)
     return entry && entry->loaded;
 }
 
-static bool is_small(const Task *task)
+/* Where a transaction would keep apply waiting, none is made longer. */
+static bool is_small(const Job *job, const Task *task)
 {
     const TableWork *table = task->tables->pdata[0];
-    return !task->indexes && table->chunk_count == 1 && !table->route->beside &&
-           table->route->source->bytes <= SMALL_TABLE_BYTES;
+    const Route *route = table->route;
+    return !task->indexes && table->chunk_count == 1 && route->source->bytes <= SMALL_TABLE_BYTES &&
+           (!route->beside || (route->create && !job->target_driver->single_writer));
 }
 
 static bool is_stored(const Task *task)
@@ -115,15 +117,15 @@ static bool is_stored(const Task *task)
 
 /* A small table's transactions and entry in the ledger cost more than its rows, so where there are
  * many, neighbours become one task. Returns how many tasks that has saved. */
-static unsigned group_small_tables(GQueue *tasks, unsigned jobs)
+static unsigned group_small_tables(const Job *job, GQueue *tasks, unsigned jobs)
 {
     unsigned before = tasks->length, small = 0;
     for (GList *link = tasks->head; link; link = link->next)
-        small += is_small(link->data);
+        small += is_small(job, link->data);
     unsigned size = MIN(small / (jobs * GROUPS_PER_JOB), LARGEST_GROUP);
     for (GList *link = tasks->head; link && link->next;) {
         Task *group = link->data, *next = link->next->data;
-        if (group->tables->len < size && is_small(group) && is_small(next) &&
+        if (group->tables->len < size && is_small(job, group) && is_small(job, next) &&
             is_stored(group) == is_stored(next)) {
             g_ptr_array_add(group->tables, next->tables->pdata[0]);
             task_free(next);
@@ -158,5 +160,5 @@ unsigned transfer_queue_tasks(const Job *job, Connection *leader, Connection *fi
         copies +=
             queue_copies(job, table->stored ? files : leader, table, jobs, total_bytes, tasks);
     }
-    return copies - (ledger ? group_small_tables(tasks, jobs) : 0);
+    return copies - (ledger ? group_small_tables(job, tasks, jobs) : 0);
 }
