@@ -1,5 +1,7 @@
 #include "engine/apply/fold.h"
 
+#include "engine/apply/pile.h"
+
 enum {
     WIDE_COLUMNS = 100,
     MANY_ROWS = 200,
@@ -39,14 +41,9 @@ typedef struct {
     uint32_t net_count;
     Slot *slots;
     size_t slot_mask;
-    GArray *items[CHANGE_DELETE + 1]; /* of the table being flushed, by kind */
+    Pile piles[CHANGE_DELETE + 1]; /* of the table being flushed, by kind */
     FoldRules rules;
 } Fold;
-
-typedef struct {
-    uint64_t order;
-    const Change *change;
-} Item;
 
 static unsigned key_width(const Table *table)
 {
@@ -107,110 +104,11 @@ static Net *find_net(Fold *fold, Pending *pending, const Value *row, bool *new)
     }
 }
 
-/* A stable radix sort that passes over the bytes in which all items agree. */
-static void sort_items(Item *items, size_t count)
+static void add_change(Fold *fold, Change change, size_t copies)
 {
-    uint64_t differing = 0;
-    for (size_t i = 1; i < count; i++)
-        differing |= items[i].order ^ items[0].order;
-    if (!differing)
-        return;
-    g_autofree Item *spare = g_new(Item, count);
-    for (unsigned shift = 0; shift < 64; shift += 8) {
-        if (!(differing >> shift & 255))
-            continue;
-        size_t starts[257] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[(items[i].order >> shift & 255) + 1]++;
-        for (size_t digit = 1; digit < 256; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            spare[starts[items[i].order >> shift & 255]++] = items[i];
-        memcpy(items, spare, count * sizeof *items);
-    }
-}
-
-/* The first eight bytes of the key, which are all of an integer's. */
-static uint64_t key_order(const Table *table, const Value *row)
-{
-    char prefix[8] = {0};
-    Value value = table->key_count ? row[table->key[0]] : NULL_VALUE;
-    if (value.size)
-        memcpy(prefix, value.data, MIN(value.size, sizeof prefix));
-    return load_be(prefix, sizeof prefix);
-}
-
-static int compare_keys(gconstpointer first, gconstpointer second, gpointer unused G_GNUC_UNUSED)
-{
-    const Change *a = ((const Item *)first)->change, *b = ((const Item *)second)->change;
-    int order = 0;
-    for (unsigned i = 0; !order && i < a->table->key_count; i++) {
-        Value x = key_value(a->table, a->before ?: a->after, i);
-        Value y = key_value(a->table, b->before ?: b->after, i);
-        order = x.size && y.size ? memcmp(x.data, y.data, MIN(x.size, y.size)) : 0;
-        order = order ?: (x.size > y.size) - (x.size < y.size);
-    }
-    return order;
-}
-
-/* Rows in key order touch each index and heap page once. */
-static void sort_by_key(Item *items, size_t count)
-{
-    sort_items(items, count);
-    for (size_t first = 0, i = 1; items[0].change->table->key_count && i <= count; i++) {
-        if (i < count && items[i].order == items[first].order)
-            continue;
-        if (i - first > 1)
-            g_qsort_with_data(items + first, (int)(i - first), sizeof *items, compare_keys, NULL);
-        first = i;
-    }
-}
-
-static uint64_t presence_hash(const Change *change)
-{
-    uint64_t hash = 0;
-    for (unsigned i = 0; i < change->table->column_count; i++)
-        if (change->after[i].state == VALUE_ABSENT)
-            hash = hash * 1000003 + i + 1;
-    return hash;
-}
-
-static bool same_presence(const Change *a, const Change *b)
-{
-    for (unsigned i = 0; i < a->table->column_count; i++)
-        if ((a->after[i].state == VALUE_ABSENT) != (b->after[i].state == VALUE_ABSENT))
-            return false;
-    return true;
-}
-
-static void emit_items(Fold *fold, Item *items, size_t count)
-{
-    if (!count)
-        return;
-    sort_by_key(items, count);
-    bool mixed = false;
-    for (size_t i = 0; items[0].change->kind == CHANGE_UPDATE && i < count; i++)
-        mixed |= (items[i].order = presence_hash(items[i].change)) != 0;
-    if (mixed)
-        sort_items(items, count);
-
-    const Change **changes = arena_new(fold->arena, const Change *, count);
-    for (size_t first = 0, i = 0; i < count; i++) {
-        changes[i] = items[i].change;
-        if (i + 1 == count || (mixed && !same_presence(items[i].change, items[i + 1].change))) {
-            ChangeSet set = {changes[i]->table, changes + first, i + 1 - first};
-            g_array_append_val(fold->sets, set);
-            first = i + 1;
-        }
-    }
-}
-
-static void add_items(Fold *fold, GArray *items, Change change, size_t copies)
-{
-    Item item = {key_order(change.table, change.before ?: change.after),
-                 arena_copy(fold->arena, &change, sizeof change)};
+    const Change *kept = arena_copy(fold->arena, &change, sizeof change);
     while (copies--)
-        g_array_append_val(items, item);
+        pile_add(&fold->piles[change.kind], kept);
 }
 
 static void start_run(Fold *fold, Pending *pending)
@@ -221,16 +119,14 @@ static void start_run(Fold *fold, Pending *pending)
 
 static void emit_passing_rows(Fold *fold, const Pending *pending, ChangeKind kind)
 {
-    GArray *items = fold->items[kind];
     bool inserts = kind == CHANGE_INSERT;
     for (const Net *net = pending->first; net; net = net->next)
         if (!net->removes && !net->after)
-            add_items(fold, items,
-                      (Change){pending->table, inserts ? NULL : net->key, inserts ? net->key : NULL,
-                               kind, false},
-                      1);
-    emit_items(fold, (Item *)items->data, items->len);
-    g_array_set_size(items, 0);
+            add_change(fold,
+                       (Change){pending->table, inserts ? NULL : net->key,
+                                inserts ? net->key : NULL, kind, false},
+                       1);
+    pile_emit(&fold->piles[kind], fold->arena, fold->sets);
 }
 
 static bool is_reinserted(const Fold *fold, const Pending *pending)
@@ -245,7 +141,6 @@ static bool is_reinserted(const Fold *fold, const Pending *pending)
 static void flush(Fold *fold, Pending *pending)
 {
     const Table *table = pending->table;
-    GArray **items = fold->items;
     if (fold->rules.wary && table->key_count) {
         emit_passing_rows(fold, pending, CHANGE_INSERT);
         emit_passing_rows(fold, pending, CHANGE_DELETE);
@@ -259,22 +154,16 @@ static void flush(Fold *fold, Pending *pending)
                                                 : !reinserts || !is_complete(table, net->after));
         size_t deletes = net->twins < 0 ? (size_t)-net->twins : (net->removes || stays) && !updates;
         if (deletes)
-            add_items(fold, items[CHANGE_DELETE],
-                      (Change){table, net->key, NULL, CHANGE_DELETE, false}, deletes);
+            add_change(fold, (Change){table, net->key, NULL, CHANGE_DELETE, false}, deletes);
         if (net->twins > 0)
-            add_items(fold, items[CHANGE_INSERT],
-                      (Change){table, NULL, net->key, CHANGE_INSERT, false}, net->twins);
+            add_change(fold, (Change){table, NULL, net->key, CHANGE_INSERT, false}, net->twins);
         else if (net->after && !updates)
-            add_items(fold, items[CHANGE_INSERT],
-                      (Change){table, NULL, net->after, CHANGE_INSERT, false}, 1);
+            add_change(fold, (Change){table, NULL, net->after, CHANGE_INSERT, false}, 1);
         else if (net->after)
-            add_items(fold, items[CHANGE_UPDATE],
-                      (Change){table, net->key, net->after, CHANGE_UPDATE, false}, 1);
+            add_change(fold, (Change){table, net->key, net->after, CHANGE_UPDATE, false}, 1);
     }
-    for (int kind = CHANGE_DELETE; kind >= CHANGE_INSERT; kind--) {
-        emit_items(fold, (Item *)items[kind]->data, items[kind]->len);
-        g_array_set_size(items[kind], 0);
-    }
+    for (int kind = CHANGE_DELETE; kind >= CHANGE_INSERT; kind--)
+        pile_emit(&fold->piles[kind], fold->arena, fold->sets);
     start_run(fold, pending);
 }
 
@@ -389,8 +278,6 @@ void fold_changes(const Change *changes, size_t count, FoldRules rules, Arena *a
                  .slots = slots,
                  .slot_mask = slot_count - 1,
                  .rules = rules};
-    for (size_t kind = 0; kind < G_N_ELEMENTS(fold.items); kind++)
-        fold.items[kind] = g_array_new(FALSE, FALSE, sizeof(Item));
 
     Pending *pending = NULL;
     for (size_t i = 0; i < count; i++) {
@@ -399,8 +286,8 @@ void fold_changes(const Change *changes, size_t count, FoldRules rules, Arena *a
         fold_change(&fold, pending, &changes[i]);
     }
     flush_all(&fold);
-    for (size_t kind = 0; kind < G_N_ELEMENTS(fold.items); kind++)
-        g_array_unref(fold.items[kind]);
+    for (size_t kind = 0; kind < G_N_ELEMENTS(fold.piles); kind++)
+        pile_clear(&fold.piles[kind]);
 }
 
 void fold_nothing(const Change *changes, size_t count, Arena *arena, GArray *sets)
