@@ -3,7 +3,7 @@
 import pytest
 
 from databases import assert_same
-from product import assert_mentions
+from product import assert_mentions, wait_until
 
 AUDIT = """
     CREATE TABLE audit (id int);
@@ -37,6 +37,35 @@ def test_triggers_and_cascades_do_not_run_again(lockstep, items, pg_target, may_
     items.each("TRUNCATE items CASCADE", "INSERT INTO items VALUES (5, 'five')")
     lockstep.catch_up()
     assert_same(items, pg_target)
+
+
+def test_an_update_never_sets_off_a_cascade_of_deletes(lockstep, items, pg_target):
+    """The foreign key that was left out is added by hand, and then unique values change places."""
+    items.sql(ORDERS + "ALTER TABLE items ADD UNIQUE (name)")
+    sync = lockstep.follow(items, pg_target)
+    pg_target.sql("ALTER TABLE orders ADD FOREIGN KEY (item) REFERENCES items ON DELETE CASCADE")
+    items.sql("""UPDATE items SET name = 'a' WHERE id = 1;
+                 UPDATE items SET name = 'b' WHERE id = 2""")
+    lockstep.wait()
+    items.sql("""UPDATE items SET name = 'c' WHERE id = 1; UPDATE items SET name = 'a' WHERE id = 2;
+                 UPDATE items SET name = 'b' WHERE id = 1""")
+    lockstep.wait()
+    sync.stop()
+    assert_same(items, pg_target)
+
+
+def test_a_batch_is_not_sent_again_for_each_table_that_refuses_it(lockstep, source, pg_target):
+    def in_each(sql):
+        source.sql("".join(sql.replace("@", f"t{n}") for n in range(20)))
+    pg_target.allow_replica_role()
+    in_each("CREATE TABLE @ (id int PRIMARY KEY, p int UNIQUE); INSERT INTO @ VALUES (1,1), (2,2);")
+    lockstep.catch_up(source, pg_target)
+    in_each("UPDATE @ SET p = 3 WHERE p = 1; UPDATE @ SET p = 1 WHERE p = 2;"
+            "UPDATE @ SET p = 2 WHERE p = 3;")
+    lockstep.catch_up()
+    assert wait_until(lambda: pg_target.column(
+        "SELECT xact_rollback FROM pg_stat_database WHERE datname = 'mirror'")[0]) < 15
+    assert_same(source, pg_target)
 
 
 def test_copy_does_not_leave_out_triggers_and_foreign_keys(lockstep, items, pg_target):

@@ -18,6 +18,7 @@ enum {
     IDLE_SAVE_MICROSECONDS = 10000000,
     WAIT_MS = 110,
     TANGLED_BATCHES = 16,
+    MOST_UNTANGLINGS = 4, /* of one stretch: each finds one table, and sends the stretch again */
 };
 
 typedef enum {
@@ -36,6 +37,7 @@ typedef struct {
 
     Care care; /* until `careful_until` is passed */
     Csn careful_until;
+    unsigned refusals;    /* of the stretch before that */
     GHashTable *tangled;  /* as in FoldRules */
     unsigned tangled_for; /* batches after `careful_until`, since it will likely happen again */
 
@@ -235,10 +237,10 @@ static bool fill_batch(Applier *applier, BatchReader *reader, Batch *batch, Care
     return error_pass(error, &cause);
 }
 
-/* Preflight refuses a pipeline whose writes would fire anything, but a Replicat's may. */
+/* That preflight found no foreign key is not enough: one may be added at any time. */
 static bool may_reinsert(const Job *job)
 {
-    return !job->delivery || job->bypasses_triggers;
+    return job->bypasses_triggers;
 }
 
 static void fold_batch(Applier *applier, Batch *batch, Care care, Csn passed)
@@ -361,9 +363,11 @@ static bool reconsider(const Applier *applier, const Ledger *ledger, GError **re
 
 static void take_more_care(Applier *applier)
 {
+    applier->refusals = applier->reached.csn < applier->careful_until ? applier->refusals + 1 : 1;
     bool untangles = applier->clashed && applier->sending_care == CARE_FOLDED &&
                      may_reinsert(applier->job) &&
-                     g_hash_table_add(applier->tangled, (char *)applier->clashed);
+                     g_hash_table_add(applier->tangled, (char *)applier->clashed) &&
+                     applier->refusals <= MOST_UNTANGLINGS;
     applier->care = applier->sending_care + !untangles;
     applier->careful_until = MAX(applier->failed_at, applier->reached.csn + 1);
     applier->tangled_for = TANGLED_BATCHES;
