@@ -19,11 +19,16 @@ IDLE, GROUPS = "idle", "Extract and Replicat"
 STEPS = ["check", "ddl", "copy", "verify", "export", "import", "sync, load", "sync, restart",
          "sync, catch-up", "wait", "status", "/metrics", "live verify", "verify --repair",
          "ALTER TABLE", "CREATE TABLE", "reload", "cutover", "teardown"]
-ROWS, TABLES_PER_QUERY = 20, 100
+ROWS, TABLES_PER_QUERY, IDLE_SECONDS = 20, 100, 8
 
 
 def contender(step: str, tables: int) -> str:
     return f"lockstep {step}, {tables} tables"
+
+
+def silent(command: list[str]) -> list[str]:
+    """A line for each table would fill a pipe that nobody reads."""
+    return ["sh", "-c", 'exec "$@" >/dev/null', "-", *command]
 
 
 def definition(engine: str, n: int) -> list[str]:
@@ -112,15 +117,17 @@ class Migration:
     def idle(self, pid: int) -> None:
         with self.timed(IDLE) as figures, open(f"/proc/{pid}/status") as status:
             before = cpu_seconds(pid)
-            time.sleep(4)
-            figures["busy"] = 100 * (cpu_seconds(pid) - before) / 4
+            time.sleep(IDLE_SECONDS)
+            figures["busy"] = 100 * (cpu_seconds(pid) - before) / IDLE_SECONDS
             figures["rss"] = int(status.read().partition("VmHWM:")[2].split()[0]) / 1024
 
-    def follow(self) -> None:
+    def follow(self, idles: bool) -> None:
         port, wait = free_port(), self.lockstep("wait", *self.home)
-        with self.rig.spawn(self.lockstep("sync", "--listen", str(port), *self.home)) as sync:
+        command = silent(self.lockstep("sync", "--listen", str(port), *self.home))
+        with self.rig.spawn(command) as sync:
             self.rig.run(wait)
-            self.idle(sync.pid)
+            if idles:
+                self.idle(sync.pid)
             self.time("wait", "wait", *self.home)
             self.time("status", "status", *self.home)
             with self.timed("/metrics"):
@@ -158,7 +165,7 @@ class Migration:
         both = together(home.command("run", "ext"), home.command("run", "rep"))
         with ExitStack() as running:
             with self.timed(GROUPS):
-                groups = running.enter_context(self.rig.spawn(both))
+                groups = running.enter_context(self.rig.spawn(silent(both)))
                 self.target.wait_until("EXISTS (SELECT FROM fresh)")
             os.killpg(groups.pid, signal.SIGINT)
             groups.communicate(timeout=TIMEOUT)
@@ -173,7 +180,7 @@ def run(engine: str, sizes: tuple[int, ...], round_trip: float, rig: Rig,
             migration = Migration(rig, engine, tables, round_trip)
             migration.copy()
             migration.catch_up()
-            migration.follow()
+            migration.follow(idles=tables == max(sizes))
             if isinstance(migration.source, Database):
                 migration.run_groups(migration.source)
             outcome.update(migration.outcome)
