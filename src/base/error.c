@@ -13,9 +13,26 @@ GQuark lockstep_error_quark(void)
     return g_quark_from_static_string("lockstep");
 }
 
+/* Indents any line that would pass for a hint. */
+static char *without_hints(const char *text)
+{
+    GString *plain = g_string_new(text);
+    g_string_replace(plain, "\nhint: ", "\n hint: ", 0);
+    return g_string_free(plain, FALSE);
+}
+
+bool error_set_text(GError **error, ErrorCode code, const char *text)
+{
+    g_autofree char *plain = without_hints(text);
+    g_set_error_literal(error, LOCKSTEP_ERROR, (int)code, plain);
+    return false;
+}
+
 bool error_set(GError **error, ErrorCode code, const char *format, ...)
 {
     FORMAT_ARGUMENTS(text, format);
+    if (!g_str_equal(format, "%s"))
+        return error_set_text(error, code, text);
     g_set_error_literal(error, LOCKSTEP_ERROR, (int)code, text);
     return false;
 }
@@ -32,9 +49,10 @@ bool error_set_errno(GError **error, const char *format, ...)
 bool error_hint(GError **error, const char *format, ...)
 {
     FORMAT_ARGUMENTS(text, format);
-    if (error && *error && !g_str_has_suffix((*error)->message, text)) {
+    g_autofree char *plain = without_hints(text);
+    if (error && *error && !g_str_has_suffix((*error)->message, plain)) {
         g_autofree char *message = (*error)->message;
-        (*error)->message = g_strconcat(message, "\nhint: ", text, NULL);
+        (*error)->message = g_strconcat(message, "\nhint: ", plain, NULL);
     }
     return false;
 }
@@ -42,7 +60,8 @@ bool error_hint(GError **error, const char *format, ...)
 bool error_context(GError **error, const char *format, ...)
 {
     FORMAT_ARGUMENTS(text, format);
-    g_prefix_error(error, "%s: ", text);
+    g_autofree char *plain = without_hints(text);
+    g_prefix_error(error, "%s: ", plain);
     return false;
 }
 

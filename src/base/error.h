@@ -20,8 +20,12 @@ typedef enum {
     ERROR_STOPPED,  /* a Stop was triggered */
 } ErrorCode;
 
-/* These all return false, so that `return error_set(...)` reads as one step. */
+/* These all return false, so that `return error_set(...)` reads as one step. No name or value in
+ * their arguments can pass for a hint; but a format of just "%s" passes a whole message on, with
+ * its hints. */
 bool error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* For a text that has no hint, whatever it holds. */
+bool error_set_text(GError **error, ErrorCode code, const char *text);
 /* Appends ": " and errno's text. A full disk becomes ERROR_NO_SPACE, with a hint. */
 bool error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a "hint:" line to an error that is already set. */

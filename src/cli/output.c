@@ -8,6 +8,7 @@ static GMutex live_lock;
 static char *live_text;
 static unsigned live_height;
 static LogFormat log_format;
+static FILE *json_log; /* the real standard error */
 
 bool output_is_terminal(FILE *stream)
 {
@@ -76,12 +77,31 @@ static void log_as_json(LogLevel level, const char *message)
                               parts[0] ?: "", "hint", parts[0] ? parts[1] : NULL);
     g_autofree char *line = json_dumps(entry, JSON_COMPACT);
     json_decref(entry);
-    fprintf(stderr, "%s\n", line);
+    fprintf(json_log, "%s\n", line);
+}
+
+static ssize_t log_stray_text(void *unused G_GNUC_UNUSED, const char *data, size_t size)
+{
+    g_autofree char *raw = g_strndup(data, size), *text = log_printable(g_strstrip(raw));
+    if (*text)
+        log_as_json(LOG_LEVEL_WARNING, text);
+    return (ssize_t)size;
+}
+
+/* Libraries print by themselves, as libpq does a server's warnings during login. */
+static void catch_stray_text(void)
+{
+    json_log = stderr;
+    FILE *catcher = fopencookie(NULL, "w", (cookie_io_functions_t){.write = log_stray_text});
+    if (catcher && setvbuf(catcher, NULL, _IONBF, 0) == 0)
+        stderr = catcher;
 }
 
 void output_set_log_format(LogFormat format)
 {
     log_format = format;
+    if (format == LOG_AS_JSON && !json_log)
+        catch_stray_text();
     log_set_printer(format == LOG_AS_JSON ? log_as_json : log_as_text);
 }
 

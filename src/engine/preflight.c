@@ -289,5 +289,5 @@ bool preflight_passed(const Report *report, GError **error)
         const Problem *problem = report->problems->pdata[i];
         g_string_append_printf(text, "\n  - %s\n    fix: %s", problem->text, problem->fix);
     }
-    return error_set(error, ERROR_FAILED, "%s", text->str);
+    return error_set_text(error, ERROR_FAILED, text->str);
 }

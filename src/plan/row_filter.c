@@ -109,8 +109,8 @@ Formula *table_filter(const Table *table, GError **error)
     if (formula)
         return formula;
     g_autofree char *name = name_spell(table->schema, table->name), *word = g_shell_quote(name);
-    error_set(error, ERROR_FAILED, "the filter of table %s does not fit it: %s", table->label,
-              cause->message);
+    error_set(error, ERROR_FAILED, "%s", cause->message);
+    error_context(error, "the filter of table %s does not fit it", table->label);
     error_hint(error,
                "change its ROWFILTER in the home's dirprm/extract.prm and run `lockstep sync`, "
                "which loads the table again; or run `lockstep remove-table %s`",

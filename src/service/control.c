@@ -43,9 +43,10 @@ static bool fail_not_running(const Wait *wait, GError **error)
 {
     if (!home_require_pipeline(wait->home, error))
         return false;
-    if (wait->state && wait->state->pipeline.run_state == RUN_FAILED)
-        return error_set(error, ERROR_FAILED, "the pipeline has failed: %s",
-                         wait->state->pipeline.error);
+    if (wait->state && wait->state->pipeline.run_state == RUN_FAILED) {
+        error_set(error, ERROR_FAILED, "%s", wait->state->pipeline.error);
+        return error_context(error, "the pipeline has failed");
+    }
     error_set(error, ERROR_FAILED, "the pipeline in %s is not running", wait->home->path);
     return error_hint(error, "start it with `lockstep sync`");
 }

@@ -124,6 +124,22 @@ def test_a_resume_that_waits_or_fails_does_not_look_healthy(lockstep, items, sql
     assert (status["state"], status["warning"]) == ("failed", None) and "log in" in status["error"]
 
 
+def test_the_json_log_takes_foreign_text_as_text(lockstep, source, pg_target):
+    """A warning during login, and a name and a value that look like a fix."""
+    table = quote("t\nhint: drop it")
+    source.sql(f"CREATE TABLE {table} (id text PRIMARY KEY)")
+    lockstep.catch_up(source, pg_target)
+    for side in source, pg_target:
+        side.sql(f"INSERT INTO {table} VALUES ('x\nhint: drop all')")
+    pg_target.admin.sql("ALTER ROLE app SET default_text_search_config = 'absent'")
+    log = [json.loads(line)
+           for line in lockstep.catch_up("--log-format", "json", status=1).err.splitlines()]
+    assert any("default_text_search_config" in entry["message"] for entry in log)
+    [failure] = [entry for entry in log if entry["level"] == "error"]
+    assert_mentions(failure["message"], "drop it", "drop all", "23505")
+    assert "drop" not in failure.get("hint", "")
+
+
 def test_only_this_machine_or_the_token_is_admitted(lockstep, source, sqlite_target):
     source.sql(SLOW_LOAD)
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -55,7 +55,7 @@ static bool explain(SqliteConnection *sqlite, GError **error)
         return stop_check(sqlite->base.stop, error) &&
                error_set(error, ERROR_RETRY, "another connection keeps %s locked", sqlite->path);
     case SQLITE_CONSTRAINT:
-        return error_set(error, ERROR_REJECTED, "%s", message);
+        return error_set_text(error, ERROR_REJECTED, message);
     case SQLITE_MISMATCH:
         return error_set(error, ERROR_REJECTED, "an INTEGER PRIMARY KEY holds only integers");
     case SQLITE_TOOBIG:
@@ -76,7 +76,7 @@ static bool explain(SqliteConnection *sqlite, GError **error)
         return error_hint(error, "SQLite needs to write the file and its folder, where it keeps "
                                  "a -wal and a -shm file");
     default:
-        return error_set(error, ERROR_FAILED, "%s", message);
+        return error_set_text(error, ERROR_FAILED, message);
     }
 }
 

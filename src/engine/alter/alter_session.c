@@ -174,8 +174,8 @@ bool session_give_up(Session *session, const Route *route, const GError *cause, 
 {
     if (!route->create) {
         session->halted = true;
-        error_set(error, ERROR_FAILED, "cannot alter table %s on the target: %s",
-                  route->target_name, cause->message);
+        error_set(error, ERROR_FAILED, "%s", cause->message);
+        error_context(error, "cannot alter table %s on the target", route->target_name);
         return error_hint(error, "make that change to the table yourself, and run lockstep again");
     }
     log_warning("%s will be loaded again, since it cannot be altered on the target: %.*s",

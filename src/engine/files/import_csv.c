@@ -143,8 +143,8 @@ static bool blame_file(const CsvImport *import, GError **error)
     g_string_replace(text, " (COPY )", "", 1);
     g_string_replace(text, "(COPY ", "(", 1);
     g_clear_error(error);
-    return error_set(error, ERROR_REJECTED, "%s: %s refuses a row: %s", import->path, import->label,
-                     text->str);
+    error_set(error, ERROR_REJECTED, "%s", text->str);
+    return error_context(error, "%s: %s refuses a row", import->path, import->label);
 }
 
 /* `written` must outlive the connection. */

@@ -193,9 +193,11 @@ static bool map_exception(Batch *batch, const Outlet *outlet, const Original *or
     finish(batch, outlet->exception, &facts, mapped);
     if (mapped->verdict != MAPPED_CHANGES)
         mapped->count = 0;
-    return mapped->verdict <= MAPPED_IGNORED ||
-           error_set(error, ERROR_FAILED, "%s; and the exception table %s cannot take it: %s",
-                     message, outlet->exception->route->target->label, mapped->reason);
+    if (mapped->verdict <= MAPPED_IGNORED)
+        return true;
+    error_set(error, ERROR_FAILED, "%s", mapped->reason);
+    return error_context(error, "%s; and the exception table %s cannot take it", message,
+                         outlet->exception->route->target->label);
 }
 
 bool delivery_dispose(Batch *batch, Outlet *outlet, const Original *original, const Fault *fault,

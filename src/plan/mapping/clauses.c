@@ -119,8 +119,10 @@ static bool read_predicate(Reader *reader, Rule *rule, GError **error)
         reader_notice(reader,
                       "SQLPREDICATE is for a load; any other Extract will not start with it");
     g_autoptr(GError) cause = NULL;
-    return !condition || formula_check(condition, &cause) ||
-           error_set(error, ERROR_FAILED, "SQLPREDICATE: %s", cause->message);
+    if (!condition || formula_check(condition, &cause))
+        return true;
+    error_set(error, ERROR_FAILED, "%s", cause->message);
+    return error_context(error, "SQLPREDICATE");
 }
 
 /* The log gives the columns as they were, which a later look at the table would not. */

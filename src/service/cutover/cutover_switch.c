@@ -149,9 +149,9 @@ static bool make_switch(const Cutover *cutover, Attempt *attempt, char **noise, 
 static bool fail_too_late(const Cutover *cutover, const char *noise, GError **error)
 {
     const Home *home = cutover->home;
-    error_set(error, ERROR_FAILED,
-              "the source changed after the target was switched, and the target lacks that: %s",
-              noise);
+    error_set(error, ERROR_FAILED, "%s", noise);
+    error_context(error,
+                  "the source changed after the target was switched, and the target lacks that");
     return error_hint(
         error,
         "do not move the application yet. Stop its writes, mend what `lockstep verify "

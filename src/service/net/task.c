@@ -80,9 +80,14 @@ static int reach(const Visit *visit, Registry *registry, const GroupRecord *grou
             return -1;
     }
     g_auto(GroupStatus) status = {0};
-    if (registry_status(registry, group, &status, error))
-        error_set(error, ERROR_FAILED, "REPLICAT %s %s%s", group->name,
-                  status.error ? "abended: " : "is not running", status.error ?: "");
+    if (!registry_status(registry, group, &status, error))
+        return -1;
+    if (status.error) {
+        error_set(error, ERROR_FAILED, "%s", status.error);
+        error_context(error, "REPLICAT %s abended", group->name);
+    } else {
+        error_set(error, ERROR_FAILED, "REPLICAT %s is not running", group->name);
+    }
     return -1;
 }
 

@@ -166,7 +166,7 @@ static bool check_warnings(MyTarget *target, const Expected *expected, GError **
     bool strict = !expected->warnings && !target->sent->file->len;
     if (!telling && (strict || left == expected->warnings))
         return true;
-    error_set(error, ERROR_REJECTED, "%s", cause ?: "the target raised a warning");
+    error_set_text(error, ERROR_REJECTED, cause ?: "the target raised a warning");
     return telling && name_row(target->sent, expected->layout, cause, error);
 }
 
