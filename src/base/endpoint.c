@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/attributes.h"
+#include "base/strings.h"
 
 static bool fail_on_password(GError **error)
 {
@@ -50,7 +51,7 @@ static void append_value(GString *url, const char *key, const char *value)
 
 static bool matches(const char *pattern, const char *key)
 {
-    return g_regex_match_simple(pattern, key, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return text_matches(pattern, key, G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 /* Copies the query's parameters to `url`, except for the secret ones. */
@@ -96,7 +97,7 @@ static bool parse_server(Endpoint *endpoint, const char *authority, GError **err
     const char *at = memrchr(authority, '@', path - authority);
     /* In "user:pass?word@host", what looks like a port is the start of a password. */
     g_autofree char *hosts = g_strndup(at ?: authority, path - (at ?: authority));
-    if (strchr(query, '@') && g_regex_match_simple(":(?!\\d*(,|$))[^\\]]*$", hosts, 0, 0))
+    if (strchr(query, '@') && text_matches(":(?!\\d*(,|$))[^\\]]*$", hosts, 0))
         return fail_on_password(error);
     const char *colon = at ? memchr(authority, ':', at - authority) : NULL;
     if (colon && !take_secret(colon + 1, at, &endpoint->password, error))

@@ -54,3 +54,28 @@ char *text_enclosed(const char *text, char mark)
     }
     return g_string_free(g_string_append_c(out, mark), FALSE);
 }
+
+const GRegex *regex_of(const char *pattern, GRegexCompileFlags flags)
+{
+    static GMutex lock;
+    static GHashTable *compiled;
+    g_autofree char *key = g_strdup_printf("%d %s", flags, pattern);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    compiled = compiled ?: g_hash_table_new(g_str_hash, g_str_equal);
+    GRegex *regex = g_hash_table_lookup(compiled, key);
+    if (!regex) {
+        regex = g_regex_new(pattern, flags, 0, NULL);
+        g_hash_table_insert(compiled, g_steal_pointer(&key), regex);
+    }
+    return regex;
+}
+
+bool text_matches(const char *pattern, const char *text, GRegexCompileFlags flags)
+{
+    return g_regex_match(regex_of(pattern, flags), text, 0, NULL);
+}
+
+GStrv text_split(const char *pattern, const char *text, GRegexCompileFlags flags)
+{
+    return g_regex_split(regex_of(pattern, flags), text, 0);
+}

@@ -16,3 +16,9 @@ void strings_sort(GPtrArray *strings);
 
 /* The text between two of `mark`, which is doubled within it, as SQL quotes. */
 char *text_enclosed(const char *text, char mark);
+
+/* A regular expression that is compiled once and kept, so `pattern` must not hold users' text. */
+const GRegex *regex_of(const char *pattern, GRegexCompileFlags flags);
+/* These take such a pattern. The second is as g_regex_split. */
+bool text_matches(const char *pattern, const char *text, GRegexCompileFlags flags);
+GStrv text_split(const char *pattern, const char *text, GRegexCompileFlags flags);

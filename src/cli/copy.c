@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/output.h"
-#include "engine/load.h"
+#include "engine/load/load.h"
 #include "engine/preflight.h"
 #include "engine/publish/publish.h"
 #include "service/historian.h"

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 
 static ExitStatus run(const Invocation *invocation, GError **error)
 {

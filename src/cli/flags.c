@@ -50,7 +50,7 @@ static bool parse_size(const char *text, void *field)
     const char *unit = *end ? strchr(units, g_ascii_tolower(*end)) : NULL;
     number = ldexp(number, unit ? 10 * (int)(unit - units + 1) : 0);
     bool ok = number >= 1 && number < 0x1p62 &&
-              g_regex_match_simple("^(i?b)?(/s)?$", end + (unit != NULL), G_REGEX_CASELESS, 0);
+              text_matches("^(i?b)?(/s)?$", end + (unit != NULL), G_REGEX_CASELESS);
     *(uint64_t *)field = ok ? (uint64_t)number : 0;
     return ok;
 }

@@ -7,7 +7,7 @@ bool import_is_csv(const char *path)
 {
     if (g_file_test(path, G_FILE_TEST_EXISTS))
         return !g_file_test(path, G_FILE_TEST_IS_DIR) && !g_str_has_suffix(path, EXPORT_MANIFEST);
-    return g_regex_match_simple("^-$|\\.(csv|tsv|txt)$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return text_matches("^-$|\\.(csv|tsv|txt)$", path, G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 static bool check_flags(const Invocation *invocation, GError **error)

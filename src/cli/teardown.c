@@ -40,7 +40,7 @@ static bool ask(const Invocation *invocation, Home *home, GError **error)
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
     if (poll(&input, 1, 0) <= 0 || !fgets(answer, sizeof answer, stdin) || !isatty(STDIN_FILENO))
         fputc('\n', stderr);
-    if (g_regex_match_simple("^\\s*y(es)?\\s*$", answer, G_REGEX_CASELESS, 0))
+    if (text_matches("^\\s*y(es)?\\s*$", answer, G_REGEX_CASELESS))
         return true;
     error_set(error, ERROR_FAILED, "nothing was removed");
     return error_hint(error, "answer y, or add --yes");

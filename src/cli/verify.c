@@ -2,7 +2,7 @@
 #include "cli/display.h"
 #include "cli/output.h"
 #include "model/text_json.h"
-#include "service/audit.h"
+#include "service/audit/audit.h"
 
 static const char *const difference_names[] = {"missing", "extra", "different"};
 

@@ -5,7 +5,7 @@
 #include "engine/apply/cascade.h"
 #include "engine/baseline.h"
 #include "engine/past/past.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "plan/edit.h"
 
 Job *job_new(const Endpoint *source, const Endpoint *target, const Plan *plan, Stop *stop)

@@ -113,8 +113,8 @@ bool is_ordinary_time(ValueKind kind, const char *text)
 {
     static const char time[] = "^([01]\\d|2[0-3]):[0-5]\\d:[0-5]\\d(\\.\\d{1,6})?$";
     if (kind == KIND_TIME)
-        return g_regex_match_simple(time, text, G_REGEX_DOLLAR_ENDONLY, 0);
-    if (!g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d", text, 0, 0))
+        return text_matches(time, text, G_REGEX_DOLLAR_ENDONLY);
+    if (!text_matches("^\\d{4}-\\d\\d-\\d\\d", text, 0))
         return false;
     char *rest;
     GDateYear year = g_ascii_strtoull(text, &rest, 10);
@@ -161,7 +161,7 @@ static const char *constant_sql(const Dialect *dialect, const DraftColumn *colum
     case KIND_FLOAT:
         return float_sql(dialect, text);
     case KIND_BYTES:
-        return g_regex_match_simple("^\\\\x([[:xdigit:]]{2})*\\z", text, 0, 0)
+        return text_matches("^\\\\x([[:xdigit:]]{2})*\\z", text, 0)
                    ? spell(dialect->bytes_format, text + 2)
                    : NULL;
     case KIND_TEXT:
@@ -205,9 +205,9 @@ static const char *default_sql(const Conversion *conversion, const Draft *draft,
     if (source->default_kind != DEFAULT_OTHER)
         return NULL;
     if ((source->kind == KIND_TIMESTAMP || source->kind == KIND_INSTANT) &&
-        g_regex_match_simple(utc_now, source->default_text, G_REGEX_CASELESS, 0))
+        text_matches(utc_now, source->default_text, G_REGEX_CASELESS))
         return dialect->now(column, true);
-    if (g_regex_match_simple(uuid, source->default_text, G_REGEX_CASELESS, 0))
+    if (text_matches(uuid, source->default_text, G_REGEX_CASELESS))
         return target->kind == KIND_UUID || target->kind == KIND_TEXT ? dialect->random_uuid : NULL;
     const char *sql = convert_value(conversion, draft, column, source->default_text);
     return sql ? spell("(%s)", sql) : NULL;

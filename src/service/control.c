@@ -1,8 +1,8 @@
 #include "service/control.h"
 
 #include "engine/apply/discard.h"
-#include "engine/ledger.h"
-#include "engine/watch.h"
+#include "engine/ledger/ledger.h"
+#include "engine/revise/watch.h"
 #include "service/channel.h"
 #include "service/failover.h"
 #include "service/pipeline.h"

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/format.h"
+#include "base/strings.h"
 
 /* No alias has a space. This section is only in the file, and never in a Vault. */
 #define FORMAT_SECTION "credential store"
@@ -189,16 +190,15 @@ bool credentials_create(const char *path, GError **error)
 
 static bool is_good_name(const char *name)
 {
-    return g_utf8_validate(name, -1, NULL) &&
-           g_regex_match_simple("^[^][/\\s[:cntrl:]]+\\z", name, 0, 0);
+    return g_utf8_validate(name, -1, NULL) && text_matches("^[^][/\\s[:cntrl:]]+\\z", name, 0);
 }
 
 bool credentials_add(const char *path, const char *domain, const char *alias, const char *user,
                      const char *password, bool replaces, GError **error)
 {
     /* The user's name is listed, so it must hold no password. */
-    if (g_regex_match_simple("^[^@]*/|://[^/@]*:[^/@]*@|password=|pwd=", user,
-                             G_REGEX_CASELESS | G_REGEX_RAW, 0))
+    if (text_matches("^[^@]*/|://[^/@]*:[^/@]*@|password=|pwd=", user,
+                     G_REGEX_CASELESS | G_REGEX_RAW))
         return error_set(error, ERROR_FAILED,
                          "give the password after PASSWORD, and not with the user");
     alias = alias ?: user;

@@ -1,7 +1,7 @@
 /* Asks a pipeline, running or not, to add, reload or remove tables. */
 #pragma once
 
-#include "engine/revise.h"
+#include "engine/revise/revise.h"
 #include "service/channel.h"
 
 /* Returns once the home holds the change, and appends what will happen to `news`. */

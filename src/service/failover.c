@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "engine/baseline.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 #include "engine/publish/publish.h"
 
 bool failover_is_due(const Job *job, const GError *failure)

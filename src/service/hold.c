@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "service/channel.h"
 #include "service/pipeline.h"
 

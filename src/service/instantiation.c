@@ -2,8 +2,8 @@
 #include "service/instantiation.h"
 
 #include "base/log.h"
-#include "engine/load.h"
-#include "engine/schema.h"
+#include "engine/load/load.h"
+#include "engine/load/schema.h"
 
 static bool save_state(const Pipeline *pipeline, GError **error)
 {

@@ -3,7 +3,7 @@
  * of it, and every run of the pipeline heeds that. */
 #pragma once
 
-#include "engine/cuts.h"
+#include "engine/load/cuts.h"
 #include "service/pipeline.h"
 
 typedef enum {

@@ -82,7 +82,7 @@ static Endpoint *amend(const Endpoint *base, const char *user, const char *host,
     for (char **option = options; *option; option++)
         if (!(*user && g_str_has_prefix(*option, "user=")) &&
             !(*name && g_str_has_prefix(*option, "dbname=")) &&
-            !(moved && g_regex_match_simple("^(host|hostaddr|port|socket)=", *option, 0, 0)))
+            !(moved && text_matches("^(host|hostaddr|port|socket)=", *option, 0)))
             g_string_append_printf(url, "%c%s", strchr(url->str, '?') ? '&' : '?', *option);
     g_free(endpoint->url);
     endpoint->url = g_string_free(url, FALSE);
@@ -91,7 +91,7 @@ static Endpoint *amend(const Endpoint *base, const char *user, const char *host,
 
 static bool is_url(const char *text)
 {
-    return g_regex_match_simple("^" URL_START, text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return text_matches("^" URL_START, text, G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 /* USER[/PASSWORD][@DATABASE]. A password may hold @, so DATABASE follows the last, unless it is a

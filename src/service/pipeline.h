@@ -1,7 +1,7 @@
 /* A pipeline: a load, then capture and apply on threads of this process, out of one home. */
 #pragma once
 
-#include "engine/revise.h"
+#include "engine/revise/revise.h"
 #include "service/state.h"
 #include "trail/trail.h"
 

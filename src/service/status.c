@@ -4,7 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "model/text_json.h"
-#include "service/audit_record.h"
+#include "service/audit/audit_record.h"
 #include "service/control.h"
 #include "trail/trail.h"
 

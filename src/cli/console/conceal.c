@@ -15,12 +15,11 @@ static const char *const secrets[] = {
 
 char *conceal_passwords(const char *line)
 {
-    static GRegex *forms[G_N_ELEMENTS(secrets)];
     char *text = g_strdup(line);
     for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++) {
-        forms[i] = forms[i] ?: g_regex_new(secrets[i], G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+        const GRegex *form = regex_of(secrets[i], G_REGEX_CASELESS | G_REGEX_RAW);
         g_autofree char *before = text;
-        text = g_regex_replace_literal(forms[i], before, -1, 0, STARS, 0, NULL) ?: g_strdup(STARS);
+        text = g_regex_replace_literal(form, before, -1, 0, STARS, 0, NULL) ?: g_strdup(STARS);
     }
     g_autofree char *starred = text;
     return parameters_star(starred, STARS);

@@ -2,7 +2,7 @@
 #include <sys/utsname.h>
 
 #include "cli/console/console.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 static bool versions(Prompt *prompt, Words *words, GError **error)
 {

@@ -17,8 +17,8 @@ static const char *take_name(Lexeme *at, bool qualified)
 /* The view or routine that the step makes, or NULL. A _RETURN rule completes a view. */
 static const char *subject_of(const Step *step, const Driver *origin)
 {
-    if (!g_regex_match_simple("^((materialized )?view|function|procedure) | _RETURN$", step->label,
-                              G_REGEX_RAW, 0))
+    if (!text_matches("^((materialized )?view|function|procedure) | _RETURN$", step->label,
+                      G_REGEX_RAW))
         return NULL;
     for (Lexeme at = lexeme_first(step->sql, syntax_of(origin->dialect)); at.kind != LEXEME_END;) {
         if (lexeme_take(&at, "VIEW") || lexeme_take(&at, "FUNCTION") ||

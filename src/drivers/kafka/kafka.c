@@ -5,8 +5,8 @@
 static bool is_refusal(int code, const char *reason)
 {
     return (code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL) &&
-           !g_regex_match_simple("unexpected eof|transport (error|failure)|timed out|disconnected",
-                                 reason, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+           !text_matches("unexpected eof|transport (error|failure)|timed out|disconnected", reason,
+                         G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 static void on_error(G_GNUC_UNUSED rd_kafka_t *client, int code, const char *reason, void *data)

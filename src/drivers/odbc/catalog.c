@@ -36,7 +36,7 @@ static const char *constant_of(const Column *column, Lexeme at)
         ;
     bool negative = lexeme_take(&at, "-");
     Lexeme rest = lexeme_next(at);
-    if (!g_regex_match_simple("^(::[\\w ]+)?[\\s)]*$", rest.start, G_REGEX_RAW, 0) ||
+    if (!text_matches("^(::[\\w ]+)?[\\s)]*$", rest.start, G_REGEX_RAW) ||
         column->kind == KIND_BYTES || strchr(at.start, '\\'))
         return NULL;
     const char *text = lexeme_text(at);
@@ -54,12 +54,11 @@ static void describe_default(const OdbcDialect *dialect, Column *column, const c
 {
     static const char now[] = "^\\(*(current_(timestamp|date|time)|localtimestamp|now|getdate|"
                               "sysdate|systimestamp)[\\d() \\n]*$";
-    if (g_regex_match_simple("^[( ]*(NULL(::.*)?)?[)\\s]*$", text, G_REGEX_CASELESS | G_REGEX_RAW,
-                             0))
+    if (text_matches("^[( ]*(NULL(::.*)?)?[)\\s]*$", text, G_REGEX_CASELESS | G_REGEX_RAW))
         return;
     const char *constant = constant_of(column, lexeme_first(text, SYNTAX_POSTGRES));
     column->default_kind = constant ? DEFAULT_CONSTANT
-                           : g_regex_match_simple(now, text, G_REGEX_CASELESS | G_REGEX_RAW, 0)
+                           : text_matches(now, text, G_REGEX_CASELESS | G_REGEX_RAW)
                                ? DEFAULT_NOW
                                : DEFAULT_OTHER;
     column->default_text = column->default_kind == DEFAULT_NOW

@@ -204,6 +204,6 @@ bool odbc_describe_new(const OdbcDriver *driver, Column *column)
         odbc_describe(&driver->product->dialect, column);
     else
         odbc_describe_standard(type, column);
-    return g_regex_match_simple("^(\\(max\\)|(\\[\\])*)$", name.rest.start, G_REGEX_CASELESS, 0) &&
-           !g_regex_match_simple(other, name.words, G_REGEX_RAW, 0);
+    return text_matches("^(\\(max\\)|(\\[\\])*)$", name.rest.start, G_REGEX_CASELESS) &&
+           !text_matches(other, name.words, G_REGEX_RAW);
 }

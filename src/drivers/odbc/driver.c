@@ -107,7 +107,7 @@ static const Product *find_product(const Endpoint *endpoint, const char *attribu
     const char *name = odbc_info(odbc_connection(probe), SQL_DBMS_NAME);
     product = &standard;
     for (size_t i = 0; i < G_N_ELEMENTS(products); i++)
-        if (g_regex_match_simple(products[i]->pattern, name, G_REGEX_RAW, 0))
+        if (text_matches(products[i]->pattern, name, G_REGEX_RAW))
             product = products[i];
     return remember(&products_by_url, endpoint->url, product);
 }

@@ -31,7 +31,7 @@ const OdbcType *odbc_family(const OdbcDialect *dialect, const Column *column)
     TypeName type = type_name_parse(column->type, SYNTAX_POSTGRES);
     const char *words = type.rest.kind == LEXEME_END ? type.words : spell("%s ...", type.words);
     for (family = dialect->types; family->pattern; family++)
-        if (g_regex_match_simple(spell("^(?:%s)$", family->pattern), words, G_REGEX_RAW, 0))
+        if (text_matches(spell("^(?:%s)$", family->pattern), words, G_REGEX_RAW))
             break;
     family = family->pattern ? family : &unknown;
     g_hash_table_insert(families, (char *)intern(column->type), (gpointer)family);
@@ -100,10 +100,9 @@ void odbc_describe_standard(int type, Column *column)
             family = &standard[i].family;
     describe_as(family, column);
     /* Only as text does a time keep its zone, or more digits. */
-    if (column->kind > KIND_DECIMAL &&
-        (column->scale > MICROSECOND_DIGITS ||
-         g_regex_match_simple("tz|with (local )?time zone|offset", column->type,
-                              G_REGEX_CASELESS | G_REGEX_RAW, 0)))
+    if (column->kind > KIND_DECIMAL && (column->scale > MICROSECOND_DIGITS ||
+                                        text_matches("tz|with (local )?time zone|offset",
+                                                     column->type, G_REGEX_CASELESS | G_REGEX_RAW)))
         describe_as(&unknown, column);
 }
 

@@ -147,7 +147,7 @@ static void fold_names(GPtrArray *names)
 static void find_counter(Column *column)
 {
     if (column->default_kind == DEFAULT_OTHER &&
-        g_regex_match_simple("\\.\"?NEXTVAL\"?\\s*$", column->default_text, G_REGEX_CASELESS, 0))
+        text_matches("\\.\"?NEXTVAL\"?\\s*$", column->default_text, G_REGEX_CASELESS))
         column->default_kind = DEFAULT_SEQUENCE;
 }
 

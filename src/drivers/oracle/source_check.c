@@ -136,7 +136,7 @@ static void check_table(OdbcConnection *odbc, const Table *table, char *const *s
     const char *reason = *storage[ORGANIZATION] ? storage[ORGANIZATION] : unminable(table);
     for (unsigned i = 0; !reason && i < table->column_count; i++)
         if (oracle_family(&table->columns[i]) == ORACLE_TIMESTAMP_LOCAL &&
-            !g_regex_match_simple("^([+-]00:00|UTC|GMT)$", database[ZONE], 0, 0))
+            !text_matches("^([+-]00:00|UTC|GMT)$", database[ZONE], 0))
             reason = spell("column %s has a local time zone, and the database's is not UTC",
                            table->columns[i].name);
     if (reason)

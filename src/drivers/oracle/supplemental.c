@@ -168,7 +168,7 @@ bool oracle_list_pipelines(Connection *connection, GPtrArray *pipelines, GError 
     g_autoptr(GPtrArray) rows = select_groups(connection, error);
     for (unsigned i = 0; rows && i < rows->len; i++) {
         const char *name = ((char **)rows->pdata[i])[2];
-        if (!g_regex_match_simple(MARK_PATTERN, name, 0, 0))
+        if (!text_matches(MARK_PATTERN, name, 0))
             continue;
         const char *pipeline =
             oracle_shown(spell("LOCKSTEP_%.*s", (int)strcspn(name + 2, "_"), name + 2), NULL);

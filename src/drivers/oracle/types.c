@@ -66,13 +66,11 @@ static const struct {
 /* Sets the numbers that the type has. False if it is none of those. */
 static bool find_family(const char *type, OracleFamily *family, int numbers[2])
 {
-    static GRegex *regexes[G_N_ELEMENTS(families)];
     for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
-        if (g_once_init_enter(&regexes[i]))
-            g_once_init_leave(&regexes[i], g_regex_new(spell("^(?:%s)\\z", families[i].pattern),
-                                                       G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL));
+        const GRegex *regex =
+            regex_of(spell("^(?:%s)\\z", families[i].pattern), G_REGEX_CASELESS | G_REGEX_RAW);
         g_autoptr(GMatchInfo) match = NULL;
-        if (!g_regex_match(regexes[i], type, 0, &match))
+        if (!g_regex_match(regex, type, 0, &match))
             continue;
         for (int n = 0; n < 2; n++) {
             g_autofree char *digits = g_match_info_fetch(match, n + 1);

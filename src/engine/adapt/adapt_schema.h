@@ -1,7 +1,7 @@
 /* What --column-type and --on-bad-value mean for the target's columns. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* The column that lockstep would make for that one of the route's `selected`. */
 bool adapt_plan_column(const Job *job, const Route *route, unsigned column, Column *planned,

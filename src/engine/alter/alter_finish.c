@@ -3,8 +3,8 @@
  * carried: rows can be applied without it. */
 #include "base/log.h"
 #include "engine/alter/alter_parts.h"
-#include "engine/schema.h"
-#include "engine/watch.h"
+#include "engine/load/schema.h"
+#include "engine/revise/watch.h"
 
 /* In order: a table is attached once it has its parent's checks and indexes. */
 typedef enum {

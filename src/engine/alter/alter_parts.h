@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/alter/alter.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 #include "model/sql_token.h"
 
 /* A table that lockstep has on the target, or the view that stands for a partitioned one. */

@@ -5,7 +5,7 @@
  * it has run. So only the first that is left can have run already. */
 #include "base/log.h"
 #include "engine/alter/alter_parts.h"
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 
 GArray *alterations_new(void)
 {

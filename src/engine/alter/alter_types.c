@@ -1,7 +1,7 @@
 /* The target's own types, which its columns need before they can change. */
 #include "drivers/stage.h"
 #include "engine/alter/alter_parts.h"
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 
 bool session_make_types(Session *session, const Subject *subject, const GArray *alterations,
                         GError **error)

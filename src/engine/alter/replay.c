@@ -2,7 +2,7 @@
 #include "engine/alter/replay.h"
 
 #include "engine/alter/alter_parts.h"
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 #include "model/ddl.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
  * that is too large for a batch. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* What became of a change. Only a Replicat's are anything but applied. */
 typedef enum {

@@ -2,7 +2,7 @@
  * Which rows those reach, and so what cascades further, only the target knows. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 typedef struct Cascades Cascades;
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 enum {
     WRITE_BYTES = 1 << 20

@@ -1,7 +1,7 @@
 #include "engine/cutover/quiet.h"
 
-#include "engine/ledger.h"
-#include "engine/watch.h"
+#include "engine/ledger/ledger.h"
+#include "engine/revise/watch.h"
 
 enum {
     POLL_MS = 20,

@@ -2,7 +2,7 @@
 
 #include "engine/cutover/merge.h"
 #include "engine/cutover/quiet.h"
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 #include "model/convert.h"
 
 enum {

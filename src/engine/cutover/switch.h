@@ -1,7 +1,7 @@
 /* Makes a target that has all the source's rows ready for the application. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* A handover, with what it borrows. */
 typedef struct {

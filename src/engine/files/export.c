@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "engine/filter/filter.h"
+#include "engine/load/snapshot.h"
+#include "engine/load/transfer.h"
 #include "engine/past/past.h"
 #include "engine/preflight_columns.h"
-#include "engine/snapshot.h"
-#include "engine/transfer.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 
 enum {
     FILE_BYTES = 64 << 20, /* of rows, so that an import can share out a large table */

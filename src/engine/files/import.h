@@ -3,7 +3,7 @@
 #pragma once
 
 #include "drivers/export/export.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* An import's name goes on with so many digits that stand for its export. */
 #define IMPORT_EXPORT_DIGITS 12

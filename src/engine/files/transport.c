@@ -4,7 +4,7 @@
 #include "engine/apply/cascade.h"
 #include "engine/files/export.h"
 #include "engine/past/past.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "trail/trail.h"
 
 enum {

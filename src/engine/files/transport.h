@@ -3,7 +3,7 @@
 #pragma once
 
 #include "drivers/export/export.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* Adds the problems that the job's dump folder has for a target that is not loaded yet. */
 void transport_check(const Job *job, bool prepared, Report *report);

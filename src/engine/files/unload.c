@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "engine/transfer.h"
+#include "engine/load/transfer.h"
 #include "model/sql_token.h"
 
 enum {

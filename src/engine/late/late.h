@@ -3,7 +3,7 @@
  * own, and are swapped in when that is the others' position. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* Sets each route's `late`, from the ledger. Returns how many are. */
 unsigned late_mark(Job *job, const Ledger *ledger);

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "engine/alter/alter.h"
 #include "engine/late/late_parts.h"
-#include "engine/load.h"
-#include "engine/schema.h"
+#include "engine/load/load.h"
+#include "engine/load/schema.h"
 
 enum {
     NAMES_SHOWN = 10

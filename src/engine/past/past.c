@@ -1,7 +1,7 @@
 #include "engine/filter/filter.h"
+#include "engine/load/snapshot.h"
 #include "engine/past/past_parts.h"
-#include "engine/snapshot.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "plan/row_filter.h"
 #include "trail/trail.h"
 

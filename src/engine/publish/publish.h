@@ -2,7 +2,7 @@
  * each of its changes, become messages in a topic of its own. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* Whether the job's target is a broker. The job need not be resolved. */
 bool job_publishes(const Job *job);

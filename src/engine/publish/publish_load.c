@@ -5,11 +5,11 @@
  *
  * A load beside tables that are streaming takes turns with their changes, which commit its rows
  * with them. Its own tables then catch up from the trail, and are void until they have. */
+#include "engine/load/snapshot.h"
+#include "engine/load/transfer.h"
 #include "engine/past/past.h"
 #include "engine/publish/publish_parts.h"
-#include "engine/snapshot.h"
-#include "engine/transfer.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 
 enum {
     TURN_MS = 200

@@ -8,7 +8,7 @@
 #include "engine/preflight.h"
 #include "engine/publish/committed.h"
 #include "engine/publish/envelope.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "model/ddl.h"
 
 enum {

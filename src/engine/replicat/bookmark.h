@@ -2,7 +2,7 @@
  * few marks beside it. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 typedef struct {
     bool exists;

@@ -3,7 +3,7 @@
  * overwrites a table forgets its cut. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 typedef struct {
     const char *schema, *name; /* interned */

@@ -2,8 +2,8 @@
 
 static bool is_plain(const char *name)
 {
-    return !name || g_regex_match_simple("^[A-Za-z_][A-Za-z0-9_]*$", name,
-                                         G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
+    return !name ||
+           text_matches("^[A-Za-z_][A-Za-z0-9_]*$", name, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY);
 }
 
 bool probe_suits(const Table *table)

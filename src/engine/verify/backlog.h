@@ -1,7 +1,7 @@
 /* What a pipeline that is not running has yet to apply. Looking consumes nothing. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* Removes from `labels`, a set of interned labels of source tables, each that the source has
  * changed since the ledger's position. If that cannot be told, and soon, it removes them all. */

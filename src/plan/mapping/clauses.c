@@ -99,8 +99,8 @@ static bool read_predicate(Reader *reader, Rule *rule, GError **error)
     if (!text)
         return false;
     g_auto(GStrv) parts =
-        g_regex_split_simple("^\\s*(?:AS\\s+OF\\s+SCN\\s+([0-9]+)\\b\\s*)?(?:WHERE\\b(.+))?$", text,
-                             G_REGEX_CASELESS | G_REGEX_RAW | G_REGEX_DOTALL, 0);
+        text_split("^\\s*(?:AS\\s+OF\\s+SCN\\s+([0-9]+)\\b\\s*)?(?:WHERE\\b(.+))?$", text,
+                   G_REGEX_CASELESS | G_REGEX_RAW | G_REGEX_DOTALL);
     unsigned count = g_strv_length(parts);
     const char *condition = count > 2 && *parts[2] ? g_strstrip(parts[2]) : NULL;
     if (count < 2 || (reader->for_sync && condition) ||

@@ -14,8 +14,8 @@ static bool take_code(Reader *reader, ErrorRule *rule, GError **error)
     g_autofree char *value = token_value(lexer_take(reader->lexer) ?: "");
     g_autofree char *code = g_ascii_strup(value ?: "", -1);
     /* Zeros count in an SQLSTATE, which has five characters and no sign. */
-    g_auto(GStrv) parts = g_regex_split_simple(
-        "^(?|(DEFAULT2?|(?=.*\\d)[0-9A-Z]{5})|(?:ORA-|-)?0*(\\d{1,9}))$", code, G_REGEX_RAW, 0);
+    g_auto(GStrv) parts = text_split(
+        "^(?|(DEFAULT2?|(?=.*\\d)[0-9A-Z]{5})|(?:ORA-|-)?0*(\\d{1,9}))$", code, G_REGEX_RAW);
     if (g_strv_length(parts) > 1)
         return (rule->code = intern(parts[1]));
     error_set(error, ERROR_FAILED, "the rule needs an error's number, an SQLSTATE or DEFAULT");

@@ -8,8 +8,8 @@ enum {
 
 static bool is_url(const char *text)
 {
-    return g_regex_match_simple("^([a-z][a-z0-9+.-]*://|sqlite:|odbc:)", text,
-                                G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return text_matches("^([a-z][a-z0-9+.-]*://|sqlite:|odbc:)", text,
+                        G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 bool read_database(Reader *reader, GError **error)
@@ -98,15 +98,14 @@ bool read_variable(Reader *reader, GError **error)
             error);
     if (++reader->variables > VARIABLE_LIMIT)
         return error_set(error, ERROR_FAILED, "a file is limited to %d variables", VARIABLE_LIMIT);
-    bool secret = g_regex_match_simple("PASS|PWD|SECRET|TOKEN", name, G_REGEX_CASELESS, 0);
+    bool secret = text_matches("PASS|PWD|SECRET|TOKEN", name, G_REGEX_CASELESS);
     if (secret && !sets) {
         reader_notice(reader, "GETENV does not print %s, which may hold a password", name);
         return true;
     }
     if (secret)
         reader_note_secret(reader, sides[1]);
-    if (sets &&
-        g_regex_match_simple("^(ORACLE_|ORA_|NLS_|TNS_|TWO_TASK$)", name, G_REGEX_CASELESS, 0))
+    if (sets && text_matches("^(ORACLE_|ORA_|NLS_|TNS_|TWO_TASK$)", name, G_REGEX_CASELESS))
         reader_notice(reader, "SETENV %s has no effect on a database other than Oracle", name);
     g_array_append_vals(reader->settings->variables, &(Variable){intern(name), intern(value)}, 1);
     return true;

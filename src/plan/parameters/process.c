@@ -186,9 +186,9 @@ bool read_moment(Reader *reader, GError **error)
     if (*reader->keyword == 'E' && lexer_accept(reader->lexer, "RUNTIME"))
         return reader->settings->ends_at_start = true;
     g_autofree char *rest = lexer_take_rest(reader->lexer), *text = token_value(rest);
-    g_auto(GStrv) parts = g_regex_split_simple(
-        "^(\\d{4}-\\d\\d-\\d\\d)(?:[ :T](\\d\\d:\\d\\d)(:\\d\\d(?:\\.\\d{1,6})?)?)?$", text ?: "",
-        G_REGEX_RAW, 0);
+    g_auto(GStrv) parts =
+        text_split("^(\\d{4}-\\d\\d-\\d\\d)(?:[ :T](\\d\\d:\\d\\d)(:\\d\\d(?:\\.\\d{1,6})?)?)?$",
+                   text ?: "", G_REGEX_RAW);
     unsigned count = g_strv_length(parts);
     g_autofree char *whole = count < 3 ? NULL
                                        : g_strconcat(parts[1], "T", count > 3 ? parts[2] : "00:00",
@@ -218,8 +218,8 @@ bool read_timed_sql(Reader *reader, GError **error)
     }
     if (!sql->len)
         return reader_fail_on_missing(reader, "a statement in quotes", error);
-    if (g_regex_match_simple("^\\s*(SET|USE|ALTER\\s+SESSION)\\s", sql->str,
-                             G_REGEX_CASELESS | G_REGEX_RAW, 0)) {
+    if (text_matches("^\\s*(SET|USE|ALTER\\s+SESSION)\\s", sql->str,
+                     G_REGEX_CASELESS | G_REGEX_RAW)) {
         error_set(error, ERROR_FAILED,
                   "SQLEXEC has a session of its own, so this would have no effect");
         return error_hint(error, "make it a setting of the group's database user");

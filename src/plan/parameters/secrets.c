@@ -10,7 +10,7 @@ enum {
     SECRET_LIMIT = 20, /* each costs a pass over the text */
 };
 
-static GRegex *secret_forms(void)
+static const GRegex *secret_forms(void)
 {
     static const char pattern[] =
         "\\b\\w{0,40}(?:PASSWORD|PASSWD|PWD|SECRET)\\w{0,40}+\"?[ \\t]*+=[ \\t]*+"
@@ -19,10 +19,7 @@ static GRegex *secret_forms(void)
         "(?:[ \\t]|\\xc2\\xa0|,?[ \\t]?&[ \\t\\r]*+\\n)++\\K(?:E?(?:" QUOTED ")++|[^\\s,;]+)"
         "|://[^\\s:/@]*+:\\K[^\\s/]+(?=@)"
         "|USER(?:ID)?[ \\t]++[^\\s/@,]++/\\K(?:[^\\s,]+(?=@)|[^\\s,]+)";
-    static GRegex *forms;
-    if (g_once_init_enter(&forms))
-        g_once_init_leave(&forms, g_regex_new(pattern, G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL));
-    return forms;
+    return regex_of(pattern, G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
 char *parameters_star(const char *text, const char *stars)

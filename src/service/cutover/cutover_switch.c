@@ -1,7 +1,7 @@
 /* A cutover up to the moment when the application may move. */
 #include "base/log.h"
 #include "engine/capture.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "service/cutover/cutover_parts.h"
 #include "service/cutover/reverse.h"
 #include "service/pipeline.h"

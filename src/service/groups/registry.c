@@ -178,7 +178,7 @@ static bool check_free(Registry *registry, const char *name, GError **error)
 
 bool group_check_name(const char *name, GError **error)
 {
-    if (g_str_is_ascii(name) && g_regex_match_simple(LEGAL_NAME, name, 0, 0))
+    if (g_str_is_ascii(name) && text_matches(LEGAL_NAME, name, 0))
         return true;
     error_set(error, ERROR_FAILED, "a group cannot be named \"%s\"", name);
     return error_hint(error, "use up to 32 letters, digits and underscores, other than ALL, ER, "

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "engine/adopt.h"
-#include "engine/newcomers.h"
-#include "engine/watch.h"
+#include "engine/load/adopt.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/watch.h"
 #include "service/failover.h"
 #include "service/recover.h"
 #include "service/run/keeper.h"

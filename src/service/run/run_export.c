@@ -1,7 +1,7 @@
 /* The export step: a run that captures and exports, and never meets the target. */
 #include "engine/files/transport.h"
-#include "engine/newcomers.h"
-#include "engine/watch.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/watch.h"
 #include "service/run/run.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* What the supervisor makes of a task that has ended, and which task each lane gets next. */
-#include "engine/newcomers.h"
-#include "engine/watch.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/watch.h"
 #include "service/run/run.h"
 
 static void take_ready(Run *run, const Lane *lane)

@@ -1,8 +1,8 @@
 /* How a running pipeline meets a schema change. Any lane's failure may be the first sign of one, so
  * it stands only if a look at the source's catalog finds nothing. */
 #include "base/log.h"
-#include "engine/newcomers.h"
-#include "engine/watch.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/watch.h"
 #include "service/run/run.h"
 
 enum {

@@ -5,10 +5,10 @@
 #include "engine/capture.h"
 #include "engine/files/transport.h"
 #include "engine/late/late.h"
-#include "engine/load.h"
+#include "engine/load/load.h"
+#include "engine/load/schema.h"
 #include "engine/publish/publish.h"
-#include "engine/schema.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "service/run/keeper.h"
 #include "service/run/run.h"
 

@@ -54,8 +54,8 @@ void my_append_definition(GString *sql, const Column *column, const char *value)
 {
     g_string_append_printf(sql, "%s %s", my_quote_name(column->name), column->type);
     if (column->collation && (column->kind == KIND_TEXT || column->kind == KIND_ENUM) &&
-        !g_regex_match_simple("\\b(collate|charset|character\\s+set)\\b[^']*$", column->type,
-                              G_REGEX_CASELESS, 0))
+        !text_matches("\\b(collate|charset|character\\s+set)\\b[^']*$", column->type,
+                      G_REGEX_CASELESS))
         g_string_append_printf(sql, " COLLATE %s", my_quote_name(column->collation));
     g_string_append(sql, column->not_null ? " NOT NULL" : " NULL");
     if (column->srid && !column->target_type) /* MariaDB passes over this */

@@ -55,7 +55,7 @@ static void set_constant(Column *column, const char *text, size_t size)
 static bool set_hex_constant(Column *column, const char *text)
 {
     if ((column->kind != KIND_BYTES && g_strcmp0(column->charset, "utf8mb4") != 0) ||
-        !g_regex_match_simple("^(0x|x')[0-9a-f]*'?$", text, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        !text_matches("^(0x|x')[0-9a-f]*'?$", text, G_REGEX_CASELESS | G_REGEX_RAW))
         return false;
     g_autoptr(GString) bytes = my_unhex(text + 2);
     set_constant(column, bytes->str, bytes->len);
@@ -66,8 +66,7 @@ static bool is_now(const Column *column, const char *text)
 {
     return (column->kind == KIND_DATE || column->kind == KIND_TIMESTAMP ||
             column->kind == KIND_INSTANT) &&
-           g_regex_match_simple("^(current_timestamp|now|curdate)(\\(\\d?\\))?$", text,
-                                G_REGEX_CASELESS, 0);
+           text_matches("^(current_timestamp|now|curdate)(\\(\\d?\\))?$", text, G_REGEX_CASELESS);
 }
 
 void my_catalog_set_default(Column *column, const char *text)
@@ -79,7 +78,7 @@ void my_catalog_set_default(Column *column, const char *text)
         g_autoptr(GString) constant = my_unquote(&string);
         set_constant(column, constant->str, constant->len);
     } else if (column->kind != KIND_BYTES &&
-               g_regex_match_simple("^(-?[\\d.]+(e[-+]?\\d+)?|b'[01]+')$", text, G_REGEX_RAW, 0)) {
+               text_matches("^(-?[\\d.]+(e[-+]?\\d+)?|b'[01]+')$", text, G_REGEX_RAW)) {
         set_constant(column, text, strlen(text));
     } else {
         column->default_kind = is_now(column, text) ? DEFAULT_NOW : DEFAULT_OTHER;

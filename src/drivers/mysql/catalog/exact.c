@@ -47,7 +47,7 @@ bool my_show_create_tables(MyConnection *my, Table *const *tables, unsigned coun
 bool my_labels_are_doubtful(const Column *column)
 {
     return column->labels && strchr(column->type, '?') && column->charset &&
-           g_regex_match_simple("^(utf8mb4|utf16|utf32|gb18030)", column->charset, 0, 0);
+           text_matches("^(utf8mb4|utf16|utf32|gb18030)", column->charset, 0);
 }
 
 /* Numbers stored in a column of the same type come back as its labels. */

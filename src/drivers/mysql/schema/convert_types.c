@@ -50,9 +50,9 @@ static bool numbers_suit(const Column *column, const TypeName *type)
 static bool take_attributes(Column *column, const char *words)
 {
     g_auto(GStrv) parts =
-        g_regex_split_simple("^(?: precision)?(?: (?:un)?signed)?(?: zerofill)?"
-                             "(?: (?:character set|charset) (\\w+))?(?: collate (\\w+))?($)",
-                             words, 0, 0);
+        text_split("^(?: precision)?(?: (?:un)?signed)?(?: zerofill)?"
+                   "(?: (?:character set|charset) (\\w+))?(?: collate (\\w+))?($)",
+                   words, 0);
     if (*words && (g_strv_length(parts) < 3 || *parts[0]))
         return false;
     if (column->kind == KIND_TEXT || column->kind == KIND_ENUM) {
@@ -202,7 +202,7 @@ static const char *own_type(const Column *source)
         comment ? spell("%.*s", (int)(comment - source->type), source->type) : source->type;
     if (!collation)
         return type;
-    if (!g_regex_match_simple("0900|uca1400|nopad|thai_520|tolower|gb18030", collation, 0, 0))
+    if (!text_matches("0900|uca1400|nopad|thai_520|tolower|gb18030", collation, 0))
         return spell("%s CHARACTER SET %s COLLATE %s", type, source->charset, collation);
     return source->labels || (!source->size && g_str_equal(source->charset, "utf8mb4")) ? type
                                                                                         : NULL;

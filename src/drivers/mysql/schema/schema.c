@@ -5,9 +5,8 @@
 
 static bool introduces_object(const char *word)
 {
-    return word &&
-           g_regex_match_simple("^(from|(straight_)?join|into|update|table|(next|last|set)val)$",
-                                word, G_REGEX_CASELESS, 0);
+    return word && text_matches("^(from|(straight_)?join|into|update|table|(next|last|set)val)$",
+                                word, G_REGEX_CASELESS);
 }
 
 /* Where a table has the database's name, "name.x" may also be one of its columns. */

@@ -11,7 +11,7 @@ typedef struct {
 
 static bool matches(const char *pattern, const char *text)
 {
-    return g_regex_match_simple(pattern, text, G_REGEX_RAW, 0);
+    return text_matches(pattern, text, G_REGEX_RAW);
 }
 
 static bool is_foreign_key(const char *item)

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/strings.h"
+
 #define URL_FORM "mysql://USER@HOST:PORT/DATABASE"
 #define OUR_GROUPS "^\\[\\s*(client|lockstep)\\s*\\]"
 #define VERIFY_SWITCH "ssl-verify-server-cert" /* MariaDB's clients have this for ssl-mode */
@@ -55,7 +57,7 @@ static void read_option_file(GHashTable *options)
         g_strstrip(*line);
         char *value = *line + strcspn(*line, "=#");
         if (**line == '[') {
-            ours = g_regex_match_simple(OUR_GROUPS, *line, G_REGEX_CASELESS, 0);
+            ours = text_matches(OUR_GROUPS, *line, G_REGEX_CASELESS);
         } else if (ours) {
             bool given = *value == '=';
             *value = '\0';
@@ -127,8 +129,8 @@ static bool read_url(const char *url, GHashTable *options, char **database, GErr
 static bool choose_tls(GHashTable *options, MyAddress *address, GError **error)
 {
     const char *name = g_hash_table_lookup(options, "ssl-mode");
-    bool verifies = !g_regex_match_simple(
-        "^(0|off|false)$", g_hash_table_lookup(options, VERIFY_SWITCH) ?: "0", G_REGEX_CASELESS, 0);
+    bool verifies = !text_matches(
+        "^(0|off|false)$", g_hash_table_lookup(options, VERIFY_SWITCH) ?: "0", G_REGEX_CASELESS);
     address->tls = verifies ? TLS_VERIFY_IDENTITY : address->ssl_ca ? TLS_VERIFY_CA : TLS_PREFERRED;
     if (!name)
         return true;

@@ -112,8 +112,8 @@ bool my_fail(const MyConnection *my, GError **error)
     /* The library reports a broken TLS connection like a refused certificate. */
     bool logged_in = my->base.version != NULL;
     bool broken_tls = number == CR_SSL_CONNECTION_ERROR &&
-                      (logged_in || !g_regex_match_simple("certificate|verif|key|alert|protocol",
-                                                          text, G_REGEX_CASELESS, 0));
+                      (logged_in || !text_matches("certificate|verif|key|alert|protocol", text,
+                                                  G_REGEX_CASELESS));
     if (!number || broken_tls || number == CR_SERVER_GONE_ERROR || number == CR_SERVER_LOST ||
         (number == MYSQL_IDLE_TIMEOUT && !my->mariadb))
         return error_set(error, ERROR_RETRY, "lost the connection to %s: %s" NUMBER_MARK "%u]",

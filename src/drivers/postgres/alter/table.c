@@ -41,7 +41,7 @@ static const char *constant_sql(const Column *column)
 {
     bool number =
         column->kind == KIND_INTEGER || column->kind == KIND_FLOAT || column->kind == KIND_DECIMAL;
-    return number && g_regex_match_simple("^-?\\d+(\\.\\d+)?\\z", column->default_text, 0, 0)
+    return number && text_matches("^-?\\d+(\\.\\d+)?\\z", column->default_text, 0)
                ? column->default_text
                : pg_literal(column->default_text);
 }

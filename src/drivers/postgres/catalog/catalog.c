@@ -144,11 +144,6 @@ static void describe_default(Column *column, const char *expression)
                               "(CURRENT_|LOCAL)(TIMESTAMP|DATE|TIME)(\\(\\d\\))?)$";
     static const char constant[] =
         "^(?|(true|false|-?[\\d.]+)|'((?:[^']++|'')*+)'::(?:[\\w .,()\\[\\]]|\"[^\"]*\")+)$";
-    static GRegex *patterns[2];
-    if (g_once_init_enter(&patterns[0])) {
-        patterns[1] = g_regex_new(constant, 0, 0, NULL);
-        g_once_init_leave(&patterns[0], g_regex_new(now, 0, 0, NULL));
-    }
     g_autoptr(GMatchInfo) match = NULL;
     column->default_kind = DEFAULT_OTHER;
     column->default_text = intern(expression);
@@ -156,9 +151,9 @@ static void describe_default(Column *column, const char *expression)
         column->default_kind = DEFAULT_SEQUENCE;
     } else if (g_str_has_prefix(expression, "NULL::")) {
         column->default_kind = DEFAULT_NONE;
-    } else if (g_regex_match(patterns[0], expression, 0, NULL)) {
+    } else if (text_matches(now, expression, 0)) {
         column->default_kind = DEFAULT_NOW;
-    } else if (g_regex_match(patterns[1], expression, 0, &match)) {
+    } else if (g_regex_match(regex_of(constant, 0), expression, 0, &match)) {
         g_autofree char *literal = g_match_info_fetch(match, 1);
         g_autoptr(GString) text = g_string_new(literal);
         g_string_replace(text, "''", "'", 0);

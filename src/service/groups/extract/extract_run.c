@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "service/failover.h"
 #include "service/groups/extract/extractor.h"
 #include "service/net/pump.h"

@@ -1,7 +1,7 @@
 /* Between the source's reader and the trail. It leaves out what the Extract does not want, and puts
  * in a new table's rows, as one transaction at the cut of the snapshot that they come from. */
-#include "engine/snapshot.h"
-#include "engine/watch.h"
+#include "engine/load/snapshot.h"
+#include "engine/revise/watch.h"
 #include "model/onsets.h"
 #include "service/groups/extract/extractor.h"
 #include "service/run/keeper.h"

@@ -1,7 +1,7 @@
 /* What a revision of the source's tables means for an Extract. A trail can tell of most
  * changes, and a new table's rows can go into it. But it cannot say that a table's rows are void.
  */
-#include "engine/newcomers.h"
+#include "engine/revise/newcomers.h"
 #include "service/groups/extract/extractor.h"
 
 typedef struct {

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/newcomers.h"
 #include "engine/preflight.h"
 #include "engine/preflight_columns.h"
-#include "engine/watch.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/watch.h"
 #include "service/failover.h"
 #include "service/groups/extract/extractor.h"
 #include "service/run/keeper.h"

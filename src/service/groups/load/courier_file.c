@@ -40,7 +40,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Draft, draft_clear)
 
 static bool draft_open(Draft *draft, const char *path, bool purges, GError **error)
 {
-    if (g_regex_match_simple(RESERVED_NAMES, path, 0, 0)) {
+    if (text_matches(RESERVED_NAMES, path, 0)) {
         error_set(error, ERROR_FAILED, "%s has the name of a trail's file", path);
         return error_hint(error, "choose another, such as ./dirdat/load.dat");
     }

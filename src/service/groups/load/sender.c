@@ -1,9 +1,9 @@
 /* The Extract of a load: the loader's workers read one snapshot, and each row goes through the
  * TABLE statements to the couriers of their outputs. */
+#include "engine/load/snapshot.h"
+#include "engine/load/transfer.h"
 #include "engine/past/past.h"
-#include "engine/snapshot.h"
-#include "engine/transfer.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 #include "plan/mapping/clauses.h"
 #include "plan/mapping/mapper.h"
 #include "plan/unmatched.h"

@@ -184,7 +184,7 @@ const char *lineage_obstacle(const Draft *draft, const Lineage *lineage)
 
 static bool matches(const char *pattern, const char *text)
 {
-    return g_regex_match_simple(pattern, text, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
+    return text_matches(pattern, text, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY);
 }
 
 static char *decimal_text(const Column *column, const char *text)

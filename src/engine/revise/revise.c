@@ -1,9 +1,9 @@
 /* Decides for each table whether it keeps its rows on the target. */
 #include "engine/alter/alter.h"
 #include "engine/filter/filter.h"
-#include "engine/newcomers.h"
-#include "engine/revise_parts.h"
-#include "engine/watch.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/revise_parts.h"
+#include "engine/revise/watch.h"
 
 static void trace_clear(gpointer trace)
 {

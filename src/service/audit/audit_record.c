@@ -1,4 +1,4 @@
-#include "service/audit_record.h"
+#include "service/audit/audit_record.h"
 
 #include "base/file.h"
 #include "model/table_json.h"

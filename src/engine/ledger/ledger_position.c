@@ -1,5 +1,5 @@
 /* The ledger's positions as a table, so that apply moves one like any other row. */
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 enum {
     FIELD_PIPELINE,

@@ -1,6 +1,6 @@
-#include "engine/transfer_tasks.h"
+#include "engine/load/transfer_tasks.h"
 
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 
 enum {
     DEFAULT_CHUNK_SIZE = 16 << 20,

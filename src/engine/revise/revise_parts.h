@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/baseline.h"
-#include "engine/revise.h"
+#include "engine/revise/revise.h"
 
 /* A followed table, and what has become of it. */
 typedef struct {

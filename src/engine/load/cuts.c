@@ -1,9 +1,9 @@
-#include "engine/cuts.h"
+#include "engine/load/cuts.h"
 
 #include "engine/apply/cascade.h"
 #include "engine/preflight.h"
 #include "engine/preflight_columns.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 
 enum {
     NAMES_SHOWN = 10,

@@ -1,7 +1,7 @@
 /* What the files of the ledger give each other. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 #define LEDGER_FORMAT 1
 

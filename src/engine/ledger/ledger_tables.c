@@ -1,5 +1,5 @@
 /* The ledger's entries: which pipeline owns each target table, and how far that is loaded. */
-#include "engine/ledger_parts.h"
+#include "engine/ledger/ledger_parts.h"
 
 static LedgerTable entry_of(char **row)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "drivers/export/writer.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* Copies the routes that the ledger does not show as loaded, recording `cut` for each, and runs the
  * script's pending PHASE_INDEXES steps. It takes over `leader`, which holds the snapshot, and

@@ -1,7 +1,7 @@
 /* A followed table's successor is the table that has its name now, so that a swap is a reload.
  * Failing that, it is the table that it has become under another name. */
-#include "engine/newcomers.h"
-#include "engine/revise_parts.h"
+#include "engine/revise/newcomers.h"
+#include "engine/revise/revise_parts.h"
 #include "plan/edit.h"
 
 static bool trace_tables(Reviser *reviser, GError **error)

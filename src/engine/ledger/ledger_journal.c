@@ -1,5 +1,5 @@
 /* Statements that commit by themselves, kept until they have run. */
-#include "engine/ledger_parts.h"
+#include "engine/ledger/ledger_parts.h"
 
 bool ledger_journal_add(Connection *target, const char *pipeline, unsigned place, unsigned number,
                         const char *statement, GError **error)

@@ -2,7 +2,7 @@
  * ledger with the step itself, so a load that resumes runs only what is left. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 /* The script for the job's target. `source` should hold a snapshot. */
 Script *schema_script(const Job *job, Connection *source, const Connection *target,

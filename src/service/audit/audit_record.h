@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "service/audit.h"
+#include "service/audit/audit.h"
 
 bool audit_record_save(const AuditRequest *request, const Audit *audit, GError **error);
 /* As `status` shows it: JSON's null if there is none that can be read. */

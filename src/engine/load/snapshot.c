@@ -1,4 +1,4 @@
-#include "engine/snapshot.h"
+#include "engine/load/snapshot.h"
 
 enum {
     ATTEMPTS = 5

@@ -1,7 +1,7 @@
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 
 #include "engine/baseline.h"
-#include "engine/newcomers.h"
+#include "engine/revise/newcomers.h"
 
 enum {
     SAMPLE_MS = 250,

@@ -5,14 +5,14 @@
  * compared again. If the target refuses a transaction, it cannot reach the cut. Then the tables are
  * made equal to the source's snapshot and given its cut in one transaction, as a load would, and
  * apply passes over what they already have. */
-#include "service/audit.h"
+#include "service/audit/audit.h"
 
 #include "base/log.h"
 #include "engine/verify/backlog.h"
 #include "engine/verify/repair.h"
 #include "engine/verify/repair_lookup.h"
-#include "service/audit_record.h"
-#include "service/audit_round.h"
+#include "service/audit/audit_record.h"
+#include "service/audit/audit_round.h"
 #include "service/pipeline.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "engine/newcomers.h"
+#include "engine/revise/newcomers.h"
 
 #include "engine/baseline.h"
 #include "plan/edit.h"
@@ -8,7 +8,7 @@ static const char scratch_name[] = "^_+(.+?)_(\\d{14}_)?(gho|ghc|ghk|del|new|old
 
 GHashTable *newcomers_scratch(const Catalog *catalog)
 {
-    g_autoptr(GRegex) pattern = g_regex_new(scratch_name, G_REGEX_RAW, 0, NULL);
+    const GRegex *pattern = regex_of(scratch_name, G_REGEX_RAW);
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTable *scratch = g_hash_table_new(NULL, NULL);
     for (unsigned i = 0; i < catalog->tables->len; i++)

@@ -1,9 +1,9 @@
-#include "engine/transfer_worker.h"
+#include "engine/load/transfer_worker.h"
 
 #include "drivers/stage.h"
 #include "engine/filter/filter.h"
+#include "engine/load/schema.h"
 #include "engine/past/past.h"
-#include "engine/schema.h"
 
 enum {
     TURN_MICROSECONDS = 150000, /* at the one lock of a target that apply writes too */

@@ -1,9 +1,9 @@
 /* A round of an audit: some tables, as both databases have them at one cut. */
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 #include "engine/verify/verify_scan.h"
-#include "service/audit.h"
+#include "service/audit/audit.h"
 #include "service/hold.h"
 
 /* What lasts from round to round. */

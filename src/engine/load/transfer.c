@@ -1,6 +1,6 @@
-#include "engine/transfer.h"
+#include "engine/load/transfer.h"
 
-#include "engine/transfer_worker.h"
+#include "engine/load/transfer_worker.h"
 
 enum {
     GUARD_MICROSECONDS = 500000

@@ -1,18 +1,18 @@
-#include "engine/load.h"
+#include "engine/load/load.h"
 
 #include "base/log.h"
 #include "engine/adapt/adapt_schema.h"
-#include "engine/adopt.h"
 #include "engine/apply/apply.h"
 #include "engine/apply/cascade.h"
 #include "engine/files/import.h"
 #include "engine/files/transport.h"
 #include "engine/late/late.h"
+#include "engine/load/adopt.h"
+#include "engine/load/schema.h"
+#include "engine/load/transfer.h"
 #include "engine/past/past.h"
 #include "engine/replicat/loaded_cuts.h"
-#include "engine/schema.h"
-#include "engine/transfer.h"
-#include "engine/watch.h"
+#include "engine/revise/watch.h"
 
 typedef struct {
     Job *job;

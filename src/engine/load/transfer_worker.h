@@ -1,8 +1,8 @@
 /* What a transfer's workers share, and what each does with a task. */
 #pragma once
 
-#include "engine/transfer.h"
-#include "engine/transfer_tasks.h"
+#include "engine/load/transfer.h"
+#include "engine/load/transfer_tasks.h"
 
 typedef struct {
     Job *job;

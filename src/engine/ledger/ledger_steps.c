@@ -1,7 +1,7 @@
 /* The schema steps that a pipeline has run, each under a key of 32 characters at most. */
 #include <xxhash.h>
 
-#include "engine/ledger_parts.h"
+#include "engine/ledger/ledger_parts.h"
 
 /* A table that is made again has steps of its own. */
 static char *step_key(const Step *step)

@@ -1,10 +1,10 @@
-#include "service/audit_round.h"
+#include "service/audit/audit_round.h"
 
 #include "engine/apply/cascade.h"
 #include "engine/late/late.h"
+#include "engine/revise/watch.h"
 #include "engine/verify/repair_lookup.h"
 #include "engine/verify/verify_plan.h"
-#include "engine/watch.h"
 #include "service/cutover/cutover_record.h"
 #include "service/state.h"
 

@@ -1,6 +1,6 @@
-#include "engine/adopt.h"
+#include "engine/load/adopt.h"
 
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 bool adopt_tables(const Job *job, Connection *target, Position start, Csn cut, GError **error)
 {

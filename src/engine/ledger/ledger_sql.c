@@ -1,6 +1,6 @@
 /* The ledger's tables: making and dropping them, in SQL that every target takes. */
 #include "base/format.h"
-#include "engine/ledger_parts.h"
+#include "engine/ledger/ledger_parts.h"
 
 enum {
     PARAMETER_LIMIT = 990, /* in one statement */

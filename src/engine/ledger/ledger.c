@@ -1,5 +1,5 @@
 /* The ledger as a whole, and each pipeline's row in it. */
-#include "engine/ledger_parts.h"
+#include "engine/ledger/ledger_parts.h"
 
 static char *format_number(uint64_t number)
 {

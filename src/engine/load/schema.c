@@ -1,4 +1,4 @@
-#include "engine/schema.h"
+#include "engine/load/schema.h"
 
 #include "engine/adapt/adapt_schema.h"
 

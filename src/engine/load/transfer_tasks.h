@@ -3,7 +3,7 @@
 
 #include "drivers/export/export.h"
 #include "engine/adapt/adapt_log.h"
-#include "engine/ledger.h"
+#include "engine/ledger/ledger.h"
 
 typedef struct {
     const Route *route;
