@@ -352,3 +352,13 @@ def test_what_mariadb_s_driver_would_change_arrives_or_stops(lockstep, mysql_sou
     mysql_source.admin.sql("CREATE TRIGGER zero BEFORE INSERT ON u FOR EACH ROW SET NEW.price = 0")
     assert_mentions(lockstep.fails(*command), "would fire the triggers on u")
     assert mysql_source.count("u") == 0
+
+
+def test_a_repair_never_sets_off_a_cascade_of_deletes(lockstep, source, pg_target):
+    for side, places in (source, (1, 2)), (pg_target, (2, 1)):
+        side.sql("""CREATE TABLE items (id int PRIMARY KEY, place int UNIQUE);
+                    CREATE TABLE orders (id int PRIMARY KEY REFERENCES items ON DELETE CASCADE);
+                    INSERT INTO items VALUES (1, {}), (2, {});
+                    INSERT INTO orders VALUES (1), (2)""".format(*places))
+    repair = lockstep("verify", source, odbc(pg_target), "--repair", status=3)
+    assert "not mended" in repair.out and pg_target.count("orders") == 2

@@ -50,8 +50,14 @@ def test_an_update_never_sets_off_a_cascade_of_deletes(lockstep, items, pg_targe
     items.sql("""UPDATE items SET name = 'c' WHERE id = 1; UPDATE items SET name = 'a' WHERE id = 2;
                  UPDATE items SET name = 'b' WHERE id = 1""")
     lockstep.wait()
-    sync.stop()
     assert_same(items, pg_target)
+    pg_target.sql("""UPDATE items SET name = 'c' WHERE id = 1;
+                     UPDATE items SET name = 'b' WHERE id = 2;
+                     UPDATE items SET name = 'a' WHERE id = 1""")
+    repair = lockstep("verify", "--repair", status=None)
+    assert pg_target.count("orders") == 2
+    assert repair.process.returncode and "session_replication_role" in repair.text
+    sync.stop()
 
 
 def test_a_batch_is_not_sent_again_for_each_table_that_refuses_it(lockstep, source, pg_target):

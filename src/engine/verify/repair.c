@@ -193,8 +193,16 @@ static bool write_list(const Repair *repair, Connection *target, const Table *ta
     return true;
 }
 
-/* Rows that have traded unique values can be updated in no order. They are deleted and inserted,
- * unless that would lose columns of the target's own. */
+/* A delete would lose columns of the target's own, and may cascade. */
+static bool may_replace(const Connection *target, const Table *table)
+{
+    for (unsigned i = 0; !target->bypasses_triggers && i < table->column_count; i++)
+        if (table->columns[i].referenced)
+            return false;
+    return !table->partial;
+}
+
+/* Rows that have traded unique values can be updated in no order, so they are written anew. */
 static bool write_table(Repair *repair, Connection *target, unsigned index, GError **error)
 {
     Mending *mending = &repair->tables[index];
@@ -203,7 +211,7 @@ static bool write_table(Repair *repair, Connection *target, unsigned index, GErr
         mending->keyless = table_copy(table);
         mending->keyless->key_count = 0;
     }
-    bool replaces = mending->careful && !table->partial;
+    bool replaces = mending->careful && may_replace(target, table);
     const Link *last = mending->last;
     return write_list(repair, target, mending->keyless, last[LIST_STRAYS], CHANGE_DELETE, false,
                       error) &&

@@ -152,12 +152,14 @@ static bool refuse_owned_tables(const Round *round, GError **error)
     return true;
 }
 
-/* A pipeline's target has passed this in preflight. */
+/* A pipeline's target has passed this in preflight, but may have gained a foreign key since. */
 static bool check_target(const Round *round, GError **error)
 {
+    if (round->job->pipeline && round->target->bypasses_triggers)
+        return true;
     g_autoptr(Report) report = report_new();
-    Intent intent = {round->routes, .with_data = true, .catalog = round->job->catalog,
-                     .source = round->source};
+    Intent intent = {round->routes, round->job->pipeline, .with_data = true,
+                     .catalog = round->job->catalog, .source = round->source};
     if (!round->target->driver->target->check(round->target, &intent, report, error))
         return false;
     const Problem *problem = report->problems->len ? report->problems->pdata[0] : NULL;
@@ -255,7 +257,7 @@ static bool rescue(Round *round, Repair *repair, const Table *positions, GError 
 
 static bool mend(Round *round, GError **error)
 {
-    if (!round->job->pipeline && !check_target(round, error))
+    if (!check_target(round, error))
         return false;
     g_autoptr(Table) positions = ledger_position_table(round->target->driver);
     g_autoptr(Repair) repair = repair_new(round->job, round->comparisons);
