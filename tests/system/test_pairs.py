@@ -193,6 +193,8 @@ def test_a_busy_application_is_loaded_and_followed(lockstep, any_source, any_tar
 def test_rows_that_are_written_anew_lose_nothing(lockstep, mysql_source, engine, request):
     """Updates of a wide table, and those that move unique values, become deletes and inserts."""
     source, target = mysql_source, request.getfixturevalue(engine)
+    if engine == "pg_target":
+        target.allow_replica_role()
     wide = ", ".join(f"c{n} int DEFAULT {n}" for n in range(100))
     for table, columns in ("wide", wide), ("queue", "c1 int, UNIQUE (place)"):
         source.each(f"CREATE TABLE {table} (id int PRIMARY KEY, place int, body text, {columns})",
