@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from digests import require_same
-from engines import POSTGRES, AnyDatabase, empty_source, target_on
+from engines import MARIADB, POSTGRES, AnyDatabase, empty_source, target_on
 from homes import Home, together
 from proxy import delaying_proxy
 from rig import TIMEOUT, Database, Failure, Figures, Rig, cpu_seconds
@@ -20,6 +20,10 @@ STEPS = ["check", "ddl", "copy", "verify", "export", "import", "sync, load", "sy
          "sync, catch-up", "wait", "status", "/metrics", "live verify", "verify --repair",
          "ALTER TABLE", "CREATE TABLE", "reload", "cutover", "teardown"]
 ROWS, TABLES_PER_QUERY, IDLE_SECONDS = 20, 100, 8
+KEYS = {POSTGRES: """SELECT contype, count(*) FROM pg_constraint
+            WHERE connamespace = 'public'::regnamespace GROUP BY 1 ORDER BY 1""",
+        MARIADB: """SELECT constraint_type, count(*) FROM information_schema.table_constraints
+            WHERE table_schema = database() AND table_name LIKE 't%' GROUP BY 1 ORDER BY 1"""}
 
 
 def contender(step: str, tables: int) -> str:
@@ -75,15 +79,11 @@ class Migration:
             yield self.outcome[name]
 
     def contents(self, database: AnyDatabase, more: tuple[str, ...]) -> dict[str, object]:
-        here = "'public'" if self.engine == POSTGRES else "database()"
         queries = [" UNION ALL ".join(
             f"SELECT {n}, id, parent, name, amount FROM t{n}"
             for n in range(first, min(first + TABLES_PER_QUERY, self.count))) + " ORDER BY 1, 2"
             for first in range(0, self.count, TABLES_PER_QUERY)]
-        queries.append(f"""SELECT constraint_type, count(*)
-            FROM information_schema.table_constraints WHERE table_schema = {here}
-            AND constraint_type LIKE '%KEY' AND table_name LIKE 't%' GROUP BY 1 ORDER BY 1""")
-        return {query[:60]: database.sql(query) for query in [*queries, *more]}
+        return {query[:60]: database.sql(query) for query in [*queries, KEYS[self.engine], *more]}
 
     def check(self, *more: str) -> None:
         require_same(self.contents(self.source, more), self.contents(self.target, more))
