@@ -34,10 +34,19 @@ def client_environment() -> dict[str, str]:
     return {**kept, "PATH": f"{postgres_bin()}{os.pathsep}{os.environ['PATH']}"}
 
 
+HELD_PORTS: list[socket.socket] = []
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """The latest 200 stay bound, so that Linux gives them to no other worker or connection before
+    their servers start. A server can bind them too, with SO_REUSEADDR."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    HELD_PORTS.append(holder)
+    if len(HELD_PORTS) > 200:
+        HELD_PORTS.pop(0).close()
+    return int(holder.getsockname()[1])
 
 
 Self = TypeVar("Self", bound="Server")
