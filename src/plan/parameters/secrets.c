@@ -22,9 +22,14 @@ static const GRegex *secret_forms(void)
     return regex_of(pattern, G_REGEX_CASELESS | G_REGEX_RAW);
 }
 
+static char *star(const GRegex *regex, const char *text, const char *stars)
+{
+    return g_regex_replace_literal(regex, text, -1, 0, stars, 0, NULL) ?: g_strdup(stars);
+}
+
 char *parameters_star(const char *text, const char *stars)
 {
-    return g_regex_replace_literal(secret_forms(), text, -1, 0, stars, 0, NULL) ?: g_strdup(stars);
+    return star(secret_forms(), text, stars);
 }
 
 void reader_note_secret(Reader *reader, const char *secret)
@@ -69,7 +74,7 @@ static char *star_arguments(const char *text, char mark)
     g_autofree char *pattern = g_strdup_printf(
         "(?<!\\w)[#\\%c]\\w++[ \\t]*+\\(\\K(?:" QUOTED "|\\([^()]*+\\)|[^)])++", mark);
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-    return parameters_star(text, STARS);
+    return star(regex, text, STARS);
 }
 
 /* One password may hold another. */
