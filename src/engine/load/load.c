@@ -85,11 +85,12 @@ static bool read_ledger(Load *load, GError **error)
         const Route *route = job->routes->pdata[i];
         const LedgerTable *entry = ledger_numbered(load->ledger, route->number);
         TableProgress *table = route->progress;
-        /* A table that has joined must stay known as such, or its next change would reload it. */
-        if (!entry || !entry->loaded)
+        /* A table that has joined must stay known as such, or its next change would reload it.
+         * That goes for a partitioned one too, which has no rows and so is never `loaded`. */
+        if (!entry || !(entry->loaded || route->structure_only))
             table->state = TABLE_WAITING;
         else if (table->state != TABLE_STREAMING)
-            table->state = TABLE_LOADED;
+            table->state = entry->loaded ? TABLE_LOADED : TABLE_WAITING;
         table->rows = entry ? entry->rows : 0;
         table->bytes = entry && entry->loaded ? table->bytes : 0;
     }
