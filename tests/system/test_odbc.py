@@ -301,7 +301,7 @@ def test_a_password_is_used_and_never_shown(lockstep, items, mysql_target):
 def test_psqlodbc_keeps_the_users_options_and_logs_nothing(lockstep, items, sqlite_target):
     """It is registered here as Debian does it, with a log that anyone may read."""
     (lockstep.folder / "odbcinst.ini").write_text(
-        f"[PostgreSQL Unicode]\nDriver=psqlodbcw.so\nCommLog=1\nLogdir={lockstep.folder}\n")
+        "[PostgreSQL Unicode]\nDriver=psqlodbcw.so\nCommLog=1\nLogdir=.\n")  # It cuts long paths.
     registered = {"ODBCSYSINI": str(lockstep.folder)}
     items.admin.sql("CREATE ROLE guarded LOGIN SUPERUSER PASSWORD 's3cret'")
     guarded = odbc(items, ";PWD=s3cret").url.replace("UID=app", "UID=guarded")
