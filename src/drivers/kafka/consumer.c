@@ -23,9 +23,7 @@ bool kafka_seek(Broker *broker, const char *name, int64_t offset, GError **error
         rd_kafka_metadata(kafka->consumer, false, topic, &metadata, ANSWER_MS);
     if (!code)
         rd_kafka_metadata_destroy(metadata);
-    code = code
-               ?: rd_kafka_query_watermark_offsets(kafka->consumer, name, 0, &(int64_t){0},
-                                                   &kafka->end, ANSWER_MS);
+    code = code ?: kafka_find_edge(kafka->consumer, name, 0, RD_KAFKA_OFFSET_END, &kafka->end);
     if (code || rd_kafka_consume_start(topic, 0, offset)) {
         code = code ?: rd_kafka_last_error();
         rd_kafka_topic_destroy(topic);

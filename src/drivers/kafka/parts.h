@@ -52,6 +52,9 @@ bool kafka_fail(const Kafka *kafka, rd_kafka_resp_err_t code, GError **error, co
 /* topics.c */
 const char *kafka_name(const Broker *broker, const char *schema, const char *table);
 bool kafka_list_topics(Kafka *kafka, GError **error);
+/* `edge` is RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END. */
+rd_kafka_resp_err_t kafka_find_edge(rd_kafka_t *client, const char *name, int partition,
+                                    int64_t edge, int64_t *offset);
 bool kafka_inspect(Broker *broker, const char *name, bool *used, Extent *extent, GError **error);
 bool kafka_create(Broker *broker, const GPtrArray *names, TopicKind kind, GError **error);
 /* 0 if it is not there. */

@@ -73,6 +73,20 @@ bool kafka_count_partitions(Kafka *kafka, rd_kafka_topic_t *topic, int *count, G
     return ok;
 }
 
+/* Not rd_kafka_query_watermark_offsets: before 2.3, that outstays its timeout while the leader is
+ * down. Kafka takes the two ends as times. */
+rd_kafka_resp_err_t kafka_find_edge(rd_kafka_t *client, const char *name, int partition,
+                                    int64_t edge, int64_t *offset)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, name, partition)->offset = edge;
+    rd_kafka_resp_err_t code =
+        rd_kafka_offsets_for_times(client, list, ANSWER_MS) ?: list->elems[0].err;
+    *offset = list->elems[0].offset;
+    rd_kafka_topic_partition_list_destroy(list);
+    return code ?: *offset < 0 ? RD_KAFKA_RESP_ERR__TIMED_OUT : RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
 bool kafka_inspect(Broker *broker, const char *name, bool *used, Extent *extent, GError **error)
 {
     Kafka *kafka = kafka_of(broker);
@@ -81,9 +95,12 @@ bool kafka_inspect(Broker *broker, const char *name, bool *used, Extent *extent,
     if (extent && !kafka_partitions(kafka, name) && !kafka_list_topics(kafka, error))
         return false;
     for (int i = 0; !*used && i < kafka_partitions(kafka, name); i++) {
-        Extent part;
-        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
-            kafka->producer, name, i, &part.oldest, &part.end, ANSWER_MS);
+        Extent part = {0};
+        rd_kafka_resp_err_t code =
+            kafka_find_edge(kafka->producer, name, i, RD_KAFKA_OFFSET_END, &part.end);
+        if (!code && extent && !i)
+            code =
+                kafka_find_edge(kafka->producer, name, i, RD_KAFKA_OFFSET_BEGINNING, &part.oldest);
         if (code)
             return kafka_fail(kafka, code, error, "cannot look at topic %s", name);
         found = i ? found : part;
