@@ -14,7 +14,7 @@ from disks import small_disk  # noqa: E402,F401
 from ggsci import new_home  # noqa: E402,F401
 from mysql_fixtures import *  # noqa: E402,F401,F403
 from oracle_databases import oracle, stand_in  # noqa: E402,F401
-from product import CHECKOUT, Lockstep, wait_until  # noqa: E402
+from product import Lockstep, wait_until  # noqa: E402
 from servers import Postgres  # noqa: E402
 from workloads import ITEMS  # noqa: E402
 
@@ -104,10 +104,9 @@ def lockstep(tmp_path):
 
 @pytest.fixture
 def sample_data():
-    folder = Path(os.environ.get("LOCKSTEP_TEST_DATA", CHECKOUT.parent / "shared/data"))
-    if not (folder / "sakila").is_dir():
+    if not (folder := os.environ.get("LOCKSTEP_TEST_DATA")):
         pytest.skip("set LOCKSTEP_TEST_DATA to a folder that holds sakila/")
-    return folder
+    return Path(folder)
 
 
 @pytest.fixture
