@@ -97,7 +97,7 @@ include(packaging/install.cmake)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize=thread")
   target_sources(lockstep PRIVATE tests/thread_sanitizer.c)
   foreach(name mutex_lock mutex_unlock cond_wait cond_wait_until once_init_enter once_init_leave
-               atomic_rc_box_release_full)
+               once_impl atomic_rc_box_release_full)
     target_link_options(lockstep PRIVATE LINKER:--wrap=g_${name})
   endforeach()
 endif()

@@ -53,6 +53,28 @@ WRAP(void, g_once_init_leave, (volatile void *place, gsize result))
     __real_g_once_init_leave(place, result);
 }
 
+typedef struct {
+    GOnce *once;
+    GThreadFunc function;
+    gpointer argument;
+} OnceCall;
+
+static gpointer call_and_release(gpointer data)
+{
+    OnceCall *call = data;
+    gpointer result = call->function(call->argument);
+    __tsan_release(call->once);
+    return result;
+}
+
+WRAP(gpointer, g_once_impl, (GOnce * once, GThreadFunc function, gpointer argument))
+{
+    gpointer result =
+        __real_g_once_impl(once, call_and_release, &(OnceCall){once, function, argument});
+    __tsan_acquire(once);
+    return result;
+}
+
 static _Thread_local GDestroyNotify clear_box;
 
 static void acquire_and_clear(gpointer box)
