@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/pages.h"
+
 enum {
     BLOCK_SIZE = 256 * 1024
 };
@@ -18,6 +20,7 @@ void arena_grow(Arena *arena, size_t size)
     } else {
         size = MAX(size, BLOCK_SIZE);
         block = g_malloc(sizeof *block + size);
+        pages_enlarge(block);
         block->size = size;
     }
     block->next = arena->used;

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/pages.h"
+
 static inline void store_be(void *to, uint64_t number, size_t width)
 {
     number = GUINT64_TO_BE(number);
@@ -24,7 +26,7 @@ static inline char *bytes_extend(GString *buffer, size_t size)
 {
     size_t start = buffer->len;
     if (G_UNLIKELY(start + size >= buffer->allocated_len))
-        g_string_set_size(buffer, start + size);
+        pages_enlarge(g_string_set_size(buffer, start + size)->str);
     buffer->len = start + size;
     buffer->str[buffer->len] = '\0';
     return buffer->str + start;
