@@ -362,3 +362,23 @@ def test_copy_changes_nothing_and_lists_what_stays_behind(app, sqlite_target, lo
     assert sqlite_target.column("SELECT \"table\" FROM pragma_foreign_key_list('c')") == ["s"]
     assert sqlite_target.sql("SELECT * FROM s, shown") == [(1, 5, 1)]
     assert sqlite_target.sql("INSERT INTO t (v) VALUES (2) RETURNING id") == [(10,)]
+
+
+def test_the_catalog_is_read_as_of_one_moment(lockstep, app):
+    app.each("PRAGMA journal_mode = WAL", *(f"CREATE TABLE t{n} (a)" for n in range(100)),
+             "CREATE TABLE x (moving)")
+    done = threading.Event()
+
+    def rename():
+        with app.connect() as session:
+            while not done.is_set():
+                session.executescript("ALTER TABLE x RENAME TO y; ALTER TABLE y RENAME TO x")
+
+    renamer = threading.Thread(target=rename)
+    renamer.start()
+    try:
+        for _ in range(15):
+            assert lockstep("ddl", app.url, "--dialect", "postgres").out.count("moving") == 1
+    finally:
+        done.set()
+        renamer.join()

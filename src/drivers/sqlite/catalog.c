@@ -207,9 +207,8 @@ static bool mentions(const char *sql, const char *phrase)
     return false;
 }
 
-static Catalog *read_catalog(Connection *connection, GError **error)
+static Catalog *read_objects(SqliteConnection *sqlite, GError **error)
 {
-    SqliteConnection *sqlite = sqlite_connection(connection);
     const char *sql =
         "SELECT l.name, replace(l.type, 'virtual', 'virtual table'), NOT wr, strict, s.sql"
         " FROM pragma_table_list l LEFT JOIN sqlite_schema s ON (s.name, s.type) = (l.name, "
@@ -223,7 +222,7 @@ static Catalog *read_catalog(Connection *connection, GError **error)
     g_autoptr(Catalog) catalog = catalog_new();
     for (unsigned i = 0; i < rows->len; i++) {
         char **row = rows->pdata[i];
-        bool staged = connection->sees_staged && g_str_has_prefix(row[0], STAGE_PREFIX);
+        bool staged = sqlite->base.sees_staged && g_str_has_prefix(row[0], STAGE_PREFIX);
         if (!staged && sqlite_name_is_reserved(row[0]))
             continue;
         if (g_str_equal(row[1], "index")) {
@@ -249,6 +248,18 @@ static Catalog *read_catalog(Connection *connection, GError **error)
     }
     link_tables(catalog);
     return g_steal_pointer(&catalog);
+}
+
+/* All statements see one schema. Unlike BEGIN, a savepoint also works within a transaction. */
+static Catalog *read_catalog(Connection *connection, GError **error)
+{
+    SqliteConnection *sqlite = sqlite_connection(connection);
+    if (!sqlite_execute(sqlite, "SAVEPOINT catalog", error))
+        return NULL;
+    g_autoptr(Catalog) catalog = read_objects(sqlite, error);
+    return sqlite_execute(sqlite, "RELEASE catalog", catalog ? error : NULL)
+               ? g_steal_pointer(&catalog)
+               : NULL;
 }
 
 static bool holds_rows(Connection *connection, const Table *table, bool *holds, GError **error)
