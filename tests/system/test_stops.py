@@ -95,6 +95,22 @@ def test_no_gap_is_passed_over_after(lockstep, items, sqlite_target, case):
     assert_same(items, sqlite_target)
 
 
+@pytest.mark.parametrize("remade", [False, True])
+def test_a_publication_of_another_role_says_how_to_get_it_back(lockstep, items, sqlite_target,
+                                                               remade):
+    lockstep.catch_up(items, sqlite_target)
+    [name] = items.slots()
+    if remade:
+        items.admin.each(f"DROP PUBLICATION {name}", f"CREATE PUBLICATION {name} FOR TABLE items")
+    items.admin.each(f"ALTER PUBLICATION {name} OWNER TO CURRENT_USER",
+                     f"ALTER PUBLICATION {name} SET (publish = 'update')", WRITE)
+    mend = f"ALTER PUBLICATION {name} OWNER TO app"
+    assert_failed(lockstep, "publication .* belongs to", mend)
+    items.admin.sql(mend)
+    lockstep.catch_up(*["--recover"] * remade)
+    assert_same(items, sqlite_target)
+
+
 def test_an_edited_publication_is_mended_by_a_reload(lockstep, items, sqlite_target):
     lockstep.catch_up(items, sqlite_target)
     [name] = items.slots()

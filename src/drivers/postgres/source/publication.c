@@ -216,6 +216,25 @@ static bool run_and_clear(PgConnection *pg, GPtrArray *statements, GError **erro
     return ok;
 }
 
+/* Whether another role owns the publication; if so, `error` says what to do. */
+static bool blame_owner(PgConnection *pg, const char *pipeline, GError **error)
+{
+    static const char sql[] = "SELECT pubowner::regrole, quote_ident(current_user)"
+                              " FROM pg_publication"
+                              " WHERE pubname = $1 AND NOT pg_has_role(pubowner, 'USAGE')";
+    g_autoptr(PGresult) result = pg_query(pg, sql, PG_PARAMETERS(pipeline), NULL);
+    if (!result || !PQntuples(result))
+        return false;
+    error_set(error, ERROR_FAILED,
+              "cannot bring lockstep's publication %s up to date: it now belongs to %s", pipeline,
+              PQgetvalue(result, 0, 0));
+    error_hint(error,
+               "run ALTER PUBLICATION %s OWNER TO %s on the source; then run `lockstep sync`, or "
+               "`lockstep sync --recover` if it was dropped and made again",
+               pipeline, PQgetvalue(result, 0, 1));
+    return true;
+}
+
 static bool publish(PgConnection *pg, const char *pipeline, const char *ids, const char *filtered,
                     GError **error)
 {
@@ -232,6 +251,8 @@ static bool publish(PgConnection *pg, const char *pipeline, const char *ids, con
         pg_list(pg, missing_sql, PG_PARAMETERS(pipeline, ids), statements, &cause) &&
         run_and_clear(pg, statements, &cause))
         return true;
+    if (pg_error_is(cause, "42501") && blame_owner(pg, pipeline, error))
+        return false;
     if (pg_error_is(cause, "42P01")) /* a table was dropped or renamed meanwhile */
         cause->code = ERROR_RETRY;
     return error_pass(error, &cause);
