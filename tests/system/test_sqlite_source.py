@@ -11,6 +11,7 @@ from contextlib import suppress
 import pytest
 
 from databases import SqliteDatabase, quote
+from portable import repeating
 from product import assert_mentions
 
 USERS = """CREATE TABLE u (id INTEGER PRIMARY KEY, mail TEXT UNIQUE COLLATE NOCASE, n);
@@ -367,18 +368,7 @@ def test_copy_changes_nothing_and_lists_what_stays_behind(app, sqlite_target, lo
 def test_the_catalog_is_read_as_of_one_moment(lockstep, app):
     app.each("PRAGMA journal_mode = WAL", *(f"CREATE TABLE t{n} (a)" for n in range(100)),
              "CREATE TABLE x (moving)")
-    done = threading.Event()
-
-    def rename():
-        with app.connect() as session:
-            while not done.is_set():
-                session.executescript("ALTER TABLE x RENAME TO y; ALTER TABLE y RENAME TO x")
-
-    renamer = threading.Thread(target=rename)
-    renamer.start()
-    try:
+    renames = "ALTER TABLE x RENAME TO y", "ALTER TABLE y RENAME TO x"
+    with repeating(lambda: app.each(*renames), pause=0):
         for _ in range(15):
             assert lockstep("ddl", app.url, "--dialect", "postgres").out.count("moving") == 1
-    finally:
-        done.set()
-        renamer.join()

@@ -3,12 +3,11 @@ otherwise its table is loaded again. Every case has a table of its own, which is
 
 import re
 import sqlite3
-import threading
-from contextlib import contextmanager
 
 import pytest
 
 from databases import SqliteDatabase, assert_same
+from portable import repeating
 from product import assert_mentions, wait_until
 from workloads import SLOW_LOAD, let_grow, start_slow_load, writing
 
@@ -244,25 +243,8 @@ def test_sqlite_changes_made_while_stopped(lockstep, app, target):
     assert_equal(app, target)
 
 
-@contextmanager
 def inserting(app):
-    done, failures = threading.Event(), []
-
-    def work():
-        try:
-            while not done.wait(0.005):
-                app.sql("INSERT INTO t (a) VALUES (1)")
-        except sqlite3.Error as failure:
-            failures.append(failure)
-
-    worker = threading.Thread(target=work)
-    worker.start()
-    try:
-        yield
-    finally:
-        done.set()
-        worker.join()
-    assert not failures
+    return repeating(lambda: app.sql("INSERT INTO t (a) VALUES (1)"), pause=0.005)
 
 
 def test_sqlite_changes_under_writes(lockstep, app, sqlite_target):
